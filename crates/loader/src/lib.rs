@@ -1,0 +1,1 @@
+//! Reads a package from disk and resolves it.

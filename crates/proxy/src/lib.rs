@@ -1,0 +1,1 @@
+//! Streaming HTTP serving and forwarding.

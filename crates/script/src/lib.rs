@@ -1,0 +1,1 @@
+//! Starlark: the dialect, its modules and its limits.

@@ -1,0 +1,1 @@
+//! Serves a program over HTTP.
