@@ -1,1 +1,24 @@
 //! YAML documents that remember their text.
+//!
+//! [`parse`] reads text into [`Node`] trees whose clones share their collections, and [`emit`]
+//! writes a tree afresh. Scalars get the types that Kubernetes' tools give them.
+
+mod emit;
+mod error;
+mod json;
+mod map;
+mod node;
+mod parse;
+mod quote;
+mod scalar;
+mod scan;
+mod span;
+
+pub use compact_str::CompactString;
+
+pub use crate::emit::{emit, emit_all};
+pub use crate::error::{Error, ErrorKind};
+pub use crate::map::{Entry, Key, Map};
+pub use crate::node::{Node, Seq, Style, Value};
+pub use crate::parse::{MAX_ALIAS_NODES, MAX_BYTES, MAX_DEPTH, parse, parse_one};
+pub use crate::span::{SourceId, Span};

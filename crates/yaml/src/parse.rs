@@ -1,0 +1,400 @@
+//! Builds trees from the parser's events, and mends the spans that it reports.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use compact_str::CompactString;
+use granit_parser::{Event, Parser, ScalarKind, StrInput, StructureStyle, Tag};
+
+use crate::map::find_duplicate;
+use crate::{Entry, Error, ErrorKind, Key, Map, Node, SourceId, Span, Style, Value, scan};
+
+/// The size of the largest text.
+pub const MAX_BYTES: usize = 256 << 20;
+/// How deep maps and lists may nest.
+pub const MAX_DEPTH: usize = 200;
+/// How many values the aliases of one text may stand for. Every 64 bytes of a string count as one.
+pub const MAX_ALIAS_NODES: usize = 500_000;
+
+/// Reads every document of a YAML or JSON text, less those that hold nothing but comments.
+///
+/// Aliases and merge keys are expanded.
+pub fn parse(text: &str, source: SourceId) -> Result<Vec<Node>, Error> {
+    if text.len() > MAX_BYTES {
+        return Err(Error { kind: ErrorKind::SizeLimit, span: Span::new(source, 0..0) });
+    }
+    let start = text.len() - text.trim_start_matches('\u{feff}').len();
+    Builder::new(text, start, source).documents()
+}
+
+/// Reads a text of one document. An empty text is null.
+pub fn parse_one(text: &str, source: SourceId) -> Result<Node, Error> {
+    let mut documents = parse(text, source)?;
+    match documents.get(1) {
+        Some(second) => Err(Error { kind: ErrorKind::SecondDocument, span: second.span }),
+        None => Ok(documents.pop().unwrap_or_default()),
+    }
+}
+
+/// An anchored node, with what each alias of it adds to the tree.
+struct Anchored {
+    node: Node,
+    weight: usize,
+    height: usize,
+}
+
+type Located<'a> = (Event<'a>, Range<usize>);
+
+struct Builder<'a> {
+    text: &'a str,
+    /// Where the parser's part of the text starts.
+    base: usize,
+    source: SourceId,
+    parser: Parser<'a, StrInput<'a>>,
+    /// The end of the last token that was accounted for.
+    cursor: usize,
+    anchors: HashMap<usize, Anchored>,
+    weight: usize,
+    alias_weight: usize,
+    deepest: usize,
+    /// The children of all open collections, so that each collection is allocated once.
+    entries: Vec<Entry>,
+    elements: Vec<Node>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(text: &'a str, base: usize, source: SourceId) -> Self {
+        let options =
+            granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
+        Self {
+            text,
+            base,
+            source,
+            parser: Parser::new_from_str_with_options(&text[base..], options),
+            cursor: base,
+            anchors: HashMap::new(),
+            weight: 0,
+            alias_weight: 0,
+            deepest: 0,
+            entries: Vec::with_capacity(32),
+            elements: Vec::new(),
+        }
+    }
+
+    fn documents(&mut self) -> Result<Vec<Node>, Error> {
+        let mut documents = Vec::new();
+        loop {
+            match self.next()? {
+                (Event::StreamEnd { .. }, _) => return Ok(documents),
+                (Event::DocumentStart { explicit, .. }, range) => {
+                    if explicit {
+                        self.cursor = range.end;
+                    }
+                    let first = self.next()?;
+                    let root = self.node(first, 0)?;
+                    if !root.span.range().is_empty() {
+                        documents.push(root);
+                    }
+                }
+                (Event::DocumentEnd { .. }, range) if self.text.get(range.clone()) == Some("...") => {
+                    self.cursor = range.end;
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn next(&mut self) -> Result<Located<'a>, Error> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                let range = span.byte_range().unwrap_or_default();
+                Ok((event, self.base + range.start..self.base + range.end))
+            }
+            Some(Err(error)) => {
+                let at = self.text.floor_char_boundary(self.base + error.marker().byte_offset().unwrap_or(0));
+                let kind = match error.kind() {
+                    granit_parser::ErrorKind::RecursionLimitExceeded => ErrorKind::DepthLimit,
+                    _ => ErrorKind::Syntax(error.info()),
+                };
+                Err(self.error(kind, at..at))
+            }
+            None => {
+                Err(self.error(ErrorKind::Syntax("the text ends early".into()), self.cursor..self.cursor))
+            }
+        }
+    }
+
+    fn error(&self, kind: ErrorKind, range: Range<usize>) -> Error {
+        Error { kind, span: Span::new(self.source, range) }
+    }
+
+    fn node(&mut self, (event, range): Located<'a>, depth: usize) -> Result<Node, Error> {
+        let anchor = event.anchor_id();
+        let before = self.cursor;
+        if anchor.is_some() || event.tag().is_some() {
+            self.cursor = scan::skip_properties(self.text, self.cursor);
+        }
+        let opening = self.cursor;
+        let (weight, deepest) = (self.weight, std::mem::replace(&mut self.deepest, depth));
+        if depth > MAX_DEPTH {
+            return Err(self.error(ErrorKind::DepthLimit, range));
+        }
+        self.weight += 1;
+        let mut node = match event {
+            Event::Scalar { value, style, tag, .. } => {
+                self.scalar(&value, style.kind(), tag.as_deref(), range)?
+            }
+            Event::SequenceStart { style, .. } => {
+                self.sequence(style == StructureStyle::Flow, range, depth)?
+            }
+            Event::MappingStart { style, .. } => self.mapping(style == StructureStyle::Flow, range, depth)?,
+            Event::Alias { anchor_id, .. } => self.alias(anchor_id, range, depth)?,
+            _ => return Err(self.error(ErrorKind::Syntax("expected a value".into()), range)),
+        };
+        if let Some(id) = anchor {
+            node.extra_mut().anchor = Some(Span::new(self.source, before..opening));
+            let (weight, height) = (self.weight - weight, self.deepest - depth);
+            self.anchors.insert(id, Anchored { node: node.clone(), weight, height });
+        }
+        self.deepest = self.deepest.max(deepest);
+        if let Some(comment) = scan::comment_after(self.text, node.comment_place(self.text, opening)) {
+            node.extra_mut().comment = Some(comment.into());
+        }
+        Ok(node)
+    }
+
+    fn finish(&mut self, node: Node, style: Style, range: Range<usize>) -> Node {
+        self.cursor = range.end;
+        node.with_style(style).with_span(Span::new(self.source, range))
+    }
+
+    fn scalar(
+        &mut self,
+        text: &str,
+        kind: ScalarKind,
+        tag: Option<&Tag>,
+        range: Range<usize>,
+    ) -> Result<Node, Error> {
+        self.weight += text.len() / 64;
+        let (style, text, range) = match kind {
+            ScalarKind::SingleQuoted => (Style::SingleQuoted, text, range),
+            ScalarKind::DoubleQuoted => (Style::DoubleQuoted, text, range),
+            ScalarKind::Literal => (Style::Literal, text, self.block_scalar_range(text, range.end)),
+            ScalarKind::Folded => (Style::Folded, text, self.block_scalar_range(text, range.end)),
+            _ if text.is_empty() || text == "~" && self.text.get(range.clone()) != Some("~") => {
+                (Style::Plain, "", self.cursor..self.cursor)
+            }
+            _ => (Style::Plain, text, range),
+        };
+        let node = match tag.map(|tag| tag.core_suffix().unwrap_or("str")) {
+            None if style == Style::Plain => Node::plain(text),
+            Some(tag @ ("null" | "bool" | "int" | "float")) => {
+                let node = Node::plain(text);
+                match (tag, node.value()) {
+                    ("null", Value::Null)
+                    | ("bool", Value::Bool(_))
+                    | ("int", Value::Int(_))
+                    | ("float", Value::Int(_) | Value::Float(_)) => node,
+                    _ => {
+                        return Err(
+                            self.error(ErrorKind::BadTag { text: text.into(), tag: tag.into() }, range)
+                        );
+                    }
+                }
+            }
+            _ => text.into(),
+        };
+        Ok(self.finish(node, style, range))
+    }
+
+    /// From the header to the end of the last line that adds to `value`.
+    fn block_scalar_range(&self, value: &str, reported_end: usize) -> Range<usize> {
+        let start = scan::skip_blank(self.text, self.cursor);
+        let keeps =
+            self.text[start..].bytes().take(3).take_while(u8::is_ascii_graphic).any(|byte| byte == b'+');
+        let content =
+            if keeps { value.strip_suffix('\n').unwrap_or(value) } else { value.trim_end_matches('\n') };
+        let visible = content.trim_ascii_end();
+        let mut blank_lines = content[visible.len()..].matches('\n').count();
+        let mut last = start;
+        if visible.is_empty() {
+            blank_lines += usize::from(!content.is_empty() || keeps && !value.is_empty());
+        } else {
+            last += self.text[start..reported_end].trim_ascii_end().len();
+        }
+        for _ in 0..blank_lines {
+            last = scan::next_line(self.text, last);
+        }
+        start..scan::line_end(self.text, last)
+    }
+
+    fn alias(&mut self, id: usize, range: Range<usize>, depth: usize) -> Result<Node, Error> {
+        let Some(Anchored { node, weight, height }) = self.anchors.get(&id) else {
+            return Err(self.error(ErrorKind::CyclicAlias, range));
+        };
+        self.weight += weight;
+        self.alias_weight += weight;
+        self.deepest = depth + height;
+        if self.alias_weight > MAX_ALIAS_NODES {
+            return Err(self.error(ErrorKind::AliasLimit, range));
+        }
+        if self.deepest > MAX_DEPTH {
+            return Err(self.error(ErrorKind::DepthLimit, range));
+        }
+        let mut node = node.clone();
+        let extra = node.extra_mut();
+        extra.alias = extra.anchor.take();
+        let style = node.style;
+        Ok(self.finish(node, style, range))
+    }
+
+    /// Moves past `indicator` if it comes next, and returns its offset.
+    fn pass(&mut self, indicator: u8) -> Option<usize> {
+        let at = scan::skip_blank(self.text, self.cursor);
+        (self.text.as_bytes().get(at) == Some(&indicator)).then(|| {
+            self.cursor = at + 1;
+            at
+        })
+    }
+
+    /// The whole-line comments between the cursor and the next token.
+    fn comments_above(&self) -> Option<CompactString> {
+        let gap = &self.text[self.cursor..scan::skip_blank(self.text, self.cursor)];
+        if !gap.contains('#') {
+            return None;
+        }
+        let lines = gap.lines().skip(usize::from(self.cursor > self.base)).map(str::trim);
+        let above: CompactString =
+            lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect();
+        (!above.is_empty()).then_some(above)
+    }
+
+    fn sequence(&mut self, flow: bool, range: Range<usize>, depth: usize) -> Result<Node, Error> {
+        let first = self.elements.len();
+        let start = scan::skip_blank(self.text, self.cursor);
+        if flow {
+            self.cursor = range.start + 1;
+        }
+        loop {
+            let next = self.next()?;
+            if matches!(next.0, Event::SequenceEnd { .. }) {
+                break;
+            }
+            let above = self.comments_above();
+            self.pass(if flow { b',' } else { b'-' });
+            let mut element = self.node(next, depth + 1)?;
+            if above.is_some() {
+                element.extra_mut().above = above;
+            }
+            self.elements.push(element);
+        }
+        if flow {
+            self.pass(b',');
+            self.pass(b']');
+        }
+        let node = self.elements.drain(first..).collect::<Vec<_>>().into();
+        Ok(self.finish(node, if flow { Style::Flow } else { Style::Plain }, start..self.cursor))
+    }
+
+    fn mapping(&mut self, flow: bool, range: Range<usize>, depth: usize) -> Result<Node, Error> {
+        let first = self.entries.len();
+        let start = scan::skip_blank(self.text, self.cursor);
+        // A single pair in a flow list has no braces.
+        let braced = flow && !range.is_empty() && self.pass(b'{').is_some();
+        let mut merge = None;
+        loop {
+            let next = self.next()?;
+            if matches!(next.0, Event::MappingEnd { .. }) {
+                break;
+            }
+            let above = self.comments_above();
+            if flow {
+                self.pass(b',');
+            }
+            let key = self.key(next, depth)?;
+            self.pass(b':');
+            let next = self.next()?;
+            let mut value = self.node(next, depth + 1)?;
+            if above.is_some() {
+                value.extra_mut().above = above;
+            }
+            if key.name == "<<" && key.span.range().len() == 2 {
+                merge = Some(self.entries.len() - first);
+            }
+            self.entries.push((key, value));
+        }
+        if braced {
+            self.pass(b',');
+            self.pass(b'}');
+        }
+        let entries: Vec<Entry> = self.entries.drain(first..).collect();
+        if let Some((first, second)) = find_duplicate(&entries) {
+            let (first, key) = (entries[first].0.span, &entries[second].0);
+            return Err(Error {
+                kind: ErrorKind::DuplicateKey { key: key.to_string(), first },
+                span: key.span,
+            });
+        }
+        let node = match merge {
+            Some(index) => expand_merge(entries, index)?,
+            None => Map::from_distinct(entries).into(),
+        };
+        Ok(self.finish(node, if flow { Style::Flow } else { Style::Plain }, start..self.cursor))
+    }
+
+    fn key(&mut self, (event, range): Located<'a>, depth: usize) -> Result<Key, Error> {
+        if let Event::Scalar { value, style, anchor_id: 0, .. } = &event
+            && !range.is_empty()
+            && !matches!(style.kind(), ScalarKind::Literal | ScalarKind::Folded)
+        {
+            self.cursor = range.end;
+            self.weight += value.len() / 64;
+            return Ok(Key::new(value.as_ref(), Span::new(self.source, range)));
+        }
+        self.pass(b'?');
+        let node = self.node((event, range), depth + 1)?;
+        let name = node.text().ok_or(Error { kind: ErrorKind::ComplexKey, span: node.span })?;
+        Ok(Key::new(name, node.span))
+    }
+}
+
+/// Puts the entries that the `<<` at `index` stands for in its place.
+fn expand_merge(mut entries: Vec<Entry>, index: usize) -> Result<Node, Error> {
+    let merge = entries.remove(index);
+    let sources = merge.1.as_seq().map_or(std::slice::from_ref(&merge.1), |seq| seq);
+    let mut taken: HashSet<&str> = entries.iter().map(|(key, _)| key.as_str()).collect();
+    let mut merged = Vec::new();
+    for source in sources {
+        let map = source.as_map().ok_or(Error { kind: ErrorKind::BadMerge, span: source.span })?;
+        for (key, value) in map.iter().filter(|(key, _)| taken.insert(key)) {
+            merged.push((Key { merged: true, ..key.clone() }, value.clone()));
+        }
+    }
+    entries.splice(index..index, merged);
+    let mut node = Node::from(Map::from_distinct(entries));
+    node.extra_mut().merge = Some(merge);
+    Ok(node)
+}
+
+impl Node {
+    pub(crate) fn is_alias(&self) -> bool {
+        self.extra.as_ref().is_some_and(|extra| extra.alias.is_some())
+    }
+
+    /// The offset after which the node's line comment stands. `opening` is the end of the colon or
+    /// dash before the node, or of its anchor and tag.
+    pub(crate) fn comment_place(&self, text: &str, opening: usize) -> usize {
+        let Range { start, end } = self.span.range();
+        match self.style {
+            _ if self.is_alias() => end,
+            Style::Literal | Style::Folded => {
+                start + text[start..].bytes().take_while(u8::is_ascii_graphic).count()
+            }
+            Style::Plain if !self.is_scalar() => opening,
+            _ => end,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

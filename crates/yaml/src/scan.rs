@@ -1,0 +1,47 @@
+//! Looks at the text between nodes, of which the parser says nothing.
+
+/// The offset of the line break that ends the line of `at`, or the end of the text.
+pub(crate) fn line_end(text: &str, at: usize) -> usize {
+    memchr::memchr2(b'\n', b'\r', &text.as_bytes()[at..]).map_or(text.len(), |found| at + found)
+}
+
+/// The start of the line after that of `at`, or the end of the text.
+pub(crate) fn next_line(text: &str, at: usize) -> usize {
+    let end = line_end(text, at);
+    text.len().min(end + if text[end..].starts_with("\r\n") { 2 } else { 1 })
+}
+
+pub(crate) fn skip_spaces(text: &str, at: usize) -> usize {
+    at + text.as_bytes()[at..].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()
+}
+
+/// The first offset from `at` that is in no white space or comment.
+pub(crate) fn skip_blank(text: &str, mut at: usize) -> usize {
+    loop {
+        match text.as_bytes().get(at) {
+            Some(b' ' | b'\t' | b'\r' | b'\n') => at += 1,
+            Some(b'#') => at = line_end(text, at),
+            _ => return at,
+        }
+    }
+}
+
+/// The end of the anchor and tag that follow `at`, or `at` if there are none.
+pub(crate) fn skip_properties(text: &str, mut at: usize) -> usize {
+    loop {
+        let start = skip_blank(text, at);
+        let rest = &text[start..];
+        let length = match rest.as_bytes() {
+            [b'!', b'<', ..] => rest.find('>').map(|end| end + 1),
+            [b'!' | b'&', ..] => rest.find([' ', '\t', '\r', '\n', ',', ']', '}']),
+            _ => return at,
+        };
+        at = start + length.unwrap_or(rest.len());
+    }
+}
+
+/// The comment that follows `at` on its line, with nothing but spaces between.
+pub(crate) fn comment_after(text: &str, at: usize) -> Option<&str> {
+    let start = skip_spaces(text, at);
+    (text.as_bytes().get(start) == Some(&b'#')).then(|| text[start..line_end(text, start)].trim_end())
+}
