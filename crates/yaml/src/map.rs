@@ -18,6 +18,7 @@ pub struct Key {
     pub(crate) name: CompactString,
     pub(crate) span: Span,
     /// Whether the entry came in through `<<`.
+    #[expect(dead_code, reason = "the editor will read it")]
     pub(crate) merged: bool,
 }
 
