@@ -1,1 +1,9 @@
-//! The autoscaler and the REST API.
+//! What stands around the call path: the front door and the autoscaler.
+
+pub mod autoscaler;
+mod front;
+mod hosts;
+mod metrics;
+
+pub use front::Front;
+pub use hosts::Hosts;

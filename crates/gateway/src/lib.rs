@@ -1,1 +1,20 @@
-//! The call path.
+//! The call path: finds the function, wakes it, picks a replica, forwards and counts.
+
+mod call;
+mod counters;
+mod headers;
+mod invoke;
+mod refusal;
+mod route;
+mod table;
+mod target;
+
+pub use counters::{Counters, SECONDS_BUCKETS};
+pub use headers::{CALL_ID, DURATION_SECONDS, START_TIME, Stamp};
+pub use refusal::Refusal;
+pub use route::{Route, Status};
+pub use table::Gateway;
+pub use target::Target;
+
+#[cfg(test)]
+mod tests;

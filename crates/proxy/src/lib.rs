@@ -1,1 +1,17 @@
-//! Streaming HTTP serving and forwarding.
+//! Streaming HTTP: accepting connections, forwarding calls, upgrades, deadlines and draining.
+
+pub mod body;
+mod handler;
+mod pool;
+mod relay;
+pub mod reply;
+mod server;
+mod spool;
+mod upstream;
+
+pub use body::Body;
+pub use handler::{Failure, Handler, Outcome, Request, Response};
+pub use pool::Address;
+pub use relay::{Deadline, Relay};
+pub use server::{Listener, Peer, Service, serve};
+pub use upstream::Upstream;

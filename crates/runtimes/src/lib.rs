@@ -1,1 +1,3 @@
-//! The Starlark replica.
+//! Runs functions that are given as source code.
+
+pub mod starlark;

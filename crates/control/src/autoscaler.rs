@@ -1,0 +1,88 @@
+//! Measures each function that is awake, once a second, and scales it.
+
+mod scaler;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use funi_gateway::{Gateway, Status};
+use funi_model::{Id, Metric};
+use funi_platform::{Activity, Peers, Replicas};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use self::scaler::{Observation, Scaler};
+
+const TICK: Duration = Duration::from_secs(1);
+
+pub struct Autoscaler {
+    gateway: Arc<Gateway>,
+    replicas: Arc<dyn Replicas>,
+    peers: Arc<dyn Peers>,
+    tracked: HashMap<Id, Tracked>,
+}
+
+/// Kept only while a function is awake, so sleeping ones cost nothing.
+struct Tracked {
+    scaler: Scaler,
+    status: Status,
+    at: Instant,
+}
+
+impl Autoscaler {
+    pub fn new(gateway: Arc<Gateway>, replicas: Arc<dyn Replicas>, peers: Arc<dyn Peers>) -> Self {
+        Self { gateway, replicas, peers, tracked: HashMap::new() }
+    }
+
+    pub async fn run(mut self) {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            ticks.tick().await;
+            let own = self.measure();
+            for (id, activity) in self.peers.exchange(own).await.unwrap_or_default() {
+                self.scale(&id, activity).await;
+            }
+        }
+    }
+
+    fn measure(&mut self) -> HashMap<Id, Activity> {
+        let now = Instant::now();
+        let mut before = std::mem::take(&mut self.tracked);
+        let mut load = HashMap::new();
+        for route in self.gateway.awake() {
+            let status = route.status();
+            let mut activity =
+                Activity { rate: 0.0, concurrency: f64::from(status.active), idle: status.idle };
+            let scaler = before.remove(&route.id).map_or_else(Scaler::default, |last| {
+                let elapsed = (now - last.at).max(TICK / 2);
+                let ended = status.counters.ended_total().saturating_sub(last.status.counters.ended_total());
+                activity.rate = f64::from(u32::try_from(ended).unwrap_or(u32::MAX)) / elapsed.as_secs_f64();
+                activity.concurrency =
+                    status.active_time.saturating_sub(last.status.active_time).div_duration_f64(elapsed);
+                last.scaler
+            });
+            load.insert(route.id.clone(), activity);
+            self.tracked.insert(route.id.clone(), Tracked { scaler, status, at: now });
+        }
+        load
+    }
+
+    async fn scale(&mut self, id: &Id, activity: Activity) {
+        let Some(Tracked { scaler, status, at }) = self.tracked.get_mut(id) else { return };
+        let scaling = &status.function.workload.scaling;
+        let load = match scaling.metric {
+            Metric::Rps => activity.rate,
+            Metric::Capacity | Metric::Queue => activity.concurrency,
+            Metric::Cpu => self.replicas.usage(id).await.unwrap_or_default().millicores,
+        };
+        let count = scaler
+            .decide(scaling, Observation { at: *at, replicas: status.desired, load, idle: activity.idle });
+        match count {
+            _ if count == status.desired => return,
+            0 => tracing::info!(function = %id, "idle, going to sleep"),
+            _ => tracing::info!(function = %id, "scaling from {} to {count} replicas", status.desired),
+        }
+        self.replicas.scale(id, count, status.ready.clone()).await;
+    }
+}

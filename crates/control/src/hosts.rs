@@ -1,0 +1,64 @@
+//! Which `Host` a request may name.
+//!
+//! A web page can point a name of its own at 127.0.0.1, and then read whatever listens there. Such a
+//! request carries that name, so on loopback every name that is not known is refused.
+
+use std::net::{IpAddr, SocketAddr};
+
+use http::HeaderValue;
+
+#[derive(Clone, Debug)]
+pub enum Hosts {
+    Any,
+    /// Loopback's own names and addresses, and these.
+    Loopback(Vec<String>),
+}
+
+impl Hosts {
+    pub fn for_listener(address: SocketAddr, also: Vec<String>) -> Self {
+        if address.ip().is_loopback() { Self::Loopback(also) } else { Self::Any }
+    }
+
+    pub(crate) fn allow(&self, host: Option<&HeaderValue>) -> bool {
+        // Browsers always send one.
+        let (Self::Loopback(also), Some(host)) = (self, host) else { return true };
+        let Ok(name) = host.to_str().map(without_port) else { return false };
+        name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+            || name.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
+            || also.iter().any(|allowed| without_port(allowed).eq_ignore_ascii_case(name))
+    }
+}
+
+fn without_port(host: &str) -> &str {
+    match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next(),
+        None => host.split(':').next(),
+    }
+    .unwrap_or(host)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_loopback_only_known_names_pass() {
+        let hosts = Hosts::for_listener(([127, 0, 0, 1], 8080).into(), vec!["dev.example".to_owned()]);
+        let allow = |host| hosts.allow(Some(&HeaderValue::from_static(host)));
+        for host in
+            ["127.0.0.1:8080", "127.0.0.2", "[::1]:8080", "LocalHost", "a.localhost:1", "DEV.example:80"]
+        {
+            assert!(allow(host), "{host}");
+        }
+        for host in [
+            "evil.example",
+            "127.0.0.1.evil.example",
+            "localhost.evil.example",
+            "notlocalhost",
+            "10.0.0.1",
+            "",
+        ] {
+            assert!(!allow(host), "{host}");
+        }
+    }
+}

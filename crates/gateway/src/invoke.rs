@@ -1,0 +1,96 @@
+//! The one way to call a function, for HTTP callers and for deliveries alike.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use funi_model::{CallTimeout, Handler, Workload};
+use funi_proxy::{Deadline, Failure, Peer, Relay, Request, Response};
+use tokio::time::Instant;
+
+use crate::call::{Call, Seat};
+use crate::headers::{self, DURATION_SECONDS};
+use crate::{Refusal, Route, Stamp};
+
+/// How long a function that sets no timeout may take to begin its reply.
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A replica that refuses connections has usually just ended, and is withdrawn within milliseconds. The
+/// pause before each new try doubles from one millisecond up to this.
+const LONGEST_PAUSE: Duration = Duration::from_millis(512);
+
+impl Route {
+    /// Answers an HTTP caller. The request's URL is already the one that the function should see.
+    pub async fn serve(self: &Arc<Self>, mut request: Request, peer: Peer) -> Response {
+        let stamp = Stamp::request(request.headers_mut(), peer);
+        let mut response = self.invoke(request).await.unwrap_or_else(|refusal| refusal.response(&self.id));
+        stamp.response(&mut response);
+        response
+    }
+
+    /// Wakes the function if it sleeps, and calls its least busy replica. The call counts as active until
+    /// the reply's body is dropped.
+    pub async fn invoke(self: &Arc<Self>, mut request: Request) -> Result<Response, Refusal> {
+        let (mut call, function) = Call::begin(self);
+        let relay = Relay::new(&mut request);
+        match self.send(request, &function.workload).await {
+            Ok((mut response, seat, deadline)) => {
+                call.status = Some(response.status());
+                response
+                    .headers_mut()
+                    .entry(DURATION_SECONDS)
+                    .or_insert_with(|| headers::seconds(call.start.elapsed()));
+                Ok(relay.reply(response, deadline, (seat, call)))
+            }
+            Err(refusal) => {
+                call.status = Some(refusal.status());
+                if refusal.was_sent() {
+                    tracing::warn!(function = %self.id, "{refusal}");
+                }
+                Err(refusal)
+            }
+        }
+    }
+
+    async fn send(
+        self: &Arc<Self>,
+        mut request: Request,
+        workload: &Workload,
+    ) -> Result<(Response, Seat, Deadline), Refusal> {
+        let mut refused_by = None;
+        let mut pause = Duration::from_millis(1);
+        loop {
+            let seat = self.take_seat(refused_by.as_ref()).await?;
+            let deadline = deadline(workload);
+            match deadline.call(seat.endpoint.handler.as_ref(), request).await {
+                Some(Ok(response)) => return Ok((response, seat, deadline)),
+                Some(Err(Failure { unsent: Some(unsent), .. })) if pause <= LONGEST_PAUSE => {
+                    request = *unsent;
+                }
+                Some(Err(failure)) => return Err(Refusal::Failed(failure)),
+                None => return Err(Refusal::TimedOut(workload.timeouts.call)),
+            }
+            refused_by = Some(seat.endpoint.id.clone());
+            drop(seat);
+            tokio::time::sleep(pause).await;
+            pause *= 2;
+        }
+    }
+}
+
+/// Runs from the moment that a replica gets the call: the wait for a wake has a limit of its own.
+fn deadline(workload: &Workload) -> Deadline {
+    let after = |duration| Instant::now().checked_add(duration);
+    match workload.timeouts.call {
+        CallTimeout::Exec(limit) | CallTimeout::Write(limit) => after(limit).map(Deadline::LastByte),
+        // An image may carry its timeouts inside, where the gateway cannot see them.
+        CallTimeout::Unset if !runs_image(workload) => after(DEFAULT_TIMEOUT).map(Deadline::FirstByte),
+        CallTimeout::Unset | CallTimeout::Off => None,
+    }
+    .unwrap_or(Deadline::Never)
+}
+
+fn runs_image(workload: &Workload) -> bool {
+    workload.image.is_some()
+        && workload.process.is_none()
+        && !matches!(workload.handler, Some(Handler::Starlark { .. }))
+}

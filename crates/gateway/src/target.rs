@@ -1,0 +1,51 @@
+//! Splits a call's URL into the function's name and the URL that the function sees.
+
+use http::Uri;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Target<'a> {
+    /// `NAME` or `NAME.NAMESPACE`.
+    pub name: &'a str,
+    /// The path and query after the name, byte for byte.
+    rest: &'a str,
+}
+
+impl<'a> Target<'a> {
+    /// Reads `PREFIX NAME[/PATH][?QUERY]`.
+    pub fn parse(uri: &'a Uri, prefix: &str) -> Option<Self> {
+        let tail = uri.path_and_query()?.as_str().strip_prefix(prefix)?;
+        let (name, rest) = tail.split_at(tail.find(['/', '?']).unwrap_or(tail.len()));
+        Some(Self { name, rest })
+    }
+
+    pub fn uri(&self) -> Uri {
+        let parsed = match self.rest.as_bytes() {
+            [] | [b'/'] => return Uri::default(),
+            [b'?', ..] => Uri::try_from(format!("/{}", self.rest)),
+            _ => Uri::try_from(self.rest),
+        };
+        // The end of a valid path is a valid path.
+        parsed.unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rest_of_the_url_passes_byte_for_byte() {
+        for (url, name, rest) in [
+            ("/function/a", "a", "/"),
+            ("/function/a.dev/", "a.dev", "/"),
+            ("/function/a?x=/1", "a", "/?x=/1"),
+            ("/function/a/100%25/a%3Fb/a%2Fb?q=%20", "a", "/100%25/a%3Fb/a%2Fb?q=%20"),
+            ("/function/a//b/../c", "a", "//b/../c"),
+            ("/function/", "", "/"),
+        ] {
+            let url = Uri::from_static(url);
+            let target = Target::parse(&url, "/function/").unwrap();
+            assert_eq!((target.name, target.uri().to_string().as_str()), (name, rest));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Starts one replica of a revision.
+
+mod process;
+mod scratch;
+mod starlark;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use funi_model::Workload;
+use funi_proxy::Handler;
+use funi_watchdog::janitor::Janitor;
+use funi_watchdog::{Child, Lines, describe_exit};
+
+use self::scratch::Scratch;
+use crate::code::Code;
+use crate::revision::Revision;
+
+/// What any program needs to run. Nothing else of this process's environment reaches a function.
+const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
+
+/// What all replicas on this machine share.
+pub struct Machine {
+    /// The command that runs [`funi_runtimes::starlark::serve`].
+    pub starlark_command: Vec<String>,
+    pub gateway_url: String,
+    pub janitor: Arc<Janitor>,
+}
+
+/// A replica that listens.
+pub(crate) struct Running {
+    pub(crate) handler: Arc<dyn Handler>,
+    /// `None` for a program that is started for each call.
+    pub(crate) child: Option<Child>,
+    /// Its port and files, which are given up with it.
+    _resources: Box<dyn Send + Sync>,
+}
+
+pub(crate) struct Launch<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) revision: &'a Revision,
+    pub(crate) log: Lines,
+}
+
+impl Launch<'_> {
+    /// The error says why the replica did not start.
+    pub(crate) async fn start(&self) -> Result<Running, String> {
+        match Code::choose(self.workload())? {
+            Code::Process(process) => self.process(process).await,
+            Code::Starlark { file, source } => self.starlark(file, source).await,
+        }
+        .map_err(|error| error.to_string())
+    }
+
+    fn workload(&self) -> &Workload {
+        self.revision.workload()
+    }
+
+    fn directory(&self) -> PathBuf {
+        self.workload().directory.clone().unwrap_or_else(|| "/".into())
+    }
+
+    fn scratch(&self) -> std::io::Result<Scratch> {
+        Scratch::create(&self.machine.janitor, &self.revision.secret_files)
+    }
+
+    fn environment(&self, scratch: &Scratch) -> BTreeMap<OsString, OsString> {
+        let inherited = INHERITED.into_iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+        let platform = [
+            ("OPENFAAS_NAME", OsString::from(&self.workload().id.name)),
+            ("OPENFAAS_URL", OsString::from(&self.machine.gateway_url)),
+            ("FUNI_SECRETS", scratch.secrets().into()),
+        ];
+        let own = self.workload().environment.iter().map(|(name, value)| (name.into(), value.into()));
+        inherited.chain(platform.map(|(name, value)| (name.into(), value))).chain(own).collect()
+    }
+}
+
+type LaunchError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Waits for `ready`, unless the program ends first.
+async fn unless_it_ends<T>(child: &mut Child, ready: impl Future<Output = T>) -> Result<T, LaunchError> {
+    tokio::select! {
+        biased;
+        exit = child.wait() => Err(format!("it ended with {} before it was ready", describe_exit(&exit)).into()),
+        value = ready => Ok(value),
+    }
+}

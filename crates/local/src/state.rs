@@ -1,0 +1,77 @@
+//! The private folder where one `funi up` keeps what it needs.
+
+use std::fs::{Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StateError {
+    #[error("another `funi up` is using the state folder {}; stop it, or pass --state with another folder", .0.display())]
+    InUse(PathBuf),
+    #[error("there is no home folder to keep state in; set XDG_STATE_HOME or pass --state")]
+    Homeless,
+    #[error("cannot use the state folder: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// Locked for as long as this value lives.
+#[derive(Debug)]
+pub struct StateFolder {
+    path: PathBuf,
+    _lock: fs_err::File,
+}
+
+impl StateFolder {
+    /// The folder that holds one folder for each package.
+    pub fn root() -> Result<PathBuf, StateError> {
+        let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let home = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
+        Ok(home.ok_or(StateError::Homeless)?.join("funi"))
+    }
+
+    /// Where the package at these paths keeps its state, unless it is told otherwise.
+    pub fn default_path(package: &[PathBuf]) -> Result<PathBuf, StateError> {
+        let mut paths = Vec::new();
+        for path in package {
+            paths.push(if path == Path::new("-") {
+                std::env::current_dir()?
+            } else {
+                fs_err::canonicalize(path)?
+            });
+        }
+        paths.sort();
+        let mut digest = Sha256::new();
+        for path in &paths {
+            digest.update(path.as_os_str().as_encoded_bytes());
+            digest.update([0]);
+        }
+        let name = paths.first().and_then(|path| path.file_name()).unwrap_or_default().to_string_lossy();
+        let name: String = name.chars().take(40).collect();
+        Ok(Self::root()?.join(format!("{name}-{}", hex::encode(&digest.finalize()[..6]))))
+    }
+
+    pub fn open(path: &Path) -> Result<Self, StateError> {
+        let path = std::path::absolute(path)?;
+        create_private(&path)?;
+        fs_err::set_permissions(&path, Permissions::from_mode(0o700))?;
+        let lock = fs_err::File::create(path.join("lock"))?;
+        match lock.file().try_lock() {
+            Ok(()) => Ok(Self { path, _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(StateError::InUse(path)),
+            Err(TryLockError::Error(error)) => Err(error.into()),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+fn create_private(path: &Path) -> io::Result<()> {
+    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display())))
+}

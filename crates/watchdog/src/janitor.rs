@@ -1,0 +1,100 @@
+//! Cleans up after a process that was killed and could not do so itself.
+//!
+//! The janitor is a child that reads chores from a pipe. However its parent ends, the pipe closes, and it
+//! does the chores that were not called off.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{ChildStdin, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+/// In the order in which they are done.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Chore {
+    KillGroup(i32),
+    Run { program: PathBuf, arguments: Vec<String> },
+    RemoveFolder(PathBuf),
+}
+
+/// A chore by its number, or `None` to call that number off.
+type Message = (u64, Option<Chore>);
+
+/// The parent's end of the pipe.
+#[derive(Debug)]
+pub struct Janitor {
+    pipe: Mutex<ChildStdin>,
+    next_number: AtomicU64,
+}
+
+impl Janitor {
+    /// Starts `command`, which must call [`run`] on its standard input.
+    pub fn start(mut command: Command) -> io::Result<Arc<Self>> {
+        // Its own group keeps it clear of Ctrl-C, and of a signal to its parent's group.
+        let mut child = command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let pipe = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Arc::new(Self { pipe: Mutex::new(pipe), next_number: AtomicU64::new(0) }))
+    }
+
+    /// The chore stands until the returned value is dropped.
+    pub fn assign(self: &Arc<Self>, chore: Chore) -> Assignment {
+        let number = self.next_number.fetch_add(1, Ordering::Relaxed);
+        self.send(&(number, Some(chore)));
+        Assignment { janitor: Arc::clone(self), number }
+    }
+
+    fn send(&self, message: &Message) {
+        // Without its janitor the parent still serves, and still cleans up on any exit but a kill.
+        if let Ok(mut line) = serde_json::to_vec(message) {
+            line.push(b'\n');
+            let _ = self.pipe.lock().write_all(&line);
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Assignment {
+    janitor: Arc<Janitor>,
+    number: u64,
+}
+
+impl Drop for Assignment {
+    fn drop(&mut self) {
+        self.janitor.send(&(self.number, None));
+    }
+}
+
+/// The janitor's whole life.
+pub fn run(pipe: impl BufRead) {
+    let mut standing = BTreeMap::new();
+    for line in pipe.lines().map_while(Result::ok) {
+        match serde_json::from_str::<Message>(&line) {
+            Ok((number, Some(chore))) => standing.insert(number, chore),
+            Ok((number, None)) => standing.remove(&number),
+            // The parent was killed in the middle of this line.
+            Err(_) => None,
+        };
+    }
+    let mut chores: Vec<Chore> = standing.into_values().collect();
+    chores.sort();
+    for chore in chores {
+        // Nobody is left to tell of a failure, and the other chores must still be done.
+        let _ = match chore {
+            Chore::KillGroup(group) => killpg(Pid::from_raw(group), Signal::SIGKILL).map_err(io::Error::from),
+            Chore::Run { program, arguments } => Command::new(program).args(arguments).status().map(drop),
+            Chore::RemoveFolder(folder) => std::fs::remove_dir_all(folder),
+        };
+    }
+}
