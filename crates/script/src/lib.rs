@@ -1,1 +1,30 @@
-//! Starlark: the dialect, its modules and its limits.
+//! Starlark as kpt speaks it: the dialect, its modules and its limits.
+//!
+//! [`parse`] a source, build [`globals`], and run it with an evaluator from a [`Host`], all
+//! [`on_large_stack`]. Turn errors into a [`Failure`], which knows the lines of the source.
+
+#![expect(
+    clippy::elidable_lifetime_names,
+    clippy::too_many_arguments,
+    clippy::unnecessary_wraps,
+    reason = "Starlark's macros prescribe the signatures of native functions and types"
+)]
+
+mod convert;
+mod dialect;
+mod failure;
+mod host;
+mod modules;
+mod re2;
+
+pub use starlark;
+
+pub use crate::convert::{Importer, from_json, from_node, to_json, to_node, to_node_like};
+pub use crate::dialect::{MAX_SOURCE_BYTES, check, globals, parse, text_of};
+pub use crate::failure::{Failure, Frame, Place};
+pub use crate::host::{CALL_DEPTH, Host, STACK_BYTES, SourceFile, on_large_stack, state};
+pub use crate::modules::unavailable;
+pub use crate::re2::compile_re2;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,169 @@
+//! Rewrites Go's dialect into the crate's. Every token stays on its line, but for marked breaks.
+
+use std::borrow::Cow;
+
+use super::INSERTED_BREAK;
+use super::strings::BRIDGED_METHODS;
+use super::tokens::{Kind, Token, tokenize};
+
+pub(super) const MAX_BRACKETS: usize = 200;
+
+/// The offset of a bracket beyond [`MAX_BRACKETS`].
+pub(super) struct TooDeep(pub(super) usize);
+
+pub(super) fn rewrite(source: &str) -> Result<String, TooDeep> {
+    let all = tokenize(source);
+    if let Some(token) = all.iter().find(|token| token.depth > MAX_BRACKETS) {
+        return Err(TooDeep(token.start));
+    }
+    let tokens: Vec<_> = all.iter().copied().filter(|token| token.kind != Kind::Blank).collect();
+    let edits = tokens.iter().map(|token| Edit { before: Vec::new(), text: token.text.into() }).collect();
+    let mut rewriter = Rewriter { source, tokens: &tokens, edits };
+    rewriter.statements();
+    rewriter.operands();
+
+    let mut edits = rewriter.edits.into_iter();
+    let mut out = String::with_capacity(source.len());
+    for token in all {
+        if token.kind == Kind::Blank {
+            if token.text.starts_with([' ', '\t']) {
+                out.extend(std::iter::repeat_n(' ', width(token.text)));
+            } else {
+                out.push_str(token.text);
+            }
+        } else if let Some(edit) = edits.next() {
+            out.extend(edit.before.into_iter().rev());
+            out.push_str(&edit.text);
+        }
+    }
+    Ok(out)
+}
+
+/// The columns that the white space at the start of `line` takes.
+fn width(line: &str) -> usize {
+    let blanks = line.bytes().take_while(|byte| matches!(byte, b' ' | b'\t'));
+    blanks.fold(0, |column, byte| if byte == b'\t' { column / 8 * 8 + 8 } else { column + 1 })
+}
+
+/// What a token becomes.
+struct Edit<'a> {
+    /// Calls that open before the token, innermost first.
+    before: Vec<&'static str>,
+    text: Cow<'a, str>,
+}
+
+struct Rewriter<'a> {
+    source: &'a str,
+    tokens: &'a [Token<'a>],
+    edits: Vec<Edit<'a>>,
+}
+
+impl Rewriter<'_> {
+    fn statements(&mut self) {
+        for (index, token) in self.tokens.iter().enumerate() {
+            let starts_line = index == 0 || self.tokens[index - 1].kind == Kind::Newline;
+            match token.text {
+                "while" if starts_line => _ = self.while_loop(index),
+                "for" if starts_line => _ = self.bare_tuple(index),
+                "<<=" => self.shift_in_place(index),
+                text if token.kind == Kind::String && text.starts_with(['r', 'b']) => {
+                    self.edits[index].text = without_raw(text);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The next token of this statement that is `wanted` and in no brackets.
+    fn find(&self, from: usize, wanted: &str) -> Option<usize> {
+        let mut statement = self.tokens[from..].iter().take_while(|token| token.kind != Kind::Newline);
+        Some(from + statement.position(|token| token.depth == 0 && token.text == wanted)?)
+    }
+
+    fn indent_of(&self, token: &Token<'_>) -> usize {
+        width(&self.source[self.source[..token.start].rfind('\n').map_or(0, |end| end + 1)..])
+    }
+
+    /// `while x:` becomes a long `for` whose body starts with `if not x: break`.
+    fn while_loop(&mut self, index: usize) -> Option<()> {
+        let colon = self.find(index, ":")?;
+        let on_one_line = self.tokens.get(colon + 1)?.kind != Kind::Newline;
+        let body = self.tokens[colon + 1..].iter().find(|token| token.kind != Kind::Newline)?;
+        let indent = " ".repeat(self.indent_of(body) + usize::from(on_one_line));
+        self.edits[index].text = format!(
+            "for __funi_turn in __funi_turns():{INSERTED_BREAK}{indent}if not __funi_while(__funi_turn, ("
+        )
+        .into();
+        let body_start = if on_one_line { format!("{INSERTED_BREAK}{indent}pass;") } else { String::new() };
+        self.edits[colon].text = format!(")): break{body_start}").into();
+        Some(())
+    }
+
+    /// `for x in 1, 2:` gets brackets.
+    fn bare_tuple(&mut self, index: usize) -> Option<()> {
+        let keyword = self.find(index, "in")?;
+        let colon = self.find(keyword, ":")?;
+        self.find(keyword, ",").filter(|comma| *comma < colon)?;
+        self.edits[keyword].text = "in (".into();
+        self.edits[colon].text = "):".into();
+        Some(())
+    }
+
+    /// `x <<= n` becomes a multiplication, which does not overflow.
+    fn shift_in_place(&mut self, index: usize) {
+        let ends = |token: &Token<'_>| token.kind == Kind::Newline || token.text == ";";
+        let last =
+            self.tokens[index..].iter().position(ends).map_or(self.tokens.len(), |end| index + end) - 1;
+        self.edits[index].text = "*= __funi_shift(1, ".into();
+        self.edits[last].text.to_mut().push(')');
+    }
+
+    /// Sends subscripts and some methods through helpers, which count a string's bytes.
+    fn operands(&mut self) {
+        // For each depth of brackets, the token at which the current operand starts.
+        let mut starts = [0; MAX_BRACKETS + 1];
+        for (index, token) in self.tokens.iter().enumerate() {
+            let previous = index.checked_sub(1).map(|previous| self.tokens[previous]);
+            let continues =
+                previous.is_some_and(|p| matches!(p.kind, Kind::Word | Kind::String | Kind::Close));
+            let start = starts[token.depth];
+            match (token.text, &self.tokens[index + 1..]) {
+                ("[", [key, close, ..]) if continues && key.kind == Kind::String && close.text == "]" => {}
+                ("[", _) if continues => {
+                    self.edits[start].before.push("__funi_indexed(");
+                    self.edits[index].text = ")[".into();
+                }
+                (".", [name, open, ..])
+                    if continues && open.text == "(" && BRIDGED_METHODS.contains(&name.text) =>
+                {
+                    self.edits[start].before.push("__funi_method(");
+                    self.edits[index].text = ",".into();
+                    self.edits[index + 1].text = format!("'{}'", name.text).into();
+                    self.edits[index + 2].text = ",".into();
+                }
+                ("(" | ".", _) if continues => {}
+                _ if token.kind == Kind::Close || previous.is_some_and(|p| p.text == ".") => {}
+                _ => starts[token.depth] = index,
+            }
+        }
+    }
+}
+
+/// Spells a raw string with escapes, if it has a backslash before a quote, which the crate drops.
+fn without_raw(literal: &str) -> Cow<'_, str> {
+    let (prefix, quoted) = literal.split_at(literal.find(['"', '\'']).unwrap_or(0));
+    if !prefix.contains('r') || !quoted.contains("\\\"") && !quoted.contains("\\'") {
+        return literal.into();
+    }
+    let mut out = prefix.replace('r', "");
+    let mut rest = quoted.chars();
+    while let Some(c) = rest.next() {
+        match (c == '\\').then(|| rest.next()).flatten() {
+            Some('\n') => out.push_str("\\\\\\n\\\n"),
+            Some(next @ ('"' | '\'' | '\\')) => out.extend(['\\', '\\', '\\', next]),
+            Some(next) => out.extend(['\\', '\\', next]),
+            None => out.push(c),
+        }
+    }
+    out.into()
+}

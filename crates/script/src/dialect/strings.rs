@@ -1,0 +1,157 @@
+//! Strings whose offsets count bytes, as Go's do. The crate counts characters.
+
+#![expect(unsafe_code, reason = "the derive of `ProvidesStaticType` writes an `unsafe impl`")]
+
+use std::fmt;
+
+use allocative::Allocative;
+use anyhow::{Context, Result, anyhow, ensure};
+use starlark::starlark_simple_value;
+use starlark::values::list::AllocList;
+use starlark::values::{
+    Heap, NoSerialize, ProvidesStaticType, StarlarkPagablePanic, StarlarkValue, Value, starlark_value,
+};
+use starlark_syntax::convert_indices::convert_indices;
+
+use super::format::repr_of;
+
+/// The methods whose calls go through a helper.
+pub(super) const BRIDGED_METHODS: [&str; 14] = [
+    "codepoint_ords",
+    "codepoints",
+    "count",
+    "elem_ords",
+    "elems",
+    "endswith",
+    "find",
+    "format",
+    "index",
+    "pop",
+    "replace",
+    "rfind",
+    "rindex",
+    "startswith",
+];
+
+/// The result of a string's method, or `None` if the crate's own is right.
+pub(super) fn call<'v>(
+    text: &str,
+    name: &str,
+    arguments: &[Value<'v>],
+    heap: Heap<'v>,
+) -> Option<Result<Value<'v>>> {
+    Some(Ok(match (name, arguments) {
+        ("codepoints" | "elems", []) => heap.alloc(AllocList(text.chars())),
+        ("codepoint_ords", []) => heap.alloc(AllocList(text.chars().map(u32::from))),
+        ("elem_ords", []) => heap.alloc(AllocList(text.bytes().map(u32::from))),
+        ("format" | "pop" | "replace", _) | ("startswith" | "endswith", [_]) => return None,
+        (_, [needle, bounds @ ..]) if bounds.len() <= 2 => {
+            return Some(search(text, name, needle.unpack_str()?, bounds, heap));
+        }
+        _ => return None,
+    }))
+}
+
+fn search<'v>(
+    text: &str,
+    name: &str,
+    needle: &str,
+    bounds: &[Value<'v>],
+    heap: Heap<'v>,
+) -> Result<Value<'v>> {
+    let bound = |index: usize| match bounds.get(index).filter(|bound| !bound.is_none()) {
+        Some(bound) => bound.unpack_i32().map(Some).with_context(|| format!("{name}: {bound} is no offset")),
+        None => Ok(None),
+    };
+    let (start, end) = convert_indices(i32::try_from(text.len())?, bound(0)?, bound(1)?);
+    let start = text.ceil_char_boundary(start);
+    let part = text.get(start..text.floor_char_boundary(end)).unwrap_or_default();
+    let found = match name {
+        "count" => return Ok(heap.alloc(part.matches(needle).count())),
+        "startswith" => return Ok(Value::new_bool(part.starts_with(needle))),
+        "endswith" => return Ok(Value::new_bool(part.ends_with(needle))),
+        "find" | "index" => part.find(needle),
+        _ => part.rfind(needle),
+    };
+    ensure!(found.is_some() || name.ends_with("find"), "{name}: substring not found");
+    Ok(found.map_or_else(|| heap.alloc(-1), |offset| heap.alloc(start + offset)))
+}
+
+/// What a subscript of `value` is applied to.
+pub(super) fn indexed<'v>(value: Value<'v>, heap: Heap<'v>) -> Value<'v> {
+    match value.unpack_str() {
+        Some(text) if !text.is_ascii() => heap.alloc(Utf8(text.into())),
+        _ => value,
+    }
+}
+
+/// What `format` is given for `value`, so that it writes what `str` would.
+pub(super) fn printable<'v>(value: Value<'v>, heap: Heap<'v>) -> Value<'v> {
+    if matches!(value.get_type(), "list" | "dict" | "tuple" | "float") {
+        heap.alloc(Verbatim(repr_of(value)))
+    } else {
+        value
+    }
+}
+
+#[derive(Debug, ProvidesStaticType, NoSerialize, StarlarkPagablePanic, Allocative)]
+struct Verbatim(String);
+starlark_simple_value!(Verbatim);
+
+#[starlark_value(type = "verbatim")]
+impl<'v> StarlarkValue<'v> for Verbatim {}
+
+impl fmt::Display for Verbatim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[derive(Debug, ProvidesStaticType, NoSerialize, StarlarkPagablePanic, Allocative)]
+struct Utf8(String);
+starlark_simple_value!(Utf8);
+
+impl Utf8 {
+    /// The string of the bytes whose offsets `offsets` lists.
+    fn pick<'v>(
+        &self,
+        offsets: impl Iterator<Item = Value<'v>>,
+        heap: Heap<'v>,
+    ) -> starlark::Result<Value<'v>> {
+        let offsets = offsets.filter_map(|offset| usize::try_from(offset.unpack_i32()?).ok());
+        let text = String::from_utf8(offsets.map(|offset| self.0.as_bytes()[offset]).collect());
+        Ok(heap.alloc(text.map_err(|_| {
+            anyhow!(
+                "offsets count bytes, and these cut a character in two; index `text.codepoints()` instead"
+            )
+        })?))
+    }
+
+    fn offsets<'v>(&self, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
+        let length = i32::try_from(self.0.len()).map_err(starlark::Error::new_other)?;
+        Ok(heap.alloc(super::builtins::up_to(length)))
+    }
+}
+
+#[starlark_value(type = "string")]
+impl<'v> StarlarkValue<'v> for Utf8 {
+    fn at(&self, index: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
+        self.pick(std::iter::once(self.offsets(heap)?.at(index, heap)?), heap)
+    }
+
+    fn slice(
+        &self,
+        start: Option<Value<'v>>,
+        stop: Option<Value<'v>>,
+        stride: Option<Value<'v>>,
+        heap: Heap<'v>,
+    ) -> starlark::Result<Value<'v>> {
+        self.pick(self.offsets(heap)?.slice(start, stop, stride, heap)?.iterate(heap)?, heap)
+    }
+}
+
+impl fmt::Display for Utf8 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,104 @@
+//! What went wrong in a script, and where.
+
+use std::fmt;
+
+use starlark::codemap::FileSpan;
+
+use crate::dialect::{HELPER_PREFIX, INSERTED_BREAK};
+
+/// How many frames a traceback shows at each of its ends.
+const SHOWN_FRAMES: usize = 10;
+
+/// A syntax or run-time error. It prints as `file:line:column: message`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub message: String,
+    pub place: Option<Place>,
+    /// The calls that led here, outermost first.
+    pub frames: Vec<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: String,
+    /// Counted from 1, like the column.
+    pub line: usize,
+    pub column: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    pub function: String,
+    pub place: Place,
+}
+
+impl Failure {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), place: None, frames: Vec::new() }
+    }
+
+    /// The calls and the message, on several lines.
+    pub fn traceback(&self) -> String {
+        if self.frames.is_empty() {
+            return self.to_string();
+        }
+        let mut lines: Vec<_> =
+            self.frames.iter().map(|frame| format!("  {}: in {}", frame.place, frame.function)).collect();
+        if lines.len() > 3 * SHOWN_FRAMES {
+            let hidden = SHOWN_FRAMES..lines.len() - SHOWN_FRAMES;
+            lines.splice(hidden.clone(), [format!("  ({} more calls)", hidden.len())]);
+        }
+        format!("Traceback (most recent call last):\n{}\nError: {}", lines.join("\n"), self.message)
+    }
+}
+
+impl Place {
+    /// Undoes the lines that the dialect inserted, and gives no column where it inserted text.
+    fn of(span: &FileSpan) -> Self {
+        let before = &span.file.source()[..span.span.begin().get() as usize];
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        Self {
+            file: span.filename().into(),
+            line: span.resolve_span().begin.line + 1 - before.matches(INSERTED_BREAK).count(),
+            column: (!line.contains(HELPER_PREFIX)).then(|| line.chars().count() + 1),
+        }
+    }
+}
+
+impl From<starlark::Error> for Failure {
+    fn from(error: starlark::Error) -> Self {
+        let place = error.span().map(Place::of);
+        // The library pairs each callee with the place of its call; readers expect the caller there.
+        let mut function = "<toplevel>";
+        let mut frames = Vec::new();
+        for call in &error.call_stack().frames {
+            if let Some(location) = &call.location {
+                frames.push(Frame { function: function.into(), place: Place::of(location) });
+            }
+            function = &call.name;
+        }
+        let last_call = error.call_stack().frames.last().and_then(|call| call.location.as_ref());
+        if let Some(place) = place.clone().filter(|_| last_call != error.span()) {
+            frames.push(Frame { function: function.into(), place });
+        }
+        Self { message: error.without_diagnostic().to_string(), place, frames }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)?;
+        self.column.map_or(Ok(()), |column| write!(f, ":{column}"))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Some(place) => write!(f, "{place}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,179 @@
+//! JSON, YAML, Base64, CSV and hashes.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::{self, GeneralPurpose};
+use funi_yaml::{Map, Node, Seq, SourceId, Style, Value as Yaml};
+use serde::Serialize;
+use sha2::Digest;
+use starlark::environment::GlobalsBuilder;
+use starlark::starlark_module;
+use starlark::values::{Heap, Value};
+
+use crate::{from_json, from_node, to_node};
+
+/// A copy of `node` with its keys sorted, as Go writes them, and `scalar` applied to each scalar.
+fn sorted(node: &Node, scalar: &impl Fn(&Node) -> Result<Node>) -> Result<Node> {
+    Ok(match node.value() {
+        Yaml::Seq(seq) => seq.iter().map(|element| sorted(element, scalar)).collect::<Result<Seq>>()?.into(),
+        Yaml::Map(map) => {
+            let entries = map.iter().map(|(key, value)| Ok((key.clone(), sorted(value, scalar)?)));
+            let mut entries = entries.collect::<Result<Vec<_>>>()?;
+            entries.sort_by(|a, b| a.0.cmp(&b.0));
+            Map::from_distinct(entries).into()
+        }
+        _ => scalar(node)?,
+    })
+}
+
+/// kpt's `yaml.loads` follows YAML 1.1, which has more booleans.
+fn read_old_booleans(node: &mut Node) {
+    match node.as_str().filter(|_| node.style() == Style::Plain) {
+        Some("y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON") => node.set(true),
+        Some("n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF") => node.set(false),
+        _ => {}
+    }
+    node.as_seq_mut().into_iter().flat_map(|seq| seq.iter_mut()).for_each(read_old_booleans);
+    node.as_map_mut().into_iter().flat_map(Map::entries_mut).for_each(|(_, value)| read_old_booleans(value));
+}
+
+#[starlark_module]
+pub(super) fn json(builder: &mut GlobalsBuilder) {
+    fn encode<'v>(x: Value<'v>) -> anyhow::Result<String> {
+        let finite = |node: &Node| match node.as_f64() {
+            Some(number) if !number.is_finite() => bail!("json.encode: JSON has no {number}"),
+            _ => Ok(node.clone()),
+        };
+        Ok(serde_json::to_string(&sorted(&to_node(x)?, &finite)?)?)
+    }
+
+    fn decode<'v>(x: &str, default: Option<Value<'v>>, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
+        match serde_json::from_str(x) {
+            Ok(json) => Ok(from_json(heap, &json)),
+            Err(error) => default.with_context(|| format!("json.decode: {error}")),
+        }
+    }
+
+    fn indent(
+        text: &str,
+        #[starlark(require = named, default = "")] prefix: &str,
+        #[starlark(require = named, default = "\t")] indent: &str,
+    ) -> anyhow::Result<String> {
+        let json: serde_json::Value =
+            serde_json::from_str(text).map_err(|error| anyhow!("json.indent: {error}"))?;
+        let mut out = Vec::new();
+        let formatter = serde_json::ser::PrettyFormatter::with_indent(indent.as_bytes());
+        json.serialize(&mut serde_json::Serializer::with_formatter(&mut out, formatter))?;
+        Ok(String::from_utf8(out)?.replace('\n', &format!("\n{prefix}")))
+    }
+}
+
+#[starlark_module]
+pub(super) fn yaml(builder: &mut GlobalsBuilder) {
+    fn loads<'v>(source: &str, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
+        let documents = funi_yaml::parse(source, SourceId::NONE)
+            .map_err(|error| anyhow!("yaml.loads: line {}: {error}", error.span.line_column(source).0))?;
+        let mut first = documents.into_iter().next().unwrap_or_default();
+        read_old_booleans(&mut first);
+        Ok(from_node(heap, &first))
+    }
+
+    fn dumps<'v>(source: Value<'v>) -> anyhow::Result<String> {
+        Ok(funi_yaml::emit(&sorted(&to_node(source)?, &|node| Ok(node.clone()))?))
+    }
+}
+
+fn alphabet(encoding: &str) -> Result<GeneralPurpose> {
+    Ok(match encoding {
+        "" | "standard" => general_purpose::STANDARD,
+        "standard_raw" => general_purpose::STANDARD_NO_PAD,
+        "url" => general_purpose::URL_SAFE,
+        "url_raw" => general_purpose::URL_SAFE_NO_PAD,
+        _ => bail!("the encoding `{encoding}` is none of standard, standard_raw, url and url_raw"),
+    })
+}
+
+#[starlark_module]
+pub(super) fn base64(builder: &mut GlobalsBuilder) {
+    fn encode(data: &str, #[starlark(default = "")] encoding: &str) -> anyhow::Result<String> {
+        Ok(alphabet(encoding)?.encode(data))
+    }
+
+    fn decode(data: &str, #[starlark(default = "")] encoding: &str) -> anyhow::Result<String> {
+        let bytes = alphabet(encoding)?.decode(data.replace(['\r', '\n'], ""));
+        String::from_utf8(bytes.map_err(|error| anyhow!("base64.decode: {error}"))?)
+            .context("base64.decode: the data is not UTF-8 text")
+    }
+}
+
+fn single_byte(name: &str, text: &str) -> Result<Option<u8>> {
+    ensure!(text.len() <= 1, "`{name}` must be a single character");
+    Ok(text.bytes().next())
+}
+
+#[starlark_module]
+pub(super) fn csv(builder: &mut GlobalsBuilder) {
+    fn read_all(
+        source: &str,
+        #[starlark(default = "")] comma: &str,
+        #[starlark(default = "")] comment: &str,
+        #[starlark(default = false)] lazy_quotes: bool,
+        #[starlark(default = false)] trim_leading_space: bool,
+        #[starlark(default = 0)] fields_per_record: i32,
+        #[starlark(default = 0)] skip: usize,
+    ) -> anyhow::Result<Vec<Vec<String>>> {
+        // The reader always takes stray quotes as text, which is what this option asks for.
+        let _ = lazy_quotes;
+        let comma = single_byte("comma", comma)?.unwrap_or(b',');
+        let source =
+            if trim_leading_space { without_leading_space(source, comma.into()) } else { source.into() };
+        let mut reader = csv::ReaderBuilder::new();
+        reader.has_headers(false).delimiter(comma).comment(single_byte("comment", comment)?);
+        let mut reader = reader.flexible(fields_per_record != 0).from_reader(source.as_bytes());
+        let rows = reader.records().skip(skip).map(|record| {
+            let record = record?;
+            let wanted = usize::try_from(fields_per_record).unwrap_or(0);
+            ensure!(wanted == 0 || wanted == record.len(), "a row has {} fields, not {wanted}", record.len());
+            Ok(record.iter().map(String::from).collect())
+        });
+        rows.collect()
+    }
+
+    fn write_all<'v>(source: Value<'v>, #[starlark(default = "")] comma: &str) -> anyhow::Result<String> {
+        let comma = single_byte("comma", comma)?.unwrap_or(b',');
+        let mut writer = csv::WriterBuilder::new().delimiter(comma).flexible(true).from_writer(Vec::new());
+        for row in to_node(source)?.as_seq().context("csv.write_all needs a list of rows")? {
+            let cells = row.as_seq().context("each row must be a list")?.iter().map(Node::text);
+            let cells: Vec<_> = cells.collect::<Option<_>>().context("a cell cannot be a list or a dict")?;
+            writer.write_record(cells.iter().map(|cell| cell.as_bytes()))?;
+        }
+        Ok(String::from_utf8(writer.into_inner()?)?)
+    }
+}
+
+/// Drops the spaces before each field, so that a quote after them opens it.
+fn without_leading_space(source: &str, comma: char) -> String {
+    let (mut quoted, mut at_start) = (false, true);
+    let kept = source.chars().filter(|&c| {
+        let leads = at_start && matches!(c, ' ' | '\t') && c != comma;
+        quoted ^= c == '"';
+        at_start = leads || !quoted && (c == comma || c == '\n');
+        !leads
+    });
+    kept.collect()
+}
+
+#[starlark_module]
+pub(super) fn hash(builder: &mut GlobalsBuilder) {
+    fn md5(text: &str) -> anyhow::Result<String> {
+        Ok(hex::encode(md5::Md5::digest(text)))
+    }
+
+    fn sha1(text: &str) -> anyhow::Result<String> {
+        Ok(hex::encode(sha1::Sha1::digest(text)))
+    }
+
+    fn sha256(text: &str) -> anyhow::Result<String> {
+        Ok(hex::encode(sha2::Sha256::digest(text)))
+    }
+}
