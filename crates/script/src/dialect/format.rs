@@ -67,7 +67,7 @@ fn write_quoted(out: &mut String, text: &str) {
             '"' | '\\' | '\n' | '\r' | '\t' => out.extend(c.escape_default()),
             _ if c.is_ascii_control() => _ = write!(out, "\\x{:02x}", u32::from(c)),
             _ if c.is_control() || c.is_whitespace() && c != ' ' => {
-                _ = write!(out, "\\u{:04x}", u32::from(c))
+                _ = write!(out, "\\u{:04x}", u32::from(c));
             }
             _ => out.push(c),
         }
