@@ -1,1 +1,98 @@
-//! Reads a package from disk and resolves it.
+//! Reads a package from disk and resolves it. Loading neither prints nor exits, so it can follow every edit.
+
+mod disk;
+mod secrets;
+mod walk;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use funi_model::{Declared, Diagnostic, File, Input, Output, ScriptFault, Secret};
+use rayon::prelude::*;
+
+use crate::disk::Disk;
+
+/// Finds the faults of a Starlark handler without running it.
+pub type StarlarkCheck = fn(&str) -> Vec<ScriptFault>;
+
+/// What to load.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// Files, folders, or `-` for standard input, which is read once and remembered. None means `.`.
+    pub paths: Vec<PathBuf>,
+    /// Each `FUNCTION.NAME=VALUE`.
+    pub params: Vec<String>,
+    /// Files of parameter values.
+    pub values: Vec<PathBuf>,
+    pub check_starlark: Option<StarlarkCheck>,
+}
+
+/// A function or secret that has an error is left out; the rest are here even so.
+pub struct Package {
+    pub functions: Vec<Declared>,
+    pub runs: Vec<Declared>,
+    pub secrets: Vec<Secret>,
+    /// What `funi resolve` prints.
+    pub output: Output,
+    pub diagnostics: Vec<Diagnostic>,
+    pub watch: Watch,
+}
+
+impl Package {
+    pub fn has_errors(&self) -> bool {
+        self.diagnostics.iter().any(Diagnostic::is_error)
+    }
+}
+
+/// What a package depends on. All paths are absolute.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Watch {
+    /// Existing folders to watch, each without its subfolders. They hold all of `files`, or would.
+    pub folders: BTreeSet<PathBuf>,
+    /// The files that were read, or were looked for in vain.
+    pub files: BTreeSet<PathBuf>,
+}
+
+impl Watch {
+    /// Whether a change to this path, reported for one of `folders`, may change the package.
+    pub fn concerns(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_secret = path.parent().is_some_and(|folder| folder.ends_with(secrets::FOLDER));
+        let is_new = !name.starts_with('.') && (is_secret || walk::is_manifest(path) || path.is_dir());
+        let leads_to_file =
+            self.files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path));
+        is_new || leads_to_file || name == ".krmignore" || self.folders.contains(path)
+    }
+}
+
+pub fn load(request: &Request) -> Package {
+    let mut disk = Disk::new(request.check_starlark);
+    let sources = walk::read_paths(&request.paths, &mut disk);
+    let values = request.values.iter().filter_map(|path| disk.read_named(path)).collect();
+
+    let variable = |name: &str| std::env::var(name).ok();
+    let files = in_parallel(sources, |(source, chosen)| File::parse(source, chosen, &variable));
+    let resolution = funi_model::resolve(Input { files, values, params: request.params.clone() }, &mut disk);
+
+    let workloads = resolution.functions.iter().chain(&resolution.runs).map(|declared| &declared.workload);
+    let secrets = secrets::add_local(resolution.secrets, workloads, &mut disk);
+    let (mut diagnostics, watch) = disk.finish();
+    diagnostics.extend(resolution.diagnostics);
+    Package {
+        functions: resolution.functions,
+        runs: resolution.runs,
+        secrets,
+        output: resolution.output,
+        diagnostics,
+        watch,
+    }
+}
+
+/// A small package is done before the threads would have started.
+fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
+    if items.len() < 64 {
+        items.into_iter().map(work).collect()
+    } else {
+        items.into_par_iter().map(work).collect()
+    }
+}

@@ -1,5 +1,37 @@
-//! Resource types, parameters and dialects, resolved to one workload.
+//! Resource types, parameters and dialects, resolved to one workload. Nothing here does I/O.
+//!
+//! [`File::parse`] reads text into trees that remember their place. [`resolve`] translates every dialect to
+//! one `functionSpec`, fills in parameters, merges it over its template, checks its shape, and lowers it to a
+//! [`Workload`]. A value with a fault turns invalid and resolving goes on, so one run finds every fault and
+//! reports none twice.
 
+mod cron;
+mod dialect;
+mod explain;
+mod file;
+mod function;
+mod library;
+mod lower;
+mod name;
+mod output;
+mod report;
+mod resolve;
+mod resource;
+mod schema;
+mod secret;
+mod source;
+mod template;
+mod tree;
+mod units;
 mod workload;
 
+pub use dialect::rest::{Deployment, InvalidDeployment};
+pub use explain::{Explanation, Provenance};
+pub use file::{Chosen, File, may_declare_resources};
+pub use name::{InvalidName, validate_name, validate_secret_name};
+pub use output::Output;
+pub use report::{Diagnostic, Location, Severity};
+pub use resolve::{Declared, Input, Resolution, resolve};
+pub use source::{Host, ScriptFault, Source};
+pub use units::{InvalidDuration, InvalidQuantity, parse_duration};
 pub use workload::*;

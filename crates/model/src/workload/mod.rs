@@ -1,9 +1,15 @@
 //! What every way of declaring a function becomes: final, typed values with no trace of the dialect.
 
+mod build;
+mod events;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
+
+pub use self::build::*;
+pub use self::events::*;
 
 /// The namespace of a function that names none.
 pub const DEFAULT_NAMESPACE: &str = "openfaas-fn";
@@ -61,6 +67,25 @@ pub struct Workload {
     pub requests: Resources,
     pub constraints: Vec<String>,
     pub read_only_root: bool,
+    /// The secret for pulling and pushing `image`.
+    pub image_credentials: Option<String>,
+    /// `functionSpec.version`.
+    pub version: Option<String>,
+    /// Builds `image` from a repository.
+    pub build: Option<Box<Build>>,
+    /// How a stack entry's handler becomes an image.
+    pub handler_build: Option<Box<HandlerBuild>>,
+    /// `serving.template`, a Kubernetes pod spec. What other backends can honour has a typed field too.
+    pub pod_template: Option<Box<serde_json::Value>>,
+    pub service_account: Option<String>,
+    /// The names of OpenFaaS Profiles.
+    pub profiles: Vec<String>,
+    /// The name of the queue for async calls.
+    pub queue: Option<String>,
+    pub events: Option<Box<Events>>,
+    /// Given for a `FunctionRun` only.
+    pub run: Option<Run>,
+    pub template: Option<TemplateRevision>,
 }
 
 impl Workload {
@@ -88,8 +113,50 @@ impl Workload {
             requests: Resources::default(),
             constraints: Vec::new(),
             read_only_root: false,
+            image_credentials: None,
+            version: None,
+            build: None,
+            handler_build: None,
+            pod_template: None,
+            service_account: None,
+            profiles: Vec::new(),
+            queue: None,
+            events: None,
+            run: None,
+            template: None,
         }
     }
+
+    /// The secrets that it lists, and those that its components refer to.
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        let components = self.events.iter().flat_map(|events| events.components.values());
+        let referred =
+            components.flat_map(|component| component.metadata.values()).filter_map(
+                |setting| match setting {
+                    Setting::Secret { name, .. } => Some(name),
+                    Setting::Text(_) => None,
+                },
+            );
+        self.secrets.iter().chain(referred).map(String::as_str)
+    }
+}
+
+/// The template that a function was made from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TemplateRevision {
+    pub name: String,
+    /// `sha256:` and the hash of the template's spec as compact JSON with sorted keys.
+    pub digest: String,
+}
+
+/// How a function is run to completion.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// Tries after the first.
+    pub retries: u32,
+    pub timeout: Option<Duration>,
+    /// A cron expression.
+    pub schedule: Option<String>,
 }
 
 /// Source code.

@@ -1,0 +1,43 @@
+//! What the commands that load a package share: their arguments, and how they show faults.
+
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+
+use anstream::{AutoStream, ColorChoice};
+use funi_loader::Request;
+use funi_model::Diagnostic;
+
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct PackageArgs {
+    /// Files, folders, or `-` for standard input
+    #[arg(value_name = "PATH", default_value = ".")]
+    pub paths: Vec<PathBuf>,
+
+    /// Give a function's parameter a value; beats --values
+    #[arg(short = 'p', long = "param", value_name = "FUNCTION.NAME=VALUE")]
+    pub params: Vec<String>,
+
+    /// Read parameter values from a YAML file of `FUNCTION: {NAME: VALUE}`; a later file wins
+    #[arg(long, value_name = "FILE")]
+    pub values: Vec<PathBuf>,
+}
+
+impl PackageArgs {
+    pub(crate) fn request(&self) -> Request {
+        let Self { paths, params, values } = self.clone();
+        Request { paths, params, values, check_starlark: None }
+    }
+}
+
+/// Prints to standard error, with the errors last, where they are seen.
+pub(crate) fn print_diagnostics<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
+    let colour = AutoStream::choice(&std::io::stderr()) != ColorChoice::Never;
+    let (errors, warnings): (Vec<_>, Vec<_>) =
+        diagnostics.into_iter().partition(|diagnostic| diagnostic.is_error());
+    let mut stderr = BufWriter::new(std::io::stderr().lock());
+    // There is nowhere to report that standard error is closed.
+    let _ = warnings
+        .iter()
+        .chain(&errors)
+        .try_for_each(|diagnostic| writeln!(stderr, "{}\n", diagnostic.render(colour)));
+}

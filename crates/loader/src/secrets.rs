@@ -1,0 +1,94 @@
+//! Secrets kept as faas-cli keeps them: one file each, in `.secrets`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use funi_model::{DEFAULT_NAMESPACE, Id, Secret, Severity, Workload, validate_secret_name};
+
+use crate::disk::{Disk, read_file};
+
+pub(crate) const FOLDER: &str = ".secrets";
+
+/// Kubernetes's limit.
+const MOST_BYTES: usize = 1 << 20;
+
+pub(crate) fn holds(root: &Path, path: &Path) -> bool {
+    path.strip_prefix(root).is_ok_and(|inner| inner.iter().any(|name| name == FOLDER))
+}
+
+/// A file is a secret of the default namespace, and of any other whose functions list it. It replaces a
+/// declared Secret of its name.
+pub(crate) fn add_local<'a>(
+    declared: Vec<Secret>,
+    workloads: impl Iterator<Item = &'a Workload>,
+    disk: &mut Disk,
+) -> Vec<Secret> {
+    let local = read_all(disk);
+    let listed = workloads
+        .flat_map(|workload| workload.secret_names().map(|name| Id::new(name, &workload.id.namespace)));
+    let mut secrets: BTreeMap<_, _> =
+        declared.into_iter().map(|secret| (secret.id.clone(), secret)).collect();
+    for id in local.keys().map(|name| Id::new(name, DEFAULT_NAMESPACE)).chain(listed) {
+        if let Some((_, content)) = local.get(&id.name) {
+            secrets.insert(id.clone(), Secret { files: [(id.name.clone(), content.clone())].into(), id });
+        }
+    }
+    secrets.into_values().collect()
+}
+
+fn read_all(disk: &mut Disk) -> BTreeMap<String, (PathBuf, Vec<u8>)> {
+    let mut local = BTreeMap::new();
+    for (folder, root) in std::mem::take(&mut disk.package_folders) {
+        let folder = folder.join(FOLDER);
+        disk.watch.files.insert(folder.clone());
+        if let Err(message) = read_folder(&folder, &root, &mut local, disk) {
+            disk.report(Severity::Error, message);
+        }
+    }
+    local
+}
+
+fn read_folder(
+    folder: &Path,
+    root: &Path,
+    local: &mut BTreeMap<String, (PathBuf, Vec<u8>)>,
+    disk: &mut Disk,
+) -> Result<(), String> {
+    if !folder.is_dir() {
+        return Ok(());
+    }
+    let entries = disk.confine(folder, root)?.read_dir().map_err(|error| disk.cannot_read(folder, error))?;
+    disk.watch.folders.insert(folder.to_owned());
+    let mut names: Vec<_> =
+        entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    // Leaves out `.gitignore`, and editors' backups.
+    names.retain(|name| {
+        !name.starts_with('.') && validate_secret_name(name).is_ok() && folder.join(name).is_file()
+    });
+    names.sort();
+    for name in names {
+        let path = folder.join(&name);
+        disk.watch.files.insert(path.clone());
+        match (read(&path, root, disk), local.get(&name)) {
+            (Err(message), _) => disk.report(Severity::Error, message),
+            (Ok(content), Some((other, first))) if content != *first => {
+                let message = format!(
+                    "two secrets are named `{name}`: `{}` and `{}`",
+                    disk.name(other),
+                    disk.name(&path)
+                );
+                disk.report(Severity::Error, message);
+            }
+            (Ok(content), _) => drop(local.insert(name, (path, content))),
+        }
+    }
+    Ok(())
+}
+
+fn read(path: &Path, root: &Path, disk: &Disk) -> Result<Vec<u8>, String> {
+    let content = read_file(&disk.confine(path, root)?).map_err(|error| disk.cannot_read(path, error))?;
+    if content.len() > MOST_BYTES {
+        return Err(disk.cannot_read(path, format!("a secret holds at most {} MiB", MOST_BYTES >> 20)));
+    }
+    Ok(content)
+}

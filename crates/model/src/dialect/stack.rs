@@ -1,0 +1,174 @@
+//! OpenFaaS's `stack.yml`.
+
+use std::sync::Arc;
+
+use super::openfaas::{Names, translate};
+use crate::lower::code::Scripts;
+use crate::name::{self, validate_name};
+use crate::report::{Fault, Faults, closest};
+use crate::resource::{Kind, Resource, identify};
+use crate::schema::RESOURCES;
+use crate::tree::merge::merge;
+use crate::tree::shape::Shape::{self, Any, Flag, List, Loose, Map, OneOf, Open, Text, Unsupported, Word};
+use crate::tree::shape::{TEXT_MAP, TEXTS, optional, required};
+use crate::tree::{Data, Value, yaml};
+use crate::workload::{HandlerBuild, Workload};
+
+const PROVIDERS: &[&str] = &["openfaas", "faas"];
+
+const STACK: Shape = Loose(&[
+    optional("version", OneOf(&["1.0", "1"])),
+    required("provider", Loose(&[required("name", OneOf(PROVIDERS)), optional("gateway", Text)])),
+    optional("functions", Map(&Any)),
+    optional("configuration", Unsupported("images are not built yet")),
+]);
+
+const ENTRY: Shape = Loose(&[
+    optional("lang", Word),
+    optional("handler", Word),
+    optional("image", Word),
+    optional("fprocess", Text),
+    optional("namespace", Text),
+    optional("environment", TEXT_MAP),
+    optional("environment_file", List(&Word)),
+    optional("secrets", List(&Word)),
+    optional("labels", TEXT_MAP),
+    optional("annotations", TEXT_MAP),
+    optional("constraints", TEXTS),
+    optional("limits", RESOURCES),
+    optional("requests", RESOURCES),
+    optional("readonly_root_filesystem", Flag),
+    optional("skip_build", Flag),
+    optional("build_args", TEXT_MAP),
+    optional("build_options", TEXTS),
+    optional("build_secrets", Map(&Word)),
+    optional("platforms", Text),
+]);
+
+/// The Serverless Framework's files have `provider` and `functions` too, with other providers.
+pub(crate) fn is_stack(document: &Value) -> bool {
+    let provider = document.text_at("provider.name");
+    let is_ours = provider.is_some_and(|name| closest(name, ["openfaas"]).is_some() || name == "faas");
+    let file = document.span.source.name.rsplit('/').next().unwrap_or_default();
+    let is_named_so = file.starts_with("stack.") && document.get("functions").is_some();
+    document.get("kind").is_none() && (is_ours || is_named_so)
+}
+
+/// For text that does not parse.
+pub(crate) fn resembles(text: &str) -> bool {
+    ["provider", "functions", "faas"].iter().all(|word| text.contains(word)) && !text.contains("apiVersion")
+}
+
+pub(crate) fn entries(document: &Value, faults: &mut Faults) -> Vec<Resource> {
+    let stack = STACK.conform(document, faults);
+    let mut resources = Vec::new();
+    for entry in stack.entries_at("functions") {
+        let failures = faults.failures();
+        let name = Value::new(Data::Text(Arc::clone(&entry.key)), entry.key_span.clone());
+        name::check(&name, validate_name, faults);
+        let spec = ENTRY.conform(&entry.value, faults);
+        let Some(id) = identify(&name, spec.get("namespace"), faults) else { continue };
+        let namespace = name.to_text(&id.namespace);
+        let metadata = name.to_record([("name", Some(name.clone())), ("namespace", Some(namespace))]);
+        let (document, is_sound) = (entry.value.clone(), faults.failures() == failures);
+        resources.push(Resource { kind: Kind::StackEntry, id, name, metadata, spec, document, is_sound });
+    }
+    resources
+}
+
+/// The workload of an entry, and a `functionSpec` that means the same under OpenFunction's defaults.
+/// `documents` gains those of the environment files.
+pub(crate) fn function(
+    resource: &Resource,
+    scripts: &mut Scripts<'_>,
+    documents: &mut Vec<Value>,
+    faults: &mut Faults,
+) -> (Workload, Value) {
+    const NAMES: Names =
+        Names { process: "fprocess", environment: "environment", read_only_root: "readonly_root_filesystem" };
+    let mut given = resource.spec.clone();
+    for file in resource.spec.items_at("environment_file") {
+        if let Some(variables) = environment_file(file, scripts, documents, faults) {
+            let inline = given.get("environment").cloned().unwrap_or_else(|| variables.to_map([]));
+            given = given.with_key("environment", Some(merge(&inline, &variables)));
+        }
+    }
+    if let Some((site, image)) = given.get("image").zip(given.text_at("image"))
+        && !image.rsplit('/').next().unwrap_or_default().contains(':')
+    {
+        given = given.with_key("image", Some(site.to_text(&format!("{image}:latest"))));
+    }
+
+    let (mut workload, spec) = translate(resource.id.clone(), &given, &NAMES, faults);
+    let spec = spec.with_key("handler", handler(&given, faults));
+    let spec = scripts.attach(&resource.name, &spec, &mut workload, faults);
+    workload.handler_build = handler_build(&given, scripts, faults).map(Box::new);
+    let spec = spell_out_defaults(&spec, &workload);
+    (workload, spec)
+}
+
+fn handler(given: &Value, faults: &mut Faults) -> Option<Value> {
+    let path = given.get("handler")?;
+    let is_skipped = given.get("skip_build").is_some_and(Value::is_true) && !given.lacks("image");
+    match given.get("lang") {
+        Some(lang) if !is_skipped || lang.text() == Some("starlark") => {
+            Some(path.to_record([("lang", Some(lang.clone())), ("path", Some(path.clone()))]))
+        }
+        None if given.lacks("image") => {
+            Some(faults.reject(path, Fault::error(path, "a handler needs `lang`")))
+        }
+        None if !is_skipped => {
+            faults.add(Fault::unsupported(path, "without `lang` the image is used"));
+            None
+        }
+        _ => None,
+    }
+}
+
+fn handler_build(given: &Value, scripts: &mut Scripts<'_>, faults: &mut Faults) -> Option<HandlerBuild> {
+    let secrets = given.entries_at("build_secrets").iter();
+    let platforms = given.text_at("platforms").into_iter().flat_map(|platforms| platforms.split(','));
+    let build = HandlerBuild {
+        arguments: given.string_map_at("build_args"),
+        options: given.strings_at("build_options"),
+        secrets: secrets
+            .filter_map(|entry| Some((entry.key.to_string(), scripts.locate(&entry.value, faults)?.0)))
+            .collect(),
+        platforms: platforms.map(|platform| platform.trim().to_owned()).collect(),
+    };
+    (build != HandlerBuild::default()).then_some(build)
+}
+
+fn environment_file(
+    site: &Value,
+    scripts: &mut Scripts<'_>,
+    documents: &mut Vec<Value>,
+    faults: &mut Faults,
+) -> Option<Value> {
+    const FILE: Shape = Open(&[optional("environment", TEXT_MAP)]);
+    let source = scripts.file(site, faults)?;
+    let parsed = yaml::parse(&source);
+    parsed.faults.into_iter().for_each(|fault| faults.add(fault));
+    let document = parsed.documents.into_iter().next()?;
+    documents.push(document.clone());
+    if !document.is_map() || document.entries().iter().all(|entry| &*entry.key != "environment") {
+        faults.add(Fault::error(site, "an environment file is YAML with its variables under `environment:`"));
+        return None;
+    }
+    FILE.conform(&document, faults).get("environment").cloned()
+}
+
+fn spell_out_defaults(spec: &Value, workload: &Workload) -> Value {
+    const IDLE: &str = "com.openfaas.scale.zero-duration";
+    let scaling = &workload.scaling;
+    let bounds = [("minReplicas", scaling.min), ("maxReplicas", scaling.max)];
+    let bounds = spec.to_record(bounds.map(|(key, count)| (key, Some(spec.to_value(count)))));
+    let spec = spec.with("serving.scaleOptions", Some(bounds));
+    match (scaling.sleep_after, spec.at("serving.labels")) {
+        (Some(idle), Some(labels)) if labels.get(IDLE).is_none_or(|given| given.text() == Some("")) => {
+            let idle = labels.to_text(&format!("{}m", idle.as_secs() / 60));
+            spec.with("serving.labels", Some(labels.with_key(IDLE, Some(idle))))
+        }
+        _ => spec,
+    }
+}

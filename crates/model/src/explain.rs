@@ -1,0 +1,118 @@
+//! Says where each value of a function came from.
+
+use std::fmt::{self, Write};
+
+use serde::Serialize;
+
+use crate::output::Resolved;
+use crate::report::{Lines, push_key};
+use crate::source::Span;
+use crate::tree::{Fill, Given, Value};
+
+/// `Display` gives a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Explanation {
+    pub kind: &'static str,
+    pub name: String,
+    /// A file and line.
+    pub declared: String,
+    /// The name and digest of the template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    pub values: Vec<Provenance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Provenance {
+    pub field: String,
+    pub value: serde_json::Value,
+    pub origin: String,
+}
+
+pub(crate) fn explain(function: &Resolved, lines: &mut Lines) -> Explanation {
+    let mut explainer = Explainer { function, lines, values: Vec::new() };
+    let instance = &function.instance;
+    for (name, value) in &instance.values {
+        let origin = value.fills().iter().map(|fill| explainer.given(fill)).collect();
+        explainer.values.push(Provenance { field: format!("params.{name}"), value: value.to_json(), origin });
+    }
+    explainer.visit(&instance.spec, &mut "functionSpec".to_owned());
+    if let Some(run) = &instance.run {
+        explainer.visit(run, &mut String::new());
+    }
+    Explanation {
+        kind: function.kind.name(),
+        name: function.id.to_string(),
+        declared: explainer.place(&function.name.span),
+        template: instance.template.as_ref().map(|template| format!("{}@{}", template.name, template.digest)),
+        values: explainer.values,
+    }
+}
+
+struct Explainer<'a> {
+    function: &'a Resolved,
+    lines: &'a mut Lines,
+    values: Vec<Provenance>,
+}
+
+impl Explainer<'_> {
+    fn place(&mut self, span: &Span) -> String {
+        format!("{}:{}", span.source.name, self.lines.line(span))
+    }
+
+    fn given(&mut self, fill: &Fill) -> String {
+        let how = match fill.given {
+            Given::Default => "default",
+            Given::Argument => "argument",
+            Given::ValuesFile => "--values",
+            Given::CommandLine => return "-p on the command line".into(),
+        };
+        format!("{how} at {}", self.place(&fill.span))
+    }
+
+    fn visit(&mut self, value: &Value, path: &mut String) {
+        let length = path.len();
+        for entry in value.entries() {
+            push_key(path, &entry.key);
+            self.visit(&entry.value, path);
+            path.truncate(length);
+        }
+        for (index, item) in value.items().iter().enumerate() {
+            let _ = write!(path, "[{index}]");
+            self.visit(item, path);
+            path.truncate(length);
+        }
+        if value.text().is_some() {
+            let mut origin = self.place(&value.span);
+            // Only a value that a dialect implies has the whole declaration's place.
+            if value.span == self.function.document.span {
+                origin = "OpenFaaS's label or default".into();
+            }
+            for fill in value.fills() {
+                let _ = write!(origin, ", from parameter {} ({})", fill.name, self.given(fill));
+            }
+            self.values.push(Provenance { field: path.clone(), value: value.to_json(), origin });
+        }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const WIDEST_VALUE: usize = 40;
+        write!(f, "{} {} at {}", self.kind, self.name, self.declared)?;
+        if let Some(template) = &self.template {
+            write!(f, ", from template {template}")?;
+        }
+        let shown = |row: &Provenance| match row.value.to_string() {
+            text if text.chars().count() > WIDEST_VALUE => {
+                text.chars().take(WIDEST_VALUE - 1).chain(['…']).collect()
+            }
+            text => text,
+        };
+        let field_width = self.values.iter().map(|row| row.field.len()).max().unwrap_or(0).min(60);
+        let value_width = self.values.iter().map(|row| shown(row).chars().count()).max().unwrap_or(0);
+        self.values.iter().try_for_each(|row| {
+            write!(f, "\n  {:field_width$}  {:value_width$}  {}", row.field, shown(row), row.origin)
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! Parses one file. Files are independent of each other, so they can be parsed in parallel.
+
+use std::sync::Arc;
+
+use crate::dialect::{envsubst, stack};
+use crate::report::Fault;
+use crate::resource;
+use crate::source::{Source, Span};
+use crate::tree::yaml::{self, Parsed};
+
+/// How a file came to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chosen {
+    /// The user named it, so all its faults count.
+    ByName,
+    /// It lay in a folder, and may be no concern of ours.
+    ByWalk,
+}
+
+/// The documents of a file, not yet resolved.
+pub struct File(pub(crate) Parsed);
+
+impl File {
+    /// `variable` gives the values of `${NAME}` in a stack file.
+    pub fn parse(source: Source, chosen: Chosen, variable: &dyn Fn(&str) -> Option<String>) -> Self {
+        let source = Arc::new(source);
+        if chosen == Chosen::ByWalk && !may_declare_resources(&source.text) {
+            return Self(Parsed::default());
+        }
+        let mut parsed = yaml::parse(&source);
+        let is_broken_stack = !parsed.faults.is_empty() && stack::resembles(&source.text);
+        if source.text.contains('$') && (is_broken_stack || parsed.documents.iter().any(stack::is_stack)) {
+            parsed = envsubst::parse(&source, variable);
+        }
+        let has_header = source.text.contains("apiVersion") && source.text.contains("kind");
+        if chosen == Chosen::ByWalk
+            && !has_header
+            && !stack::resembles(&source.text)
+            && !parsed.unread.is_empty()
+        {
+            return Self(Parsed::default());
+        }
+        if chosen == Chosen::ByName
+            && parsed.faults.is_empty()
+            && !parsed.documents.iter().any(resource::has_header)
+        {
+            let whole = Span::new(&source, 0..0);
+            let fault = Fault::warning(&whole, "this file holds no resources");
+            parsed.faults.push(
+                fault.help("a resource has `apiVersion` and `kind`; a stack has `provider` and `functions`"),
+            );
+        }
+        Self(parsed)
+    }
+}
+
+/// A quick test that spares parsing lock files and data.
+pub fn may_declare_resources(text: &str) -> bool {
+    ["apiVersion", "kind", "openfunction.io"].iter().any(|word| text.contains(word))
+        || (text.contains("functions") && text.contains("provider"))
+        || text.contains("openfaas")
+}

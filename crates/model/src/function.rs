@@ -1,0 +1,182 @@
+//! Makes one final `functionSpec` from a Function, its template and its parameters.
+
+use crate::cron;
+use crate::library::{Definition, Library};
+use crate::lower::code::Scripts;
+use crate::report::{Fault, Faults};
+use crate::resource::{Kind, Resource};
+use crate::schema::{FUNCTION_SPEC, RUN};
+use crate::template::components::{Expander, to_lists};
+use crate::template::params::{self, Argument, Signature};
+use crate::template::placeholder::{Values, fill, fill_spec};
+use crate::tree::Value;
+use crate::tree::merge::merge;
+use crate::tree::shape::Shape::{self, Any, Record, Unsupported, Word};
+use crate::tree::shape::{Field, check_keys, optional, required};
+use crate::workload::TemplateRevision;
+
+const ENVELOPE: [Field; 6] = [
+    optional("functionRef", Any),
+    optional("functionSpec", Any),
+    optional("params", Any),
+    optional("inputs", Any),
+    optional("input", Any),
+    optional("scaleOptions", Any),
+];
+
+const FUNCTION_REF: Shape = Record(&[
+    required("name", Word),
+    optional("digest", Word),
+    optional(
+        "version",
+        Unsupported("a version picks a catalog's entry, and this template is the package's own"),
+    ),
+]);
+
+/// A function with everything filled in.
+pub(crate) struct Instance {
+    /// Has the shape of `FUNCTION_SPEC`.
+    pub spec: Value,
+    pub values: Values,
+    /// Has the shape of `RUN`, for a `FunctionRun`.
+    pub run: Option<Value>,
+    pub template: Option<TemplateRevision>,
+}
+
+/// The parts of a Function's or template's `spec`.
+struct Parts {
+    reference: Option<Value>,
+    params: Option<Value>,
+    /// What may hold placeholders: `functionSpec`, `scaleOptions` and `run`.
+    body: Value,
+}
+
+impl Parts {
+    /// `None` if a part is there but cannot be read, so that going on would only report what follows from that.
+    fn read(kind: Kind, spec: &Value, faults: &mut Faults) -> Option<Self> {
+        let run_fields = if kind == Kind::Run { RUN.fields() } else { &[] };
+        let release: &[Field] =
+            if kind == Kind::Template { const { &[optional("release", Any)] } } else { &[] };
+        let envelope = &ENVELOPE[usize::from(kind == Kind::Template)..];
+        let spec =
+            check_keys(spec, &[envelope, run_fields, release, FUNCTION_SPEC.fields()].concat(), faults);
+        let is_among = |fields: &[Field], key: &str| fields.iter().any(|field| field.name == key);
+
+        let flat = spec.retaining(|key| key == "input" || is_among(FUNCTION_SPEC.fields(), key));
+        let function_spec = spec.get("functionSpec").unwrap_or(&flat);
+        for entry in flat.entries().iter().filter(|_| spec.get("functionSpec").is_some()) {
+            let message = format!("`{}` cannot stand beside `functionSpec`", entry.key);
+            faults.add(Fault::error(&entry.key_span, message).help("move it into `functionSpec`"));
+        }
+        let params = params::list(&spec, Some(function_spec), faults);
+        let run = (kind == Kind::Run).then(|| spec.retaining(|key| is_among(run_fields, key)));
+        let body = spec.to_record([
+            ("functionSpec", Some(function_spec.with_key("input", None))),
+            ("scaleOptions", spec.get("scaleOptions").cloned()),
+            ("run", run),
+        ]);
+        let reference = spec.get("functionRef").cloned();
+        (!function_spec.is_invalid()).then_some(Self { reference, params, body })
+    }
+}
+
+/// The `functionSpec` of a body, filled in and ready to merge.
+fn fill_body(body: &Value, values: &Values, faults: &mut Faults) -> Option<Value> {
+    let spec = to_lists(&fill_spec(body.get("functionSpec")?, values, faults));
+    let Some(options) = body.get("scaleOptions") else { return Some(spec) };
+    Some(spec.with_key(OUTER_OPTIONS, Some(fill(options, values, faults))))
+}
+
+/// Carries `spec.scaleOptions` through the merge, under a key that no field has.
+const OUTER_OPTIONS: &str = " scaleOptions";
+
+/// Moves `spec.scaleOptions` into `serving`, where it displaces the bounds that it beats.
+fn settle_scale_options(spec: &Value) -> Value {
+    const INNER: &str = "serving.scaleOptions";
+    let Some(outer) = spec.get(OUTER_OPTIONS) else { return spec.clone() };
+    let mut inner = spec.at(INNER).cloned().unwrap_or_else(|| outer.to_map([]));
+    for (bound, rival) in [("minReplicas", "minReplicaCount"), ("maxReplicas", "maxReplicaCount")] {
+        if outer.get(bound).is_some() {
+            inner =
+                inner.with(&format!("keda.{rival}"), None).with(&format!("keda.scaledObject.{rival}"), None);
+        }
+    }
+    spec.with_key(OUTER_OPTIONS, None).with(INNER, Some(merge(&inner, outer)))
+}
+
+/// Reads a template and checks it apart from any use, so that its own faults are reported as its own.
+pub(crate) fn define_template(
+    resource: &Resource,
+    library: &Library,
+    scripts: &mut Scripts<'_>,
+    faults: &mut Faults,
+) -> Option<Definition> {
+    let failures = faults.failures();
+    let Parts { params, body, .. } = Parts::read(Kind::Template, &resource.spec, faults)?;
+    let signature = Signature::read(params.as_ref(), &body, faults)?;
+    let spec = settle_scale_options(&fill_body(&body, &signature.unknowns(), faults)?);
+    let spec =
+        Expander { library, namespace: &resource.id.namespace, faults, is_partial: true }.expand(&spec);
+    scripts.check_template(&FUNCTION_SPEC.conform_part(&spec, faults), faults);
+    let is_sound = resource.is_sound && faults.failures() == failures;
+    Some(Definition { is_sound, ..Definition::new(resource, signature, body) })
+}
+
+/// `spec` is the resource's, in the form of v1beta1. `overrides` beat its arguments.
+pub(crate) fn instantiate(
+    resource: &Resource,
+    spec: &Value,
+    overrides: Vec<Argument>,
+    library: &Library,
+    faults: &mut Faults,
+) -> Option<Instance> {
+    let namespace = &resource.id.namespace;
+    let Parts { reference, params, body } = Parts::read(resource.kind, spec, faults)?;
+    let (values, spec, template) = if let Some(reference) = reference {
+        let arguments = params::arguments(params.as_ref(), faults);
+        let (name, template) = find_template(&reference, namespace, library, faults)?;
+        let arguments = [arguments?, overrides].concat();
+        let users = body.to_list([template.body.clone(), body.clone()]);
+        let values = template.signature.bind(&arguments, &name, &users, faults);
+        let base = settle_scale_options(&fill_body(&template.body, &values, faults)?);
+        let spec = merge(&base, &fill_body(&body, &values, faults)?);
+        let revision = TemplateRevision { name: name.text()?.to_owned(), digest: template.digest.clone() };
+        (values, spec, Some(revision))
+    } else {
+        let values =
+            Signature::read(params.as_ref(), &body, faults)?.bind(&overrides, &resource.name, &body, faults);
+        let spec = fill_body(&body, &values, faults)?;
+        (values, spec, None)
+    };
+    let spec =
+        Expander { library, namespace, faults, is_partial: false }.expand(&settle_scale_options(&spec));
+    let run = body.get("run").map(|run| RUN.conform(&fill(run, &values, faults), faults));
+    if let Some(schedule) = run.as_ref().and_then(|run| run.get("schedule")) {
+        cron::check(schedule, schedule.text().unwrap_or_default(), faults);
+    }
+    Some(Instance { spec: FUNCTION_SPEC.conform(&spec, faults), values, run, template })
+}
+
+fn find_template<'a>(
+    reference: &Value,
+    namespace: &str,
+    library: &'a Library,
+    faults: &mut Faults,
+) -> Option<(Value, &'a Definition)> {
+    let reference = match reference.text() {
+        Some(_) => reference.to_record([("name", Some(reference.clone()))]),
+        None => FUNCTION_REF.conform(reference, faults),
+    };
+    let name = reference.get("name")?;
+    let template = library.find(Kind::Template, name, namespace, faults)?;
+    if let Some(pin) = reference.get("digest")
+        && pin
+            .text()
+            .is_some_and(|pin| pin != template.digest && Some(pin) != template.digest.split(':').nth(1))
+    {
+        let fault =
+            Fault::error(pin, "the template does not have this digest").label(&template.name, "the template");
+        faults.add(fault.help(format!("to accept it as it is now, pin `{}`", template.digest)));
+    }
+    Some((name.clone(), template))
+}

@@ -1,0 +1,259 @@
+//! Connects inputs and outputs to their components, and reads scalers and schedules.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use super::scaling::keda;
+use super::secret_name;
+use super::settings::{Settings, split};
+use crate::cron;
+use crate::report::{Fault, Faults, closest};
+use crate::tree::shape::{Shape, listing};
+use crate::tree::{Entry, Value};
+use crate::workload::{Channel, Component, Delivery, Events, Scaler, Setting};
+
+/// The metadata that each known type of component or scaler cannot do without.
+const NEEDS: [(&str, &[&str]); 11] = [
+    ("bindings.cron", &["schedule"]),
+    ("bindings.http", &["url"]),
+    ("bindings.kafka", &["brokers"]),
+    ("bindings.redis", &["redisHost"]),
+    ("pubsub.kafka", &["brokers"]),
+    ("pubsub.redis", &["redisHost"]),
+    ("pubsub.jetstream", &["natsURL"]),
+    ("kafka", &["bootstrapServers"]),
+    ("redis-streams", &["stream"]),
+    ("nats-jetstream", &["stream", "consumer"]),
+    ("cron", &["start", "end", "timezone", "desiredReplicas"]),
+];
+
+pub(super) fn lower(spec: &Value, settings: &mut Settings<'_>) -> Option<Events> {
+    let serving = spec.get("serving")?;
+    let delivery = delivery(spec, serving, settings);
+    let faults = &mut *settings.faults;
+    let mut wiring = Wiring::new(serving, faults);
+    let inputs = wiring.channels("inputs", faults);
+    let outputs = wiring.channels("outputs", faults);
+    let components = wiring.finish(faults);
+    let scalers: Vec<_> =
+        serving.items_at("triggers").iter().filter_map(|item| scaler(item, faults)).collect();
+    let (topics, schedules) = connectors(serving, faults);
+    let polling = keda(spec, "pollingInterval").and_then(Value::count).unwrap_or(30);
+    let polling_interval = Duration::from_secs(polling.into());
+    (inputs.len() + outputs.len() + scalers.len() + topics.len() + schedules.len() > 0).then_some(Events {
+        components,
+        inputs,
+        outputs,
+        scalers,
+        polling_interval,
+        delivery,
+        schedules,
+        topics,
+    })
+}
+
+fn delivery(spec: &Value, serving: &Value, settings: &mut Settings<'_>) -> Delivery {
+    let annotation = |key| serving.get("annotations")?.get(key);
+    let chosen = settings.conform(annotation("funi.dev/delivery"), Shape::OneOf(&["http", "dapr"]));
+    let is_framework =
+        serving.text_at("runtime") == Some("async") && spec.lacks("handler") && spec.lacks("process");
+    if !chosen.map_or(is_framework, |chosen| chosen.text() == Some("dapr")) {
+        Delivery::Http
+    } else if annotation("dapr.io/app-protocol").and_then(Value::text) == Some("http") {
+        Delivery::DaprHttp
+    } else {
+        Delivery::DaprGrpc
+    }
+}
+
+/// OpenFaaS's annotations `topic` and `schedule`.
+fn connectors(serving: &Value, faults: &mut Faults) -> (Vec<String>, Vec<String>) {
+    const CRON: &str = "cron-function";
+    let Some(topic) = serving.at("annotations.topic") else { return Default::default() };
+    let (cron, topics): (Vec<_>, _) =
+        split(topic.text().unwrap_or_default(), ',').into_iter().partition(|topic| topic == CRON);
+    if cron.is_empty() {
+        return (topics, Vec::new());
+    }
+    let Some(schedule) = serving.at("annotations.schedule") else {
+        faults.add(Fault::error(topic, format!("`{CRON}` needs the annotation `schedule`")));
+        return (topics, Vec::new());
+    };
+    let schedules = split(schedule.text().unwrap_or_default(), ';');
+    for part in &schedules {
+        cron::check(schedule, part, faults);
+    }
+    (topics, schedules)
+}
+
+struct Wiring<'a> {
+    serving: &'a Value,
+    defined: BTreeMap<&'a str, (&'a Entry, Option<Component>)>,
+    used: HashSet<&'a str>,
+    /// Something is unreadable, so a component that seems missing or unused may not be.
+    is_partial: bool,
+}
+
+impl<'a> Wiring<'a> {
+    fn new(serving: &'a Value, faults: &mut Faults) -> Self {
+        let groups = ["bindings", "pubsub", "inputs", "outputs"];
+        let is_partial = groups.iter().any(|group| serving.get(group).is_some_and(Value::is_invalid));
+        let mut defined = BTreeMap::new();
+        for group in &groups[..2] {
+            for entry in serving.entries_at(group) {
+                if let Some((first, _)) =
+                    defined.insert(&*entry.key, (entry, component(group, &entry.value, faults)))
+                {
+                    let fault =
+                        Fault::error(&entry.key_span, format!("two components are named `{}`", entry.key));
+                    faults.add(fault.label(&first.key_span, "the other one"));
+                }
+            }
+        }
+        Self { serving, defined, used: HashSet::new(), is_partial }
+    }
+
+    fn channels(&mut self, group: &str, faults: &mut Faults) -> Vec<Channel> {
+        let mut names = HashMap::new();
+        let mut channels = Vec::new();
+        for item in self.serving.items_at(group) {
+            if let Some((site, name)) = item.get("name").zip(item.text_at("name"))
+                && let Some(first) = names.insert(name, site)
+            {
+                faults.add(
+                    Fault::error(site, format!("`{name}` is listed twice")).label(first, "first listed here"),
+                );
+            }
+            self.is_partial |= item.text_at("component").is_none();
+            channels.extend(self.channel(group, item, faults));
+        }
+        channels
+    }
+
+    fn channel(&mut self, group: &str, item: &'a Value, faults: &mut Faults) -> Option<Channel> {
+        let (site, name) = item.get("component").zip(item.text_at("component"))?;
+        let Some((_, component)) = self.defined.get(name) else {
+            let names =
+                || self.defined.keys().copied().take(if faults.affords_search() { usize::MAX } else { 0 });
+            self.used.extend(closest(name, names()));
+            let fault = Fault::error(site, format!("there is no component named `{name}`"))
+                .help("define it in `serving.bindings` or `serving.pubsub`")
+                .suggest(name, names());
+            if !self.is_partial {
+                faults.add(fault);
+            }
+            return None;
+        };
+        self.used.insert(name);
+        let component = component.as_ref()?;
+        let topic = item.string_at("topic").filter(|topic| !topic.is_empty());
+        if component.kind.starts_with("pubsub.") {
+            check_topic(item, name, component, faults);
+        }
+        if let ("inputs", "bindings.http" | "bindings.redis") | ("outputs", "bindings.cron") =
+            (group, &*component.kind)
+        {
+            faults.add(Fault::error(site, format!("`{}` cannot be among the {group}", component.kind)));
+        }
+        Some(Channel {
+            name: item.string_at("name")?,
+            component: name.to_owned(),
+            topic,
+            operation: item.string_at("operation"),
+            metadata: item.string_map_at("params"),
+        })
+    }
+
+    fn finish(self, faults: &mut Faults) -> BTreeMap<String, Component> {
+        let mut components = BTreeMap::new();
+        for (name, (entry, component)) in self.defined {
+            if self.used.contains(name) {
+                components.extend(component.map(|component| (name.to_owned(), component)));
+            } else if !self.is_partial && component.is_some() {
+                let fault =
+                    Fault::warning(&entry.key_span, format!("no input or output uses component `{name}`"));
+                faults.add(fault.help("only `serving.inputs` deliver events"));
+            }
+        }
+        components
+    }
+}
+
+fn check_topic(item: &Value, name: &str, component: &Component, faults: &mut Faults) {
+    if item.lacks("topic") || item.text_at("topic") == Some("") {
+        return faults.add(Fault::error(
+            item,
+            format!("missing field `topic`, which pub/sub component `{name}` needs"),
+        ));
+    }
+    let Some(Setting::Text(allowed)) = component.metadata.get("allowedTopics") else { return };
+    let allowed = split(allowed, ',');
+    if let Some((site, topic)) = item.get("topic").zip(item.string_at("topic"))
+        && !allowed.is_empty()
+        && !allowed.contains(&topic)
+    {
+        let allowed = listing(allowed.iter().map(String::as_str), "and");
+        let fault = Fault::error(site, format!("component `{name}` does not allow the topic `{topic}`"));
+        faults.add(fault.help(format!("its `allowedTopics` are {allowed}")));
+    }
+}
+
+/// `None` if any of it is invalid.
+fn component(group: &str, given: &Value, faults: &mut Faults) -> Option<Component> {
+    let (site, kind) = given.get("type").zip(given.text_at("type"))?;
+    if kind.split_once('.').is_none_or(|(prefix, _)| prefix != group) {
+        let fault = Fault::mismatch(site, &format!("a type that starts with `{group}.`"));
+        faults.add(fault.suggest(kind, NEEDS.map(|need| need.0)));
+        return None;
+    }
+    if given.find(&Value::is_invalid).is_some() {
+        return None;
+    }
+    let mut metadata = BTreeMap::new();
+    for item in given.items_at("metadata") {
+        let key = item.string_at("name")?;
+        let setting = if let Some(name) = secret_name(item, "secretKeyRef") {
+            let key = item
+                .string_at("secretKeyRef.key")
+                .filter(|key| !key.is_empty())
+                .unwrap_or_else(|| name.clone());
+            Setting::Secret { name, key }
+        } else {
+            let text = item.string_at("value").unwrap_or_default();
+            if (kind, key.as_str()) == ("bindings.cron", "schedule") {
+                cron::check(item.get("value").unwrap_or(item), &text, faults);
+            }
+            Setting::Text(text)
+        };
+        metadata.insert(key, setting);
+    }
+    check_needs(site, &metadata, faults);
+    Some(Component {
+        kind: kind.to_owned(),
+        version: given.string_at("version").unwrap_or_else(|| "v1".into()),
+        metadata,
+    })
+}
+
+fn scaler(given: &Value, faults: &mut Faults) -> Option<Scaler> {
+    if given.find(&Value::is_invalid).is_some() {
+        return None;
+    }
+    let metadata = given.string_map_at("metadata");
+    check_needs(given.get("type")?, &metadata, faults);
+    Some(Scaler { name: given.string_at("name"), kind: given.string_at("type")?, metadata })
+}
+
+fn check_needs<T>(kind: &Value, metadata: &BTreeMap<String, T>, faults: &mut Faults) {
+    let Some((name, needs)) = NEEDS.iter().find(|need| Some(need.0) == kind.text()) else { return };
+    // KEDA lets a variable stand in for a setting.
+    let is_given =
+        |need: &str| metadata.contains_key(need) || metadata.contains_key(&format!("{need}FromEnv"));
+    for need in needs.iter().filter(|need| !is_given(need)) {
+        let fault = Fault::error(kind, format!("`{name}` needs `{need}` in its metadata"));
+        faults.add(match closest(need, metadata.keys().map(String::as_str)) {
+            Some(written) => fault.help(format!("did you mean it by `{written}`?")),
+            None => fault,
+        });
+    }
+}

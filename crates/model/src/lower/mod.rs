@@ -1,0 +1,71 @@
+//! Turns a final `functionSpec` into a workload. Every dialect ends here.
+
+mod build;
+pub(crate) mod code;
+mod events;
+pub(crate) mod pending;
+mod pod;
+mod scaling;
+mod settings;
+
+use std::time::Duration;
+
+use self::settings::Settings;
+use crate::name::{self, validate_secret_name};
+use crate::report::Faults;
+use crate::tree::Value;
+use crate::units::parse_duration;
+use crate::workload::{Id, Run, Workload};
+
+/// Whose defaults apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Defaults {
+    OpenFaas,
+    OpenFunction,
+}
+
+/// Fills in all but the handler, which may need files. `spec` has the shape of `FUNCTION_SPEC`.
+pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, faults: &mut Faults) -> Workload {
+    let mut workload = Workload::new(id);
+    workload.image = spec.string_at("image");
+    workload.version = spec.string_at("version");
+    workload.image_credentials = secret_name(spec, "imageCredentials");
+    workload.port = spec.count_at("port").and_then(|port| port.try_into().ok()).unwrap_or(workload.port);
+    workload.labels = spec.string_map_at("serving.labels");
+    workload.annotations = spec.string_map_at("serving.annotations");
+    workload.secrets = spec.strings_at("serving.secrets");
+    for secret in spec.items_at("serving.secrets") {
+        name::check(secret, validate_secret_name, faults);
+    }
+    workload.timeouts.wake = duration_at(spec, "serving.timeout").unwrap_or(workload.timeouts.wake);
+    workload.build = build::lower(spec, faults).map(Box::new);
+    pod::lower(spec, &mut workload);
+    workload.environment.extend(spec.string_map_at("serving.params"));
+
+    let mut settings = Settings::new(spec, faults);
+    workload.scaling = scaling::lower(spec, defaults, &mut settings);
+    settings.apply(&mut workload);
+    workload.events = events::lower(spec, &mut settings).map(Box::new);
+    workload
+}
+
+pub(crate) fn run(settings: &Value) -> Run {
+    Run {
+        retries: settings.count_at("retries").unwrap_or(0),
+        timeout: duration_at(settings, "timeout").filter(|timeout| !timeout.is_zero()),
+        schedule: settings.string_at("schedule"),
+    }
+}
+
+fn duration_at(value: &Value, path: &str) -> Option<Duration> {
+    parse_duration(value.text_at(path)?).ok()
+}
+
+fn seconds_at(value: &Value, path: &str) -> Option<Duration> {
+    value.count_at(path).map(|seconds| Duration::from_secs(seconds.into()))
+}
+
+/// Tools that print OpenFunction's resources write an empty name for none.
+fn secret_name(value: &Value, path: &str) -> Option<String> {
+    value.at(path)?.string_at("name").filter(|name| !name.is_empty())
+}

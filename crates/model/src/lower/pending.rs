@@ -1,0 +1,85 @@
+//! Warns of fields that are resolved and kept, but that nothing acts on. Delete a row when something does.
+
+use super::pod;
+use crate::report::{Fault, Faults};
+use crate::resource::{Kind, Resource};
+use crate::tree::{Entry, Value};
+
+const NO_EVENTS: &str = "events are not supported yet";
+const NO_BUILDS: &str = "images are not built yet";
+const NO_CLUSTER: &str = "it needs Kubernetes, which is not supported yet";
+
+const FIELDS: [(&str, &str); 6] = [
+    ("build", NO_BUILDS),
+    ("serving.inputs", NO_EVENTS),
+    ("serving.outputs", NO_EVENTS),
+    ("serving.triggers", NO_EVENTS),
+    ("serving.annotations.topic", NO_EVENTS),
+    ("imageCredentials", "images are pulled with the container engine's own login"),
+];
+
+const STACK_FIELDS: [&str; 4] = ["build_args", "build_options", "build_secrets", "platforms"];
+
+const CLUSTER_ANNOTATIONS: [&str; 2] = ["com.openfaas.serviceaccount", "com.openfaas.profile"];
+
+/// Fields that are honoured when they have this value.
+const ONLY_VALUES: [(&str, &str, &str); 3] = [
+    ("workloadRuntime", "OCIContainer", "WebAssembly is not supported"),
+    ("serving.scaleOptions.keda.workloadType", "Deployment", "replicas are interchangeable"),
+    ("serving.scaleOptions.keda.scaledObject.workloadType", "Deployment", "replicas are interchangeable"),
+];
+
+pub(crate) fn report(resource: &Resource, spec: &Value, faults: &mut Faults) {
+    let mut warn = |value: &Value, reason| {
+        if !value.is_invalid() && value.clone().unless_empty().is_some() {
+            faults.add(Fault::unsupported(value, reason));
+        }
+    };
+    for (path, reason) in FIELDS {
+        spec.at(path).into_iter().for_each(|value| warn(value, reason));
+    }
+    for (path, only, reason) in ONLY_VALUES {
+        spec.at(path)
+            .filter(|value| value.text() != Some(only))
+            .into_iter()
+            .for_each(|value| warn(value, reason));
+    }
+    let annotations = spec.entries_at("serving.annotations").iter();
+    let for_cluster =
+        annotations.filter(|entry| CLUSTER_ANNOTATIONS.contains(&&*entry.key)).map(|entry| &entry.value);
+    for_cluster.chain(pod_fields(spec)).for_each(|value| warn(value, NO_CLUSTER));
+
+    for entry in resource.metadata.entries_at("annotations") {
+        if matches!(&*entry.key, "plugins" | "plugins.tracing") {
+            warn(&entry.value, "plugins and their tracing are not supported");
+        }
+    }
+    match resource.kind {
+        Kind::Run => warn(&resource.name, "a FunctionRun is not run yet"),
+        Kind::StackEntry => {
+            STACK_FIELDS
+                .iter()
+                .filter_map(|key| resource.spec.get(key))
+                .for_each(|value| warn(value, NO_BUILDS));
+        }
+        _ => {}
+    }
+}
+
+/// The parts of `serving.template` that `pod::lower` gives no meaning outside a cluster.
+fn pod_fields(spec: &Value) -> Vec<&Value> {
+    fn others<'a>(entries: &'a [Entry], honoured: &'a [&str]) -> impl Iterator<Item = &'a Value> {
+        entries.iter().filter(|entry| !honoured.contains(&&*entry.key)).map(|entry| &entry.value)
+    }
+    let mut fields: Vec<_> = others(spec.entries_at("serving.template"), &["containers"]).collect();
+    let containers = spec.items_at("serving.template.containers").iter();
+    fields.extend(
+        containers.filter(|container| container.text_at("name").is_some_and(|name| name != "function")),
+    );
+    if let Some(container) = pod::container(spec) {
+        fields.extend(others(container.entries(), &["name", "env", "resources", "securityContext"]));
+        fields.extend(others(container.entries_at("securityContext"), &["readOnlyRootFilesystem"]));
+        fields.extend(container.items_at("env").iter().filter_map(|item| item.get("valueFrom")));
+    }
+    fields
+}

@@ -1,0 +1,46 @@
+//! The rules for names, which end up in URLs, host names and file names.
+
+use crate::report::{Fault, Faults};
+use crate::tree::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{name:?} is not a valid name: {rule}")]
+pub struct InvalidName {
+    name: String,
+    rule: &'static str,
+}
+
+fn require(holds: bool, name: &str, rule: &'static str) -> Result<(), InvalidName> {
+    if holds { Ok(()) } else { Err(InvalidName { name: name.chars().take(80).collect(), rule }) }
+}
+
+fn is_label_byte(byte: u8) -> bool {
+    byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-'
+}
+
+/// A function's or namespace's name is a DNS label (RFC 1123).
+pub fn validate_name(name: &str) -> Result<(), InvalidName> {
+    require((1..=63).contains(&name.len()), name, "use 1 to 63 characters")?;
+    require(name.bytes().all(is_label_byte), name, "use only lower-case letters, digits and `-`")?;
+    require(!name.starts_with('-') && !name.ends_with('-'), name, "start and end with a letter or digit")
+}
+
+/// A secret's name, and each of its keys, is a plain file name by Kubernetes's rule for keys.
+pub fn validate_secret_name(name: &str) -> Result<(), InvalidName> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    require((1..=253).contains(&name.len()), name, "use 1 to 253 characters")?;
+    require(name.bytes().all(is_allowed), name, "use only letters, digits, `-`, `_` and `.`")?;
+    require(name != "." && !name.starts_with(".."), name, "it would name a folder")
+}
+
+pub(crate) type Rule = fn(&str) -> Result<(), InvalidName>;
+
+/// Reports text that breaks the rule, with a name that keeps it.
+pub(crate) fn check(value: &Value, rule: Rule, faults: &mut Faults) {
+    let Some((name, Err(error))) = value.text().map(|name| (name, rule(name))) else { return };
+    let lower = name.to_lowercase();
+    let words = lower.split(|character: char| !character.is_ascii_alphanumeric());
+    let mended = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+    let fault = Fault::error(value, error.to_string());
+    faults.add(if rule(&mended).is_ok() { fault.help(format!("did you mean `{mended}`?")) } else { fault });
+}

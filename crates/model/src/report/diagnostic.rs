@@ -1,0 +1,111 @@
+//! A fault as the user sees it.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Severity {
+    Warning,
+    Error,
+}
+
+/// `Display` gives one line; `render` adds the snippets.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+    /// `None` for a fault that is in no file's text, such as a file that cannot be read.
+    pub location: Option<Location>,
+    /// Other places, each with what it has to do with the fault.
+    pub related: Vec<(Location, String)>,
+    /// The likely mend.
+    pub help: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Location {
+    pub file: String,
+    /// From 1.
+    pub line: usize,
+    /// From 1.
+    pub column: usize,
+    /// Such as `spec.params[0].value`.
+    pub field: Option<String>,
+    /// Such as `Function hola`.
+    pub resource: Option<String>,
+    /// Withheld where it might show a secret.
+    pub(super) excerpt: Option<Excerpt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Excerpt {
+    pub line: String,
+    pub marked: Range<usize>,
+}
+
+impl Diagnostic {
+    /// A diagnostic with no location.
+    pub fn new(severity: Severity, message: impl Into<String>) -> Self {
+        Self { severity, message: message.into(), location: None, related: Vec::new(), help: None }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+
+    /// Several lines, with no line break at the end.
+    pub fn render(&self, colour: bool) -> String {
+        let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
+        let primary =
+            self.location.iter().flat_map(|location| location.elements(AnnotationKind::Primary, None));
+        let related = self
+            .related
+            .iter()
+            .flat_map(|(location, text)| location.elements(AnnotationKind::Context, Some(text)));
+        let help = self.help.iter().map(|help| Level::HELP.message(help).into());
+        let group = Group::with_title(level.primary_title(&self.message))
+            .elements(primary.chain(related).chain(help));
+        if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+    }
+
+    /// The field, the message and the mend, for a reader who has no file to look at.
+    pub fn summary(&self) -> String {
+        let field = self.location.as_ref().and_then(|location| location.field.as_ref());
+        let field = field.map(|field| format!("{field}: ")).unwrap_or_default();
+        let help = self.help.as_ref().map(|help| format!(" ({help})")).unwrap_or_default();
+        format!("{field}{}{help}", self.message)
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Location { file, line, column, .. }) = &self.location {
+            write!(f, "{file}:{line}:{column}: ")?;
+        }
+        write!(f, "{}: {}", if self.is_error() { "error" } else { "warning" }, self.summary())
+    }
+}
+
+impl Location {
+    fn elements(&self, kind: AnnotationKind, text: Option<&str>) -> Vec<Element<'_>> {
+        let subject = match (&self.field, &self.resource) {
+            (Some(field), Some(resource)) => Some(format!("{field} of {resource}")),
+            (field, resource) => field.clone().or_else(|| resource.clone()),
+        };
+        let label = match (text, subject) {
+            (Some(text), Some(subject)) => Some(format!("{text}: {subject}")),
+            (text, subject) => subject.or_else(|| text.map(str::to_owned)),
+        };
+        let Some(excerpt) = &self.excerpt else {
+            let origin = Origin::path(&self.file).line(self.line).char_column(self.column).into();
+            return [origin]
+                .into_iter()
+                .chain(label.map(|label| Level::NOTE.message(label).into()))
+                .collect();
+        };
+        let snippet = Snippet::source(&excerpt.line).path(&self.file).line_start(self.line);
+        vec![snippet.annotation(kind.span(excerpt.marked.clone()).label(label)).into()]
+    }
+}

@@ -1,0 +1,178 @@
+//! Finds the file, line, field and snippet of spans, in one pass over the documents that have faults.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+
+use super::Fault;
+use super::diagnostic::{Diagnostic, Excerpt, Location, Severity};
+use crate::source::{Source, Span};
+use crate::tree::Value;
+
+/// A longer line, such as minified JSON, is not shown.
+const LONGEST_LINE: usize = 2000;
+
+pub(super) fn diagnostics(faults: Vec<Fault>, documents: &[Value]) -> Vec<Diagnostic> {
+    let spans = faults.iter().flat_map(|fault| {
+        fault
+            .labels
+            .iter()
+            .map(|(span, _)| span)
+            .chain(&fault.context)
+            .chain(&fault.within)
+            .chain([&fault.span])
+    });
+    let mut fields = Fields(spans.map(|span| (span.clone(), None)).collect());
+    let sources: HashSet<_> = fields.0.keys().map(|span| Arc::as_ptr(&span.source)).collect();
+    for document in documents.iter().filter(|document| sources.contains(&Arc::as_ptr(&document.span.source)))
+    {
+        let resource = document.text_at("kind").zip(document.text_at("metadata.name"));
+        let resource = resource.map(|(kind, name)| format!("{kind} {name}"));
+        fields.visit(document, None, &mut String::new(), resource.as_deref());
+    }
+
+    let mut lines = Lines::default();
+    let mut locate = |span: &Span| match fields.0.get(span) {
+        Some(Some(field)) => Location {
+            field: Some(field.path.clone()).filter(|path| !path.is_empty()),
+            resource: field.resource.clone(),
+            ..lines.locate(&field.shown)
+        },
+        _ => lines.locate(span),
+    };
+    let mut diagnostics = Vec::with_capacity(faults.len());
+    for fault in faults {
+        let mut location = locate(&fault.span);
+        if let Some(Location { field, resource, .. }) = fault.within.as_ref().map(&mut locate) {
+            location = Location { field, resource, ..location };
+        }
+        let mut related: Vec<_> =
+            fault.labels.into_iter().map(|(span, text)| (locate(&span), text)).collect();
+        if let Some(context) = fault.context.filter(|_| fault.severity == Severity::Error) {
+            let context = locate(&context);
+            let shown = || related.iter().map(|(location, _)| location).chain([&location]);
+            if location.resource.is_some() && shown().all(|shown| shown.resource != context.resource) {
+                related.push((context, "first met here".into()));
+            }
+        }
+        let Fault { severity, message, help, .. } = fault;
+        diagnostics.push(Diagnostic { severity, message, location: Some(location), related, help });
+    }
+    diagnostics.sort_by_cached_key(|diagnostic| {
+        diagnostic.location.as_ref().map(|location| (location.file.clone(), location.line, location.column))
+    });
+    diagnostics
+}
+
+struct Field {
+    path: String,
+    resource: Option<String>,
+    /// For a map or list this is its key, which says more than its first line does.
+    shown: Span,
+}
+
+struct Fields(HashMap<Span, Option<Field>>);
+
+impl Fields {
+    fn visit(&mut self, value: &Value, key: Option<&Span>, path: &mut String, resource: Option<&str>) {
+        let is_block = value.is_null() || value.span.text().contains('\n') || value.text().is_none();
+        let shown = key.filter(|_| is_block).unwrap_or(&value.span);
+        for (span, shown) in key.map(|key| (key, key)).into_iter().chain([(&value.span, shown)]) {
+            if let Some(slot @ None) = self.0.get_mut(span) {
+                let resource = resource.map(str::to_owned);
+                *slot = Some(Field { path: path.clone(), resource, shown: shown.clone() });
+            }
+        }
+        let length = path.len();
+        for entry in value.entries() {
+            push_key(path, &entry.key);
+            self.visit(&entry.value, Some(&entry.key_span), path, resource);
+            path.truncate(length);
+        }
+        for (index, item) in value.items().iter().enumerate() {
+            let _ = write!(path, "[{index}]");
+            self.visit(item, None, path, resource);
+            path.truncate(length);
+        }
+    }
+}
+
+/// Extends the path of a field.
+pub(crate) fn push_key(path: &mut String, key: &str) {
+    if key.contains(['.', ' ', '[']) {
+        let _ = write!(path, "[{key:?}]");
+    } else {
+        path.push_str(if path.is_empty() { "" } else { "." });
+        path.push_str(key);
+    }
+}
+
+/// Turns offsets into lines, indexing each source once.
+#[derive(Default)]
+pub(crate) struct Lines(HashMap<*const Source, Index>);
+
+struct Index {
+    /// Keeps the address that it is filed under from being reused.
+    source: Arc<Source>,
+    starts: Vec<usize>,
+    secrets: Option<Vec<Range<usize>>>,
+}
+
+impl Lines {
+    fn index(&mut self, span: &Span) -> &mut Index {
+        self.0.entry(Arc::as_ptr(&span.source)).or_insert_with(|| {
+            let breaks = span.source.text.match_indices('\n').map(|(at, _)| at + 1);
+            Index {
+                source: Arc::clone(&span.source),
+                starts: [0].into_iter().chain(breaks).collect(),
+                secrets: None,
+            }
+        })
+    }
+
+    pub(crate) fn line(&mut self, span: &Span) -> usize {
+        self.index(span).starts.partition_point(|start| *start <= span.range().start)
+    }
+
+    fn locate(&mut self, span: &Span) -> Location {
+        let line = self.line(span);
+        let index = self.index(span);
+        let (text, range) = (&span.source.text, span.range());
+        let start = index.starts[line - 1];
+        let whole = &text[start..index.starts.get(line).copied().unwrap_or(text.len())];
+        let before = &text[start..range.start];
+
+        let is_short = whole.len() <= LONGEST_LINE;
+        let excerpt = (is_short && !index.is_secret(range.start)).then(|| {
+            let shown = whole.trim_end_matches(['\r', '\n']);
+            let marked = before.len().min(shown.len())..(range.end - start).min(shown.len());
+            Excerpt { line: shown.to_owned(), marked }
+        });
+        let column = 1 + if is_short { before.chars().count() } else { before.len() };
+        Location { file: span.source.name.clone(), line, column, field: None, resource: None, excerpt }
+    }
+}
+
+impl Index {
+    /// Judged from the text, so that it holds for a document that does not parse.
+    fn is_secret(&mut self, offset: usize) -> bool {
+        let text = &self.source.text;
+        let secrets = self.secrets.get_or_insert_with(|| {
+            let documents = crate::tree::yaml::document_ranges(text);
+            documents.into_iter().filter(|range| may_hold_secret(&text[range.clone()])).collect()
+        });
+        let next = secrets.partition_point(|range| range.start <= offset);
+        next > 0 && (offset < secrets[next - 1].end || secrets[next - 1].end == text.len())
+    }
+}
+
+/// Errs on the side of caution, and allows for the misspellings that make a Secret faulty.
+pub(crate) fn may_hold_secret(document: &str) -> bool {
+    static SIGN: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r#"(?i-u)kind["'\s:]+[a-z]*secret|stringData|type["'\s:]+(Opaque|kubernetes\.io/)"#).ok()
+    });
+    SIGN.as_ref().is_none_or(|sign| sign.is_match(document))
+}

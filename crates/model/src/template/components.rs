@@ -1,0 +1,194 @@
+//! Brings `bindings`, `pubsub` and `triggers` to one form, with their references filled in.
+
+use std::collections::HashMap;
+
+use super::params::{self, Signature};
+use super::placeholder::fill;
+use crate::library::{Definition, Library};
+use crate::report::{Fault, Faults, closest};
+use crate::resource::{Kind, Resource};
+use crate::schema::{COMPONENT, SCALER};
+use crate::tree::shape::Shape::{Any, Record, Word};
+use crate::tree::shape::{check_keys, optional, required};
+use crate::tree::{Entry, Value};
+use crate::workload::Id;
+
+/// A field of `serving`, the key of its references, and what they name.
+const GROUPS: [(&str, &str, Kind); 3] = [
+    ("serving.bindings", "bindingRef", Kind::Binding),
+    ("serving.pubsub", "pubsubRef", Kind::PubSub),
+    ("serving.triggers", "triggerRef", Kind::Trigger),
+];
+
+/// Reads a `Binding`, `PubSub` or `Trigger`, and checks it apart from any use.
+pub(crate) fn define(resource: &Resource, faults: &mut Faults) -> Option<Definition> {
+    if resource.kind == Kind::DaprComponent {
+        let signature = Signature::read(None, &resource.spec, faults)?;
+        return Some(Definition::new(resource, signature, resource.spec.clone()));
+    }
+    let failures = faults.failures();
+    let shape = if resource.kind == Kind::Trigger { SCALER } else { COMPONENT };
+    let fields = [shape.fields(), &[optional("params", Any), optional("inputs", Any)]].concat();
+    let spec = check_keys(&resource.spec, &fields, faults);
+    let body = spec.retaining(|key| !matches!(key, "params" | "inputs"));
+    let list = params::list(&spec, None, faults);
+    let signature = Signature::read(list.as_ref(), &body, faults)?;
+    shape.conform(&fill(&body, &signature.unknowns(), faults), faults);
+    let is_sound = resource.is_sound && faults.failures() == failures;
+    Some(Definition { is_sound, ..Definition::new(resource, signature, body) })
+}
+
+/// Makes each group a list of flat items, so that a template's and a Function's merge whichever forms they use.
+pub(crate) fn to_lists(spec: &Value) -> Value {
+    GROUPS.iter().fold(spec.clone(), |spec, (path, key, _)| {
+        let Some(group) = spec.at(path).filter(|group| group.get("$patch").is_none()) else { return spec };
+        let named = |entry: &Entry| {
+            let name = Value { span: entry.key_span.clone(), ..entry.value.to_text(&entry.key) };
+            entry.value.with_key("name", Some(name))
+        };
+        let list = if group.is_map() {
+            group.to_list(group.entries().iter().map(|entry| flatten(&named(entry), key))).unless_empty()
+        } else if group.is_list() {
+            Some(group.to_list(group.items().iter().map(|item| flatten(item, key))))
+        } else {
+            return spec;
+        };
+        spec.with(path, list)
+    })
+}
+
+/// Lifts the fields of `spec`, and names a reference after its target unless it has a name.
+fn flatten(item: &Value, key: &str) -> Value {
+    let mut flat = item.clone();
+    if let Some(spec) = item.get("spec").filter(|spec| spec.is_map()) {
+        let outer =
+            item.entries().iter().filter(|entry| &*entry.key != "spec" && spec.get(&entry.key).is_none());
+        flat = item.to_map(outer.chain(spec.entries()).cloned());
+    }
+    match flat.get(key).filter(|_| flat.get("name").is_none()) {
+        Some(target) => flat.with_key("name", Some(target.get("name").unwrap_or(target).clone())),
+        None => flat,
+    }
+}
+
+/// Fills references in for one function.
+pub(crate) struct Expander<'a> {
+    pub library: &'a Library,
+    pub namespace: &'a str,
+    pub faults: &'a mut Faults,
+    /// For a template by itself: its Functions may replace its references, or give them arguments.
+    pub is_partial: bool,
+}
+
+impl Expander<'_> {
+    /// Gives `bindings` and `pubsub` as maps, and `triggers` as a list, as OpenFunction has them.
+    pub(crate) fn expand(&mut self, spec: &Value) -> Value {
+        let spec = GROUPS.iter().fold(spec.clone(), |spec, (path, key, kind)| {
+            let Some(group) = spec.at(path).filter(|group| group.is_list()) else { return spec };
+            let items: Vec<_> = group.items().iter().map(|item| self.item(item, key, *kind)).collect();
+            let group =
+                if *kind == Kind::Trigger { group.to_list(items) } else { self.by_name(group, &items) };
+            spec.with(path, Some(group))
+        });
+        self.add_implied(spec)
+    }
+
+    fn item(&mut self, item: &Value, key: &'static str, kind: Kind) -> Value {
+        let misspelt = item.entries().iter().any(|entry| closest(&entry.key, [key]).is_some());
+        if !misspelt && item.get(key).is_none() {
+            return item.clone();
+        }
+        let inline = ["type", "metadata"].into_iter().find_map(|key| item.entry(key));
+        let body = if let (Some(inline), Some(target)) = (inline, item.get(key)) {
+            let fault =
+                Fault::error(&inline.key_span, format!("an entry with `{key}` cannot be defined inline too"))
+                    .label(target, "the reference")
+                    .help(
+                        "give the reference `params`; or remove a template's field with `{$patch: delete}`",
+                    );
+            self.faults.add(fault);
+            None
+        } else {
+            let fields = [optional("name", Any), optional(key, Any), optional("params", Any)];
+            let item = check_keys(item, &fields, self.faults);
+            item.get(key).and_then(|target| self.instantiate(kind, target, item.get("params")))
+        };
+        let body = body.unwrap_or_else(|| item.to_record([("type", Some(item.to_invalid()))]));
+        let name = item.entry("name").cloned().or_else(|| Some(Entry::new("name", item.to_invalid())));
+        item.to_map(name.into_iter().chain(body.retaining(|key| key != "name").entries().iter().cloned()))
+    }
+
+    fn instantiate(&mut self, kind: Kind, target: &Value, arguments: Option<&Value>) -> Option<Value> {
+        let name = if target.is_map() {
+            const { Record(&[required("name", Word)]) }.conform(target, self.faults).get("name")?.clone()
+        } else {
+            Word.conform(target, self.faults)
+        };
+        if self.is_partial {
+            self.library.touch(kind, &Id::new(name.text()?, self.namespace));
+            return None;
+        }
+        let arguments = params::arguments(arguments, self.faults);
+        let definition = self.library.find(kind, &name, self.namespace, self.faults)?;
+        let values = definition.signature.bind(&arguments?, &name, &definition.body, self.faults);
+        let is_scanned = kind != Kind::DaprComponent;
+        let body =
+            if is_scanned { fill(&definition.body, &values, self.faults) } else { definition.body.clone() };
+        body.is_map().then_some(body)
+    }
+
+    fn by_name(&mut self, group: &Value, items: &[Value]) -> Value {
+        let mut seen = HashMap::new();
+        let mut entries = Vec::new();
+        let mut is_whole = true;
+        for item in items {
+            let Some((name, key)) = item.get("name").and_then(|name| Some((name, name.shared_text()?)))
+            else {
+                if !item.is_map() && !item.is_invalid() {
+                    self.faults.add(Fault::mismatch(item, "a map"));
+                } else if item.get("name").is_none_or(|name| !name.is_invalid()) && !item.is_invalid() {
+                    self.faults.add(Fault::error(item, "missing field `name`"));
+                }
+                is_whole = false;
+                continue;
+            };
+            if let Some(first) = seen.insert(key, name) {
+                let fault = Fault::error(name, format!("`{key}` is listed twice"));
+                self.faults.add(fault.label(first, "first listed here"));
+            } else {
+                entries.push(Entry {
+                    key: key.clone(),
+                    key_span: name.span.clone(),
+                    value: item.with_key("name", None),
+                });
+            }
+        }
+        if is_whole { group.to_map(entries) } else { group.to_invalid() }
+    }
+
+    /// An input or output may name a component of the package directly, as it names a Dapr Component in
+    /// OpenFunction.
+    fn add_implied(&mut self, mut spec: Value) -> Value {
+        let channels = [spec.items_at("serving.inputs"), spec.items_at("serving.outputs")].concat();
+        let is_defined = |name: &str| {
+            let groups = GROUPS[..2].iter().filter_map(|(path, ..)| spec.at(path));
+            groups.into_iter().any(|group| group.get(name).is_some())
+        };
+        let undefined = channels.iter().filter_map(|channel| channel.get("component"));
+        let undefined: Vec<_> =
+            undefined.filter(|name| name.text().is_some_and(|name| !is_defined(name))).collect();
+        for name in undefined {
+            let id = Id::new(name.text().unwrap_or_default(), self.namespace);
+            let kinds = [Kind::Binding, Kind::PubSub, Kind::DaprComponent];
+            let Some(kind) = kinds.into_iter().find(|kind| self.library.contains(*kind, &id)) else {
+                continue;
+            };
+            let body = self.instantiate(kind, name, None).unwrap_or_else(|| name.to_invalid());
+            let is_pubsub = body.text_at("type").is_some_and(|kind| kind.starts_with("pubsub."));
+            let path = GROUPS[usize::from(is_pubsub)].0;
+            let group = spec.at(path).cloned().unwrap_or_else(|| name.to_map([]));
+            spec = spec.with(path, Some(group.with_key(&id.name, Some(body))));
+        }
+        spec
+    }
+}

@@ -1,0 +1,102 @@
+//! Values that differ by environment: `-p FUNCTION.NAME=VALUE` and `--values FILE`.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::params::Argument;
+use crate::report::{Fault, Faults};
+use crate::source::{Source, Span};
+use crate::tree::{Data, Given, Value};
+use crate::workload::Id;
+
+/// Arguments for functions, in rising precedence. `FUNCTION` is `NAME`, or `NAME.NAMESPACE` to pick one of
+/// several with that name.
+pub(crate) struct Overrides {
+    functions: HashSet<String>,
+    arguments: HashMap<String, Vec<(usize, Argument)>>,
+    count: usize,
+    /// Names that match no function.
+    pub strays: Vec<Value>,
+}
+
+impl Overrides {
+    pub(crate) fn new<'a>(functions: impl Iterator<Item = &'a Id>) -> Self {
+        let functions = functions.flat_map(selectors).collect();
+        Self { functions, arguments: HashMap::new(), count: 0, strays: Vec::new() }
+    }
+
+    pub(crate) fn functions(&self) -> impl Iterator<Item = &str> {
+        self.functions.iter().map(String::as_str)
+    }
+
+    /// Reads `FUNCTION: {NAME: VALUE}` and `FUNCTION.NAME: VALUE`.
+    pub(crate) fn add_file(&mut self, document: &Value, faults: &mut Faults) {
+        const EXPECTED: &str = "a map from functions to their parameters";
+        if !document.is_map() {
+            faults.add(Fault::error(document, format!("expected {EXPECTED}")));
+        }
+        for entry in document.entries() {
+            let key = Value::new(Data::Text(Arc::clone(&entry.key)), entry.key_span.clone());
+            if entry.key.contains('.') && !self.functions.contains(&*entry.key) {
+                self.add_dotted(&key, entry.value.clone(), Given::ValuesFile);
+            } else if !self.functions.contains(&*entry.key) {
+                self.strays.push(key);
+            } else if entry.value.is_map() || entry.value.is_null() {
+                for inner in entry.value.entries() {
+                    let name = Value::new(Data::Text(Arc::clone(&inner.key)), inner.key_span.clone());
+                    self.add(
+                        &entry.key,
+                        Argument { name, value: inner.value.clone(), given: Given::ValuesFile },
+                    );
+                }
+            } else {
+                faults.add(Fault::mismatch(&entry.value, "a map from parameters to their values"));
+            }
+        }
+    }
+
+    pub(crate) fn add_flag(&mut self, flag: &str, faults: &mut Faults) {
+        const PREFIX: &str = "-p ";
+        let source = Arc::new(Source::detached("<command line>", format!("{PREFIX}{flag}")));
+        let part = |start: usize, text: &str| {
+            Value::new(Data::Text(text.into()), Span::new(&source, start..start + text.len()))
+        };
+        match flag.split_once('=').filter(|(key, _)| key.contains('.')) {
+            Some((key, value)) => {
+                let value = part(source.text.len() - value.len(), value);
+                self.add_dotted(&part(PREFIX.len(), key), value, Given::CommandLine);
+            }
+            None => faults.add(Fault::error(&part(PREFIX.len(), flag), "expected `FUNCTION.NAME=VALUE`")),
+        }
+    }
+
+    fn add_dotted(&mut self, key: &Value, value: Value, given: Given) {
+        let text = key.text().unwrap_or_default();
+        let splits: Vec<_> =
+            text.match_indices('.').take(2).map(|(at, _)| (&text[..at], &text[at + 1..])).collect();
+        match splits.iter().rfind(|(function, _)| self.functions.contains(*function)) {
+            Some((function, name)) => self.add(function, Argument { name: key.to_text(name), value, given }),
+            None => self.strays.push(key.to_text(text.split('.').next().unwrap_or_default())),
+        }
+    }
+
+    fn add(&mut self, function: &str, argument: Argument) {
+        self.count += 1;
+        self.arguments.entry(function.to_owned()).or_default().push((self.count, argument));
+    }
+
+    pub(crate) fn of(&self, id: &Id) -> Vec<Argument> {
+        if self.arguments.is_empty() {
+            return Vec::new();
+        }
+        let selectors = selectors(id);
+        let mut found: Vec<_> =
+            selectors.iter().filter_map(|key| self.arguments.get(key)).flatten().collect();
+        found.sort_by_key(|(order, _)| *order);
+        found.into_iter().map(|(_, argument)| argument.clone()).collect()
+    }
+}
+
+fn selectors(id: &Id) -> [String; 2] {
+    [id.name.clone(), format!("{}.{}", id.name, id.namespace)]
+}

@@ -1,0 +1,327 @@
+//! Reads declarations and arguments, and binds them to final, checked values.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::placeholder::{Values, first_use, is_name_character};
+use crate::report::{Fault, Faults};
+use crate::tree::shape::Shape::{self, Any, List, OneOf, Record, Text, Word};
+use crate::tree::shape::{check_keys, flag, listing, optional, required};
+use crate::tree::{Data, Fill, Given, Literal, Value, yaml};
+
+const PARAMETERS: Shape = List(&Record(&[
+    required("name", Word),
+    optional("value", Any),
+    optional("type", OneOf(&["string", "integer", "number", "boolean", "array", "object"])),
+    optional("description", Text),
+    optional("enum", List(&Any)),
+    optional("pattern", Text),
+    optional("minimum", Any),
+    optional("maximum", Any),
+]));
+
+/// The list of parameters, from whichever of its three places is used.
+pub(crate) fn list(spec: &Value, function_spec: Option<&Value>, faults: &mut Faults) -> Option<Value> {
+    let mut within = |holder: Option<&Value>, key| {
+        let holder = check_keys(holder?, &[optional(key, Any)], faults);
+        if holder.is_invalid() { Some(holder) } else { holder.get(key).cloned() }
+    };
+    let input = function_spec.and_then(|spec| spec.get("input"));
+    let lists =
+        [spec.get("params").cloned(), within(spec.get("inputs"), "parameters"), within(input, "params")];
+    let mut lists = lists.into_iter().flatten();
+    let first = lists.next()?;
+    let Some(second) = lists.next() else { return Some(first) };
+    let fault = Fault::error(&second, "parameters are listed in two places").label(&first, "the other list");
+    Some(faults.reject(&second, fault.help("move them all to `spec.params`")))
+}
+
+/// The items of a list of parameters, by name.
+#[derive(Default)]
+struct Listed {
+    items: IndexMap<Arc<str>, Value>,
+    /// Some item has no readable name, so a name that seems absent may not be.
+    is_partial: bool,
+}
+
+impl Listed {
+    fn read(list: Option<&Value>, faults: &mut Faults) -> Self {
+        let Some(list) = list else { return Self::default() };
+        let list = if list.is_map() {
+            let fault = Fault::mismatch(list, "a list")
+                .help("write each parameter as `- {name: NAME, value: VALUE}`");
+            faults.reject(list, fault)
+        } else {
+            PARAMETERS.conform(list, faults)
+        };
+        let mut listed = Self { is_partial: list.is_invalid(), ..Self::default() };
+        for item in list.items() {
+            let Some((at, name)) = item.get("name").and_then(|at| Some((at, at.shared_text()?))) else {
+                listed.is_partial = true;
+                continue;
+            };
+            if !name.chars().all(is_name_character) {
+                faults.add(Fault::error(at, "a parameter's name has only letters, digits, `_`, `-` and `.`"));
+            }
+            if let Some(first) = listed.items.insert(Arc::clone(name), item.clone()) {
+                let fault = Fault::error(at, format!("parameter `{name}` is listed twice"));
+                faults.add(fault.label(&first, "first listed here"));
+            }
+        }
+        listed
+    }
+}
+
+/// A value for a parameter.
+#[derive(Clone)]
+pub(crate) struct Argument {
+    pub name: Value,
+    pub value: Value,
+    pub given: Given,
+}
+
+/// `None` if the list is too broken to tell which parameters it gives.
+pub(crate) fn arguments(list: Option<&Value>, faults: &mut Faults) -> Option<Vec<Argument>> {
+    let listed = Listed::read(list, faults);
+    let mut arguments = Vec::new();
+    for item in listed.items.values() {
+        for entry in
+            item.entries().iter().filter(|entry| !matches!(&*entry.key, "name" | "value" | "description"))
+        {
+            faults.add(Fault::unsupported(&entry.key_span, "only a parameter's declaration constrains it"));
+        }
+        let value = item.get("value").cloned();
+        let value = value.unwrap_or_else(|| faults.reject(item, Fault::error(item, "missing field `value`")));
+        arguments.push(Argument { name: item.get("name")?.clone(), value, given: Given::Argument });
+    }
+    (!listed.is_partial).then_some(arguments)
+}
+
+/// The parameters that a template, component or Function declares.
+pub(crate) struct Signature(IndexMap<Arc<str>, Parameter>);
+
+impl Signature {
+    /// `None` if the list is too broken to tell which parameters it declares.
+    pub(crate) fn read(list: Option<&Value>, body: &Value, faults: &mut Faults) -> Option<Self> {
+        let Listed { items, is_partial } = Listed::read(list, faults);
+        let read =
+            |(name, item): (Arc<str>, Value)| (Arc::clone(&name), Parameter::read(name, item, body, faults));
+        let parameters = items.into_iter().map(read).collect();
+        (!is_partial).then_some(Self(parameters))
+    }
+
+    /// Values that fit anywhere, for checking a body apart from any use.
+    pub(crate) fn unknowns(&self) -> Values {
+        let unknown = |parameter: &Parameter| parameter.mark(&parameter.item.to_invalid(), Given::Default);
+        self.0.iter().map(|(name, parameter)| (Arc::clone(name), unknown(parameter))).collect()
+    }
+
+    /// A later argument beats an earlier one. `user` is what refers to `body`, and lacks any missing value.
+    pub(crate) fn bind(
+        &self,
+        arguments: &[Argument],
+        user: &Value,
+        body: &Value,
+        faults: &mut Faults,
+    ) -> Values {
+        let mut given = vec![None; self.0.len()];
+        for argument in arguments {
+            let name = argument.name.text().unwrap_or_default();
+            if let Some(index) = self.0.get_index_of(name) {
+                given[index] = Some(self.0[index].accept(&argument.value, argument.given, body, faults));
+                continue;
+            }
+            let names = || self.0.keys().map(|name| &**name);
+            let mut fault = Fault::error(&argument.name, format!("unknown parameter `{name}`"));
+            if self.0.is_empty() {
+                fault = fault.help("no parameters are declared");
+            } else if faults.affords_search() {
+                fault = fault
+                    .help(format!("the parameters are {}", listing(names(), "and")))
+                    .suggest(name, names());
+            }
+            faults.add(fault);
+            // The one that was meant is not missing as well.
+            let meant = faults.affords_search().then(|| crate::report::closest(name, names())).flatten();
+            if let Some(index) = meant.and_then(|meant| self.0.get_index_of(meant)) {
+                given[index].get_or_insert_with(|| argument.value.to_invalid());
+            }
+        }
+        let bind = |((name, parameter), given): ((&Arc<str>, &Parameter), Option<Value>)| {
+            let value = given.or_else(|| parameter.default.clone()).unwrap_or_else(|| {
+                let fault = Fault::error(user, format!("parameter `{name}` needs a value"))
+                    .label(&parameter.item, "declared without a default")
+                    .help(format!("give it in `params`, as `{{name: {name}, value: …}}`"));
+                faults.reject(user, fault)
+            });
+            (Arc::clone(name), value)
+        };
+        self.0.iter().zip(given).map(bind).collect()
+    }
+}
+
+struct Parameter {
+    name: Arc<str>,
+    item: Value,
+    kind: Option<Kind>,
+    choices: Vec<Value>,
+    pattern: Option<Regex>,
+    default: Option<Value>,
+}
+
+impl Parameter {
+    fn read(name: Arc<str>, item: Value, body: &Value, faults: &mut Faults) -> Self {
+        let kind = match item.get("type") {
+            Some(kind) => kind.text().and_then(Kind::named),
+            None => item.get("value").and_then(Kind::of),
+        };
+        let mut choice = |choice: &Value| match kind {
+            Some(kind) => kind.convert(choice).or_else(|| {
+                faults.add(Fault::mismatch(choice, kind.describe()));
+                None
+            }),
+            None => Some(choice.clone()),
+        };
+        let choices = item.items_at("enum").iter().filter_map(&mut choice).collect();
+        let pattern = item.get("pattern").and_then(|pattern| {
+            let report = |error: regex::Error| {
+                let reason = error.to_string().lines().last().unwrap_or_default().replace("error: ", "");
+                faults.add(Fault::error(pattern, format!("invalid regular expression: {reason}")));
+            };
+            Regex::new(pattern.text()?).map_err(report).ok()
+        });
+        for bound in ["minimum", "maximum"].into_iter().filter_map(|key| item.get(key)) {
+            if number(bound).is_none() && !bound.is_invalid() {
+                faults.add(Fault::mismatch(bound, "a number"));
+            } else if kind.is_some_and(|kind| !matches!(kind, Kind::Integer | Kind::Number)) {
+                faults.add(Fault::error(bound, "only an integer or a number has bounds"));
+            }
+        }
+        let mut parameter = Self { name, item, kind, choices, pattern, default: None };
+        parameter.default =
+            parameter.item.get("value").map(|value| parameter.accept(value, Given::Default, body, faults));
+        parameter
+    }
+
+    fn mark(&self, value: &Value, given: Given) -> Value {
+        let fill = Fill { name: Arc::clone(&self.name), given, span: value.span.clone() };
+        Value { fills: Some(Arc::new(vec![fill])), ..value.clone() }
+    }
+
+    fn accept(&self, value: &Value, given: Given, body: &Value, faults: &mut Faults) -> Value {
+        let checked = if value.is_invalid() { Ok(value.clone()) } else { self.check(value) };
+        let checked = checked.unwrap_or_else(|rule| {
+            let message = format!("parameter `{}` must {rule}, not {}", self.name, value.describe());
+            let mut fault = Fault::error(value, message)
+                .suggest(value.text().unwrap_or_default(), self.choices.iter().filter_map(Value::text));
+            if let Some(site) = first_use(body, &self.name) {
+                fault = fault.label(site, "used here");
+            } else if given != Given::Default {
+                fault = fault.label(&self.item, "declared here");
+            }
+            faults.reject(value, fault)
+        });
+        self.mark(&checked, given)
+    }
+
+    /// The error completes "must".
+    fn check(&self, value: &Value) -> Result<Value, String> {
+        let value = match self.kind {
+            Some(kind) => kind.convert(value).ok_or_else(|| format!("be {}", kind.describe()))?,
+            None if value.is_null() => return Err("have a value".into()),
+            None => value.clone(),
+        };
+        if !self.choices.is_empty() && !self.choices.iter().any(|choice| is_same(choice, &value)) {
+            let choices: Vec<_> = self.choices.iter().map(Value::describe).collect();
+            return Err(format!("be one of {}", choices.join(", ")));
+        }
+        if let Some(pattern) = &self.pattern
+            && !value.text().is_some_and(|text| pattern.is_match(text))
+        {
+            return Err(format!("match `{pattern}`"));
+        }
+        let amount = number(&value);
+        let bound = |key| self.item.get(key).and_then(number);
+        match (bound("minimum"), bound("maximum")) {
+            (Some(least), _) if amount.is_none_or(|amount| amount < least) => {
+                Err(format!("be at least {least}"))
+            }
+            (_, Some(most)) if amount.is_none_or(|amount| amount > most) => Err(format!("be at most {most}")),
+            _ => Ok(value),
+        }
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    Kind::Number.convert(value)?.literal()?.as_f64()
+}
+
+fn is_same(choice: &Value, value: &Value) -> bool {
+    let is_float = |value: &Value| Kind::of(value) == Some(Kind::Number);
+    choice.to_json() == value.to_json()
+        || (choice.text().is_some() && choice.text() == value.text())
+        || ((is_float(choice) || is_float(value)) && number(choice) == number(value))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    String,
+    Integer,
+    Number,
+    Boolean,
+    Array,
+    Object,
+}
+
+impl Kind {
+    fn named(name: &str) -> Option<Self> {
+        let all = [Self::String, Self::Integer, Self::Number, Self::Boolean, Self::Array, Self::Object];
+        all.into_iter().find(|kind| kind.describe().rsplit(' ').next() == Some(name))
+    }
+
+    fn of(value: &Value) -> Option<Self> {
+        match &value.data {
+            Data::Text(_) => Some(Self::String),
+            Data::Literal(literal) if literal.json.is_boolean() => Some(Self::Boolean),
+            Data::Literal(literal) if literal.json.is_f64() => Some(Self::Number),
+            Data::Literal(_) => Some(Self::Integer),
+            Data::List(_) => Some(Self::Array),
+            Data::Map(_) => Some(Self::Object),
+            Data::Null | Data::Invalid => None,
+        }
+    }
+
+    fn describe(self) -> &'static str {
+        match self {
+            Self::String => "a string",
+            Self::Integer => "an integer",
+            Self::Number => "a number",
+            Self::Boolean => "a boolean",
+            Self::Array => "an array",
+            Self::Object => "an object",
+        }
+    }
+
+    /// Text converts to any type, and any scalar to text.
+    fn convert(self, value: &Value) -> Option<Value> {
+        match (self, Self::of(value)?) {
+            (wanted, found) if wanted == found => Some(value.clone()),
+            (Self::Number, Self::Integer) => Some(value.clone()),
+            (Self::String, _) => Some(value.to_text(value.text()?)),
+            (Self::Boolean, Self::String) => Some(value.to_value(flag(value)?)),
+            (Self::Integer, Self::String) => Some(value.to_value(value.text()?.parse::<i64>().ok()?)),
+            (Self::Number, Self::String) => Self::Integer.convert(value).or_else(|| {
+                let spelling = Arc::clone(value.shared_text()?);
+                let json = Json::Number(serde_json::Number::from_f64(spelling.parse().ok()?)?);
+                Some(value.to_data(Data::Literal(Arc::new(Literal { json, spelling }))))
+            }),
+            (Self::Array | Self::Object, Self::String) => {
+                yaml::parse_within(value).filter(|parsed| Self::of(parsed) == Some(self))
+            }
+            _ => None,
+        }
+    }
+}

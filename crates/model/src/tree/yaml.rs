@@ -1,0 +1,134 @@
+//! Converts between YAML and values.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use funi_yaml::{ErrorKind, Key, Node, SourceId};
+
+use super::{Data, Entry, Literal, Value};
+use crate::report::{Fault, may_hold_secret};
+use crate::source::{Source, Span};
+
+/// The documents of a text that parse, and the faults of those that do not.
+#[derive(Default)]
+pub(crate) struct Parsed {
+    pub documents: Vec<Value>,
+    pub faults: Vec<Fault>,
+    pub unread: Vec<Span>,
+}
+
+pub(crate) fn parse(source: &Arc<Source>) -> Parsed {
+    parse_placed(&source.text, &|range| Span::new(source, range))
+}
+
+/// `place` says where a range of `text` was written.
+pub(crate) fn parse_placed(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> Parsed {
+    let mut reader = Reader { place, offset: 0, values: 0 };
+    let mut parsed = Parsed::default();
+    let Err(error) = reader.read(text, &mut parsed) else { return parsed };
+
+    // Reading each document by itself finds the faults after the first. Together they get one allowance of aliases.
+    for range in document_ranges(text) {
+        if reader.values > text.len() + funi_yaml::MAX_ALIAS_NODES {
+            parsed.unread.push(place(range.start..text.len()));
+            break;
+        }
+        reader.offset = range.start;
+        if let Err(error) = reader.read(&text[range.clone()], &mut parsed) {
+            parsed.faults.push(reader.fault(&error, &text[range.clone()]));
+            parsed.unread.push(place(range));
+            reader.values += if error.kind == ErrorKind::AliasLimit { funi_yaml::MAX_ALIAS_NODES } else { 0 };
+        }
+    }
+    if parsed.faults.is_empty() {
+        reader.offset = 0;
+        parsed.faults.push(reader.fault(&error, text));
+    }
+    parsed
+}
+
+/// The value that a string spells, as for `-p hosts=[a,b]`.
+pub(crate) fn parse_within(value: &Value) -> Option<Value> {
+    let node = funi_yaml::parse_one(value.text()?, SourceId::NONE).ok()?;
+    Some(Reader { place: &|_| value.span.clone(), offset: 0, values: 0 }.value(&node))
+}
+
+/// Splits before each `---` line.
+pub(crate) fn document_ranges(text: &str) -> Vec<Range<usize>> {
+    let markers = text.match_indices("\n---").map(|(at, _)| at + 1);
+    let markers = markers.filter(|at| text[at + 3..].chars().next().is_none_or(char::is_whitespace));
+    let starts: Vec<_> = [0].into_iter().chain(markers).chain([text.len()]).collect();
+    starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
+struct Reader<'a> {
+    place: &'a dyn Fn(Range<usize>) -> Span,
+    offset: usize,
+    values: usize,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, text: &str, parsed: &mut Parsed) -> Result<(), funi_yaml::Error> {
+        let nodes = funi_yaml::parse(text, SourceId::NONE)?;
+        parsed
+            .documents
+            .extend(nodes.into_iter().filter(|node| !node.is_null()).map(|node| self.value(&node)));
+        Ok(())
+    }
+
+    fn span(&self, span: funi_yaml::Span) -> Span {
+        let Range { start, end } = span.range();
+        (self.place)(self.offset + start..self.offset + end)
+    }
+
+    fn value(&mut self, node: &Node) -> Value {
+        self.values += 1 + node.as_str().map_or(0, |text| text.len() / 64);
+        let data = match node.value() {
+            funi_yaml::Value::Null => Data::Null,
+            funi_yaml::Value::String(text) => Data::Text(text.as_str().into()),
+            funi_yaml::Value::Seq(items) => Data::List(items.iter().map(|item| self.value(item)).collect()),
+            funi_yaml::Value::Map(map) => Data::Map(
+                map.iter()
+                    .map(|(key, value)| Entry {
+                        key: key.as_str().into(),
+                        key_span: self.span(key.span()),
+                        value: self.value(value),
+                    })
+                    .collect(),
+            ),
+            _ => {
+                let spelling = node.text().unwrap_or_default().into();
+                Data::Literal(Arc::new(Literal { json: node.to_json(), spelling }))
+            }
+        };
+        Value::new(data, self.span(node.span()))
+    }
+
+    fn fault(&self, error: &funi_yaml::Error, document: &str) -> Fault {
+        let span = self.span(error.span);
+        match &error.kind {
+            // These messages may quote the text.
+            ErrorKind::Syntax(_) | ErrorKind::BadTag { .. } if may_hold_secret(document) => {
+                Fault::error(&span, "invalid YAML")
+                    .help("the line is not shown, because it may hold a secret")
+            }
+            ErrorKind::DuplicateKey { first, .. } => Fault::error(&span, error.to_string())
+                .label(&self.span(*first), "first here")
+                .help("remove one, or put a `---` line between two resources"),
+            _ => Fault::error(&span, error.to_string()),
+        }
+    }
+}
+
+pub(crate) fn to_node(value: &Value) -> Node {
+    match &value.data {
+        Data::Null | Data::Invalid => Node::NULL,
+        Data::Text(text) => Node::from(&**text),
+        Data::Literal(literal) => Node::plain(&literal.spelling),
+        Data::List(items) => items.iter().map(to_node).collect::<Vec<_>>().into(),
+        Data::Map(entries) => {
+            let entry = |entry: &Entry| (Key::from(&*entry.key), to_node(&entry.value));
+            funi_yaml::Map::from_distinct(entries.iter().map(entry).collect()).into()
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! How a function's image is made.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// A build from a repository. It has a builder, a Dockerfile or both.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Build {
+    /// A buildpacks builder image.
+    pub builder: Option<String>,
+    /// The secret for pulling `builder`.
+    pub builder_credentials: Option<String>,
+    pub dockerfile: Option<String>,
+    pub source: BuildSource,
+    pub revision: Option<String>,
+    pub sub_path: Option<String>,
+    /// The secret for fetching `source`.
+    pub source_credentials: Option<String>,
+    /// Variables of the build, not of the running function.
+    pub environment: BTreeMap<String, String>,
+    pub timeout: Option<Duration>,
+    pub successes_kept: u32,
+    pub failures_kept: u32,
+    /// How long a finished build is kept at most.
+    pub max_age: Option<Duration>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BuildSource {
+    /// A repository's URL.
+    Git(String),
+    /// An image that holds the source.
+    Bundle(String),
+}
+
+/// A stack entry's build settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HandlerBuild {
+    pub arguments: BTreeMap<String, String>,
+    pub options: Vec<String>,
+    /// Absolute paths inside the package.
+    pub secrets: BTreeMap<String, PathBuf>,
+    pub platforms: Vec<String>,
+}
