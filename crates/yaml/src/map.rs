@@ -18,7 +18,6 @@ pub struct Key {
     pub(crate) name: CompactString,
     pub(crate) span: Span,
     /// Whether the entry came in through `<<`.
-    #[expect(dead_code, reason = "the editor will read it")]
     pub(crate) merged: bool,
 }
 
@@ -33,6 +32,13 @@ impl Key {
 
     pub fn span(&self) -> Span {
         self.span
+    }
+
+    /// Whether the key is digits that stood without quotes, as a port's number does.
+    pub(crate) fn is_bare_number(&self) -> bool {
+        !self.is_empty()
+            && self.span.range().len() == self.len()
+            && self.bytes().all(|byte| byte.is_ascii_digit())
     }
 }
 
@@ -146,6 +152,16 @@ impl Map {
         }
         self.own().push(entry);
         None
+    }
+
+    /// Adds an entry for a key that the map lacks, before the one at `index`.
+    pub fn insert_at(&mut self, index: usize, key: impl Into<Key>, value: impl Into<Node>) {
+        self.own().insert(index, (key.into(), value.into()));
+    }
+
+    /// Replaces the value of the entry at `index`.
+    pub fn set_at(&mut self, index: usize, value: Node) {
+        self.own()[index].1 = value;
     }
 
     pub fn remove(&mut self, key: &str) -> Option<Node> {

@@ -48,12 +48,15 @@ pub enum Style {
 /// What few nodes have, kept apart so that the others stay small.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extra {
-    /// The text of a scalar that is no string, unless it is the usual one.
+    /// The text of a scalar that is no string, unless it is the usual one; or of a string that
+    /// stood without quotes although YAML 1.1 reads it as another type.
     pub(crate) spelling: Option<CompactString>,
     /// The comment at the end of the line, from its `#`.
     pub(crate) comment: Option<CompactString>,
     /// The comment lines above the entry or element, each ended by a line feed.
     pub(crate) above: Option<CompactString>,
+    /// The comment lines after a document, or after an item of a `ResourceList`.
+    pub(crate) below: Option<CompactString>,
     /// Where the node's anchor stands, which identifies it.
     pub(crate) anchor: Option<Span>,
     /// The anchor of which the node is an alias.
@@ -111,7 +114,7 @@ impl Node {
     /// Replaces the value, and keeps the node's place, quotes and comments.
     pub fn set(&mut self, new: impl Into<Self>) {
         let new = new.into();
-        let spelling = new.extra.as_ref().and_then(|extra| extra.spelling.clone());
+        let spelling = new.spelling().filter(|_| new.as_str().is_none()).map(CompactString::from);
         if spelling.is_some() || self.spelling().is_some() {
             self.extra_mut().spelling = spelling;
         }
@@ -244,6 +247,30 @@ impl Node {
 
     pub(crate) fn spelling(&self) -> Option<&str> {
         self.extra.as_ref()?.spelling.as_deref()
+    }
+
+    pub(crate) fn above(&self) -> Option<&str> {
+        self.extra.as_ref()?.above.as_deref()
+    }
+
+    pub(crate) fn is_block_scalar(&self) -> bool {
+        matches!(self.style, Style::Literal | Style::Folded)
+    }
+
+    /// Whether this is a map or list with something in it.
+    pub(crate) fn has_children(&self) -> bool {
+        self.as_map().map_or(!self.elements().is_empty(), |map| !map.is_empty())
+    }
+
+    /// Whether one is a clone of the other, and neither was changed.
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        self.comment() == other.comment()
+            && self.above() == other.above()
+            && match (&self.value, &other.value) {
+                (Value::Map(a), Value::Map(b)) => a.shares_entries(b),
+                (Value::Seq(a), Value::Seq(b)) => Arc::ptr_eq(&a.0, &b.0),
+                (a, b) => a == b && self.spelling() == other.spelling(),
+            }
     }
 
     pub(crate) fn extra_mut(&mut self) -> &mut Extra {

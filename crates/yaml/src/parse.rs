@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use compact_str::CompactString;
 use granit_parser::{Event, Parser, ScalarKind, StrInput, StructureStyle, Tag};
 
 use crate::map::find_duplicate;
-use crate::{Entry, Error, ErrorKind, Key, Map, Node, SourceId, Span, Style, Value, scan};
+use crate::{Entry, Error, ErrorKind, Key, Map, Node, SourceId, Span, Style, Value, scalar, scan};
 
 /// The size of the largest text.
 pub const MAX_BYTES: usize = 256 << 20;
@@ -20,11 +21,20 @@ pub const MAX_ALIAS_NODES: usize = 500_000;
 ///
 /// Aliases and merge keys are expanded.
 pub fn parse(text: &str, source: SourceId) -> Result<Vec<Node>, Error> {
+    parse_part(text, scan::bom_length(text)..text.len(), source, &AtomicUsize::new(0))
+}
+
+/// Reads the documents in `part` of `text`. All parts of a text share one `alias_weight`.
+pub(crate) fn parse_part(
+    text: &str,
+    part: Range<usize>,
+    source: SourceId,
+    alias_weight: &AtomicUsize,
+) -> Result<Vec<Node>, Error> {
     if text.len() > MAX_BYTES {
         return Err(Error { kind: ErrorKind::SizeLimit, span: Span::new(source, 0..0) });
     }
-    let start = text.len() - text.trim_start_matches('\u{feff}').len();
-    Builder::new(text, start, source).documents()
+    Builder::new(&text[..part.end], part.start, source, alias_weight).documents()
 }
 
 /// Reads a text of one document. An empty text is null.
@@ -53,9 +63,12 @@ struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     /// The end of the last token that was accounted for.
     cursor: usize,
+    /// The end of the last dash or `---`. A comment there belongs to what follows.
+    dash_end: usize,
+    comments_taken: usize,
     anchors: HashMap<usize, Anchored>,
     weight: usize,
-    alias_weight: usize,
+    alias_weight: &'a AtomicUsize,
     deepest: usize,
     /// The children of all open collections, so that each collection is allocated once.
     entries: Vec<Entry>,
@@ -63,7 +76,7 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(text: &'a str, base: usize, source: SourceId) -> Self {
+    fn new(text: &'a str, base: usize, source: SourceId, alias_weight: &'a AtomicUsize) -> Self {
         let options =
             granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
         Self {
@@ -72,9 +85,11 @@ impl<'a> Builder<'a> {
             source,
             parser: Parser::new_from_str_with_options(&text[base..], options),
             cursor: base,
+            dash_end: base,
+            comments_taken: base,
             anchors: HashMap::new(),
             weight: 0,
-            alias_weight: 0,
+            alias_weight,
             deepest: 0,
             entries: Vec::with_capacity(32),
             elements: Vec::new(),
@@ -89,9 +104,13 @@ impl<'a> Builder<'a> {
                 (Event::DocumentStart { explicit, .. }, range) => {
                     if explicit {
                         self.cursor = range.end;
+                        self.dash_end = range.end;
                     }
                     let first = self.next()?;
-                    let root = self.node(first, 0)?;
+                    let mut root = self.node(first, 0)?;
+                    if let Some(below) = self.take_comments(0) {
+                        root.extra_mut().below = Some(below);
+                    }
                     if !root.span.range().is_empty() {
                         documents.push(root);
                     }
@@ -135,6 +154,7 @@ impl<'a> Builder<'a> {
             self.cursor = scan::skip_properties(self.text, self.cursor);
         }
         let opening = self.cursor;
+        let leads = opening == self.dash_end;
         let (weight, deepest) = (self.weight, std::mem::replace(&mut self.deepest, depth));
         if depth > MAX_DEPTH {
             return Err(self.error(ErrorKind::DepthLimit, range));
@@ -157,8 +177,12 @@ impl<'a> Builder<'a> {
             self.anchors.insert(id, Anchored { node: node.clone(), weight, height });
         }
         self.deepest = self.deepest.max(deepest);
-        if let Some(comment) = scan::comment_after(self.text, node.comment_place(self.text, opening)) {
+        let place = node.comment_place(self.text, opening);
+        if let Some(comment) =
+            scan::comment_after(self.text, place).filter(|_| place >= self.comments_taken || !leads)
+        {
             node.extra_mut().comment = Some(comment.into());
+            self.dash_end = usize::MAX;
         }
         Ok(node)
     }
@@ -187,7 +211,13 @@ impl<'a> Builder<'a> {
             _ => (Style::Plain, text, range),
         };
         let node = match tag.map(|tag| tag.core_suffix().unwrap_or("str")) {
-            None if style == Style::Plain => Node::plain(text),
+            None if style == Style::Plain => {
+                let mut node = Node::plain(text);
+                if node.as_str().is_some_and(scalar::is_typed_in_yaml_1_1) {
+                    node.extra_mut().spelling = Some(text.into());
+                }
+                node
+            }
             Some(tag @ ("null" | "bool" | "int" | "float")) => {
                 let node = Node::plain(text);
                 match (tag, node.value()) {
@@ -233,9 +263,8 @@ impl<'a> Builder<'a> {
             return Err(self.error(ErrorKind::CyclicAlias, range));
         };
         self.weight += weight;
-        self.alias_weight += weight;
         self.deepest = depth + height;
-        if self.alias_weight > MAX_ALIAS_NODES {
+        if self.alias_weight.fetch_add(*weight, Ordering::Relaxed) + weight > MAX_ALIAS_NODES {
             return Err(self.error(ErrorKind::AliasLimit, range));
         }
         if self.deepest > MAX_DEPTH {
@@ -248,25 +277,33 @@ impl<'a> Builder<'a> {
         Ok(self.finish(node, style, range))
     }
 
-    /// Moves past `indicator` if it comes next, and returns its offset.
-    fn pass(&mut self, indicator: u8) -> Option<usize> {
-        let at = scan::skip_blank(self.text, self.cursor);
-        (self.text.as_bytes().get(at) == Some(&indicator)).then(|| {
-            self.cursor = at + 1;
-            at
-        })
+    /// Moves past `indicator` if it comes next.
+    fn pass(&mut self, indicator: u8) -> bool {
+        scan::after(self.text, self.cursor, indicator).map(|after| self.cursor = after).is_some()
     }
 
-    /// The whole-line comments between the cursor and the next token.
-    fn comments_above(&self) -> Option<CompactString> {
-        let gap = &self.text[self.cursor..scan::skip_blank(self.text, self.cursor)];
+    /// Takes the whole-line comments before the next token, as long as they start at `column` or later.
+    fn take_comments(&mut self, column: usize) -> Option<CompactString> {
+        let start = self.cursor.max(self.comments_taken);
+        let gap = &self.text[start..scan::skip_blank(self.text, start)];
         if !gap.contains('#') {
             return None;
         }
-        let lines = gap.lines().skip(usize::from(self.cursor > self.base)).map(str::trim);
-        let above: CompactString =
-            lines.filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect();
-        (!above.is_empty()).then_some(above)
+        let mut comments = CompactString::default();
+        let mut at = start;
+        for line in gap.split_inclusive('\n') {
+            let comment = line.trim();
+            let follows_value = at == self.cursor && at != self.dash_end;
+            if !comment.is_empty() && !follows_value {
+                if line.len() - line.trim_start().len() < column {
+                    break;
+                }
+                comments.extend([comment, "\n"]);
+            }
+            at += line.len();
+        }
+        self.comments_taken = at;
+        (!comments.is_empty()).then_some(comments)
     }
 
     fn sequence(&mut self, flow: bool, range: Range<usize>, depth: usize) -> Result<Node, Error> {
@@ -280,11 +317,21 @@ impl<'a> Builder<'a> {
             if matches!(next.0, Event::SequenceEnd { .. }) {
                 break;
             }
-            let above = self.comments_above();
+            let above = self.take_comments(0);
             self.pass(if flow { b',' } else { b'-' });
+            if !flow {
+                self.dash_end = self.cursor;
+            }
             let mut element = self.node(next, depth + 1)?;
             if above.is_some() {
                 element.extra_mut().above = above;
+            }
+            if depth == 1
+                && element.as_map().is_some()
+                && !flow
+                && let Some(below) = self.take_comments(scan::column(self.text, start) + 1)
+            {
+                element.extra_mut().below = Some(below);
             }
             self.elements.push(element);
         }
@@ -300,14 +347,14 @@ impl<'a> Builder<'a> {
         let first = self.entries.len();
         let start = scan::skip_blank(self.text, self.cursor);
         // A single pair in a flow list has no braces.
-        let braced = flow && !range.is_empty() && self.pass(b'{').is_some();
+        let braced = flow && !range.is_empty() && self.pass(b'{');
         let mut merge = None;
         loop {
             let next = self.next()?;
             if matches!(next.0, Event::MappingEnd { .. }) {
                 break;
             }
-            let above = self.comments_above();
+            let above = self.take_comments(0);
             if flow {
                 self.pass(b',');
             }
@@ -391,7 +438,7 @@ impl Node {
                 start + text[start..].bytes().take_while(u8::is_ascii_graphic).count()
             }
             Style::Plain if !self.is_scalar() => opening,
-            _ => end,
+            _ => end + usize::from(text[end..].starts_with(',')),
         }
     }
 }

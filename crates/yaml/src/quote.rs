@@ -20,7 +20,8 @@ fn can_be_plain(text: &str, in_flow: bool) -> bool {
         && !text.ends_with([' ', ':'])
         && !bytes.windows(2).any(|pair| pair == b": " || pair == b" #")
         && !text.contains(|c| needs_escape(c) || in_flow && ",[]{}:?".contains(c))
-        && !scalar::looks_typed(text)
+        && scalar::resolve(text).is_none()
+        && !scalar::is_typed_in_yaml_1_1(text)
 }
 
 /// Whether `text` can stand in a literal block scalar.

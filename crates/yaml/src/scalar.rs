@@ -64,12 +64,11 @@ pub(crate) fn float_text(number: f64) -> String {
     format!("{mantissa}{point}e{sign}{exponent}")
 }
 
-/// Whether some reader takes `text` without quotes for another type than a string. Kubernetes
-/// follows YAML 1.1, which adds `yes`, `on`, dates and numbers in base 60.
-pub(crate) fn looks_typed(text: &str) -> bool {
+/// Whether `text` without quotes is a string here, but not to Kubernetes, which follows YAML 1.1:
+/// that adds `yes`, `on`, dates and numbers in base 60.
+pub(crate) fn is_typed_in_yaml_1_1(text: &str) -> bool {
     const WORDS: [&str; 8] = ["y", "n", "yes", "no", "on", "off", "=", "<<"];
-    resolve(text).is_some()
-        || text.len() <= 3 && WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
+    text.len() <= 3 && WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))
         || text.starts_with(|c: char| c.is_ascii_digit() || c == '+' || c == '-')
             && (is_date(text) || is_base_60(text))
 }

@@ -11,6 +11,25 @@ pub(crate) fn next_line(text: &str, at: usize) -> usize {
     text.len().min(end + if text[end..].starts_with("\r\n") { 2 } else { 1 })
 }
 
+pub(crate) fn line_start(text: &str, at: usize) -> usize {
+    memchr::memrchr2(b'\n', b'\r', &text.as_bytes()[..at]).map_or(bom_length(text).min(at), |end| end + 1)
+}
+
+pub(crate) fn bom_length(text: &str) -> usize {
+    text.len() - text.trim_start_matches('\u{feff}').len()
+}
+
+/// The column of `at`, from 0, where only ASCII precedes it on its line.
+pub(crate) fn column(text: &str, at: usize) -> usize {
+    at - line_start(text, at)
+}
+
+/// The offset after `indicator`, if that is the next token from `at`.
+pub(crate) fn after(text: &str, at: usize, indicator: u8) -> Option<usize> {
+    let next = skip_blank(text, at);
+    (text.as_bytes().get(next) == Some(&indicator)).then_some(next + 1)
+}
+
 pub(crate) fn skip_spaces(text: &str, at: usize) -> usize {
     at + text.as_bytes()[at..].iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count()
 }
