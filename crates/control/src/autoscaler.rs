@@ -56,7 +56,8 @@ impl Autoscaler {
                 Activity { rate: 0.0, concurrency: f64::from(status.active), idle: status.idle };
             let scaler = before.remove(&route.id).map_or_else(Scaler::default, |last| {
                 let elapsed = (now - last.at).max(TICK / 2);
-                let ended = status.counters.ended_total().saturating_sub(last.status.counters.ended_total());
+                let ended =
+                    status.counters.durations.count().saturating_sub(last.status.counters.durations.count());
                 activity.rate = f64::from(u32::try_from(ended).unwrap_or(u32::MAX)) / elapsed.as_secs_f64();
                 activity.concurrency =
                     status.active_time.saturating_sub(last.status.active_time).div_duration_f64(elapsed);

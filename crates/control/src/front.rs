@@ -43,8 +43,7 @@ impl Front {
             "/healthz" => reply::text(StatusCode::OK, "OK\n"),
             "/metrics" if matches!(self.hosts, Hosts::Loopback(_)) => {
                 let functions: Vec<_> = self.gateway.routes().iter().map(|route| route.status()).collect();
-                let page = metrics::render(&functions).unwrap_or_default();
-                reply::typed(StatusCode::OK, HeaderValue::from_static(metrics::CONTENT_TYPE), page)
+                metrics::page(&functions).into_response()
             }
             _ => {
                 reply::error(StatusCode::NOT_FOUND, "there is nothing here; functions are at /function/NAME")

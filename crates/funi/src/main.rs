@@ -1,7 +1,11 @@
 //! The `funi` command line.
 
+mod helper;
+mod logging;
 mod package;
 mod resolve;
+mod serving;
+mod up;
 
 use std::process::ExitCode;
 
@@ -20,12 +24,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve a package's functions on this machine, and follow its edits
+    Up(up::Args),
     /// Print a package with its templates and parameters filled in, or all its faults
     Resolve(resolve::Args),
+    #[command(hide = true)]
+    Helper { helper: helper::Helper },
 }
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Up(args) => up::run(&args),
+        Command::Helper { helper } => helper.run(),
         Command::Resolve(args) => resolve::run(&args),
     };
     result.map_or_else(

@@ -4,7 +4,8 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anstream::{AutoStream, ColorChoice};
-use funi_loader::Request;
+use anyhow::bail;
+use funi_loader::{Package, Request};
 use funi_model::Diagnostic;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -29,8 +30,20 @@ impl PackageArgs {
     }
 }
 
+/// Loads a package and shows its faults. Fails if any is an error.
+pub(crate) fn load_sound(args: &PackageArgs) -> anyhow::Result<Package> {
+    let package = funi_loader::load(&args.request());
+    print_diagnostics(&package.diagnostics);
+    match package.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() {
+        0 => {}
+        1 => bail!("the package has 1 error"),
+        count => bail!("the package has {count} errors"),
+    }
+    Ok(package)
+}
+
 /// Prints to standard error, with the errors last, where they are seen.
-pub(crate) fn print_diagnostics<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
+fn print_diagnostics<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
     let colour = AutoStream::choice(&std::io::stderr()) != ColorChoice::Never;
     let (errors, warnings): (Vec<_>, Vec<_>) =
         diagnostics.into_iter().partition(|diagnostic| diagnostic.is_error());

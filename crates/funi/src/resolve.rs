@@ -2,11 +2,11 @@
 
 use std::io::{self, BufWriter, Write};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use funi_model::Output;
 use funi_yaml::{Map, Node};
 
-use crate::package::{PackageArgs, print_diagnostics};
+use crate::package::{PackageArgs, load_sound};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -29,13 +29,7 @@ enum Format {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let package = funi_loader::load(&args.package.request());
-    print_diagnostics(&package.diagnostics);
-    match package.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() {
-        0 => {}
-        1 => bail!("the package has 1 error"),
-        count => bail!("the package has {count} errors"),
-    }
+    let package = load_sound(&args.package)?;
     let printed = print(&package.output, args, &mut BufWriter::with_capacity(1 << 16, io::stdout().lock()));
     // The process ends here, sooner than a large package is freed.
     std::mem::forget(package);

@@ -25,9 +25,7 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        // 499 is the custom for a caller that left before the reply began.
-        let status = self.status.or_else(|| StatusCode::from_u16(499).ok()).unwrap_or_default();
-        self.route.end_call(status, self.start);
+        self.route.end_call(self.status.unwrap_or_else(funi_proxy::reply::caller_left), self.start);
     }
 }
 

@@ -1,15 +1,14 @@
 //! The headers that the gateway adds to a call and to its reply.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
+use funi_proxy::headers::{CALL_ID, ascii};
 use funi_proxy::{Peer, Response, reply};
 use http::header::{CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use uuid::Uuid;
 
-pub const CALL_ID: HeaderName = HeaderName::from_static("x-call-id");
 pub const START_TIME: HeaderName = HeaderName::from_static("x-start-time");
-pub const DURATION_SECONDS: HeaderName = HeaderName::from_static("x-duration-seconds");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
@@ -53,29 +52,4 @@ impl Stamp {
 fn new_call_id() -> HeaderValue {
     let id = uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid();
     ascii(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes())
-}
-
-/// Seconds with six decimals, without the cost of formatting a float.
-pub(crate) fn seconds(duration: Duration) -> HeaderValue {
-    let mut digits = itoa::Buffer::new();
-    let mut text = Vec::with_capacity(16);
-    text.extend_from_slice(digits.format(duration.as_secs()).as_bytes());
-    text.push(b'.');
-    text.extend_from_slice(&digits.format(1_000_000 + duration.subsec_micros()).as_bytes()[1..]);
-    ascii(&text)
-}
-
-fn ascii(text: &[u8]) -> HeaderValue {
-    HeaderValue::from_bytes(text).expect("digits, letters, dots and hyphens are allowed in a header")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn seconds_have_six_decimals() {
-        assert_eq!(seconds(Duration::from_micros(42)), "0.000042");
-        assert_eq!(seconds(Duration::from_millis(61_500)), "61.500000");
-    }
 }

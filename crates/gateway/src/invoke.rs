@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_model::{CallTimeout, Handler, Workload};
+use funi_proxy::headers::{self, DURATION_SECONDS};
 use funi_proxy::{Deadline, Failure, Peer, Relay, Request, Response};
 use tokio::time::Instant;
 
 use crate::call::{Call, Seat};
-use crate::headers::{self, DURATION_SECONDS};
 use crate::{Refusal, Route, Stamp};
 
 /// How long a function that sets no timeout may take to begin its reply.
@@ -17,6 +17,10 @@ pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A replica that refuses connections has usually just ended, and is withdrawn within milliseconds. The
 /// pause before each new try doubles from one millisecond up to this.
 const LONGEST_PAUSE: Duration = Duration::from_millis(512);
+
+/// A process that ends closes its connections a moment before its port. A failure is held back for this
+/// long, so that the caller's next call is not accepted by the dying replica and lost with it.
+const DYING_TIME: Duration = Duration::from_millis(25);
 
 impl Route {
     /// Answers an HTTP caller. The request's URL is already the one that the function should see.
@@ -66,7 +70,10 @@ impl Route {
                 Some(Err(Failure { unsent: Some(unsent), .. })) if pause <= LONGEST_PAUSE => {
                     request = *unsent;
                 }
-                Some(Err(failure)) => return Err(Refusal::Failed(failure)),
+                Some(Err(failure)) => {
+                    tokio::time::sleep(DYING_TIME).await;
+                    return Err(Refusal::Failed(failure));
+                }
                 None => return Err(Refusal::TimedOut(workload.timeouts.call)),
             }
             refused_by = Some(seat.endpoint.id.clone());

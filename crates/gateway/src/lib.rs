@@ -9,8 +9,8 @@ mod route;
 mod table;
 mod target;
 
-pub use counters::{Counters, SECONDS_BUCKETS};
-pub use headers::{CALL_ID, DURATION_SECONDS, START_TIME, Stamp};
+pub use counters::Counters;
+pub use headers::{START_TIME, Stamp};
 pub use refusal::Refusal;
 pub use route::{Route, Status};
 pub use table::Gateway;

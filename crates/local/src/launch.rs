@@ -6,7 +6,6 @@ mod starlark;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use funi_model::Workload;
@@ -56,10 +55,6 @@ impl Launch<'_> {
 
     fn workload(&self) -> &Workload {
         self.revision.workload()
-    }
-
-    fn directory(&self) -> PathBuf {
-        self.workload().directory.clone().unwrap_or_else(|| "/".into())
     }
 
     fn scratch(&self) -> std::io::Result<Scratch> {

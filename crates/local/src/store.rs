@@ -1,11 +1,10 @@
 //! The functions and secrets of this machine.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use funi_model::{Id, Secret, Workload};
+use funi_model::{Declared, Id, Secret};
 use funi_platform::{Change, Function, Origin, Store, StoreError, Watch};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -33,18 +32,27 @@ pub struct Difference {
 }
 
 impl LocalStore {
+    /// Whether a package of just these would remove something.
+    pub fn has_more_than(&self, functions: &[Declared], secrets: &[Secret]) -> bool {
+        let state = self.state.lock();
+        let functions: BTreeSet<&Id> = functions.iter().map(|declared| &declared.workload.id).collect();
+        let secrets: BTreeSet<&Id> = secrets.iter().map(|secret| &secret.id).collect();
+        state.functions.keys().any(|id| !functions.contains(id))
+            || state.secrets.keys().any(|id| !secrets.contains(id))
+    }
+
     /// Makes the functions and secrets that come from files exactly these.
-    pub fn set_package(&self, functions: Vec<(Workload, PathBuf)>, secrets: Vec<Secret>) -> Difference {
+    pub fn set_package(&self, functions: Vec<Declared>, secrets: Vec<Secret>) -> Difference {
         let state = &mut *self.state.lock();
         state.secrets = secrets.into_iter().map(|secret| (secret.id.clone(), secret)).collect();
 
         let mut difference = Difference::default();
-        let kept: BTreeSet<&Id> = functions.iter().map(|(workload, _)| &workload.id).collect();
+        let kept: BTreeSet<&Id> = functions.iter().map(|declared| &declared.workload.id).collect();
         for (id, _) in state.functions.extract_if(.., |id, _| !kept.contains(id)) {
             state.watchers.send(&Change::Deleted(id.clone()));
             difference.removed.push(id);
         }
-        for (workload, file) in functions {
+        for Declared { workload, file } in functions {
             let id = workload.id.clone();
             let known = state.functions.get(&id);
             match known {

@@ -1,6 +1,5 @@
 //! What should run.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -12,7 +11,7 @@ use crate::Watch;
 /// Where a function or secret is declared, which is the only place where it may be changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
-    File(PathBuf),
+    File(String),
     Api,
 }
 

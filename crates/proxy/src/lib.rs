@@ -2,6 +2,8 @@
 
 pub mod body;
 mod handler;
+pub mod headers;
+pub mod metrics;
 mod pool;
 mod relay;
 pub mod reply;
@@ -12,6 +14,6 @@ mod upstream;
 pub use body::Body;
 pub use handler::{Failure, Handler, Outcome, Request, Response};
 pub use pool::Address;
-pub use relay::{Deadline, Relay};
-pub use server::{Listener, Peer, Service, serve};
+pub use relay::{Deadline, Relay, cut_at};
+pub use server::{Listener, Peer, Service, listen, serve};
 pub use upstream::Upstream;

@@ -79,6 +79,11 @@ impl Relay {
     }
 }
 
+/// Fails a body that has not ended by `at`.
+pub fn cut_at(body: Body, at: Instant) -> Body {
+    Body::new(GuardedBody { body, deadline: Some(at), timer: None, _guard: () })
+}
+
 async fn tunnel(caller: OnUpgrade, function: OnUpgrade) -> io::Result<()> {
     let (caller, function) = tokio::try_join!(caller, function).map_err(io::Error::other)?;
     tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(function)).await?;
@@ -86,7 +91,7 @@ async fn tunnel(caller: OnUpgrade, function: OnUpgrade) -> io::Result<()> {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the deadline passed before the reply ended")]
+#[error("the deadline passed before the body ended")]
 struct Cut;
 
 struct GuardedBody<G> {

@@ -42,3 +42,8 @@ pub fn unreadable(cause: &ReadError) -> Response {
         ReadError::Broken(_) => error(StatusCode::BAD_REQUEST, cause),
     }
 }
+
+/// How a call is counted whose caller left before the reply began, as nginx does.
+pub fn caller_left() -> StatusCode {
+    StatusCode::from_u16(499).unwrap_or_default()
+}

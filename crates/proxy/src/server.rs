@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -58,6 +58,18 @@ impl Listener for UnixListener {
     async fn next(&self) -> io::Result<(UnixStream, Option<SocketAddr>)> {
         Ok((self.accept().await?.0, None))
     }
+}
+
+/// Listens on the first of `addresses` that can be had, with room for a burst of callers.
+pub fn listen(addresses: &[SocketAddr]) -> io::Result<TcpListener> {
+    let bind = |&address: &SocketAddr| {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    let (last, others) = addresses.split_last().ok_or(io::ErrorKind::AddrNotAvailable)?;
+    others.iter().find_map(|address| bind(address).ok()).map_or_else(|| bind(last), Ok)
 }
 
 /// Serves until `drain` is cancelled, and returns once the calls under way have ended.

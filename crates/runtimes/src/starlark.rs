@@ -1,8 +1,30 @@
 //! The Starlark replica: a small process that serves one script over HTTP.
 
-use std::path::PathBuf;
+mod context;
+mod guard;
+mod reply;
+mod request;
+mod script;
 
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use funi_proxy::{Peer, Request, Response, Service, body};
+use http::StatusCode;
 use serde::{Deserialize, Serialize};
+use tokio::net::UnixListener;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use self::guard::Guard;
+use self::script::Script;
+
+/// The most that a handler can be sent.
+const BODY_LIMIT: usize = 64 << 20;
+/// Handlers that run at once. Further calls wait.
+const THREADS: usize = 32;
 
 /// What a replica reads from its standard input. It writes one byte to its standard output once it listens.
 #[derive(Debug, Serialize, Deserialize)]
@@ -11,4 +33,62 @@ pub struct Setup {
     pub source: String,
     pub params: serde_json::Map<String, serde_json::Value>,
     pub socket: PathBuf,
+}
+
+/// The replica's whole life. It ends with its process.
+pub fn serve() -> anyhow::Result<()> {
+    let setup: Setup = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime =
+        runtime.enable_all().max_blocking_threads(THREADS).thread_stack_size(script::STACK_BYTES).build()?;
+    let outcome = runtime.block_on(async {
+        let guard = Arc::new(Guard::new());
+        tokio::select! {
+            cause = guard.until_breached() => Err(cause),
+            outcome = load_and_serve(setup, Arc::clone(&guard)) => outcome,
+        }
+    });
+    // A script that cannot be stopped is why the process ends, so nothing waits for it.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn load_and_serve(setup: Setup, guard: Arc<Guard>) -> anyhow::Result<()> {
+    let listener = UnixListener::bind(&setup.socket)
+        .with_context(|| format!("cannot listen on {}", setup.socket.display()))?;
+    let (_waiting, running) = guard.watch();
+    let script = spawn_blocking(move || Script::load(&setup, &running)).await??;
+    io::stdout().write_all(b"\n")?;
+    funi_proxy::serve(listener, Arc::new(Replica { script, guard }), CancellationToken::new()).await;
+    Ok(())
+}
+
+struct Replica {
+    script: Script,
+    guard: Arc<Guard>,
+}
+
+impl Service for Replica {
+    async fn handle(self: Arc<Self>, request: Request, _: Peer) -> Response {
+        let (head, content) = request.into_parts();
+        let content = match body::read(content, BODY_LIMIT).await {
+            Ok(content) => content,
+            Err(error) => return funi_proxy::reply::unreadable(&error),
+        };
+        // The gateway closes the connection at the deadline, which drops this future and cancels the script.
+        let (_waiting, running) = self.guard.watch();
+        let call =
+            spawn_blocking(move || self.script.call(http::Request::from_parts(head, content), &running));
+        call.await.unwrap_or_else(|_| failed())
+    }
+}
+
+/// The cause may hold anything that the script knows, so the caller is not told.
+fn failed() -> Response {
+    funi_proxy::reply::error(StatusCode::INTERNAL_SERVER_ERROR, "the function failed; its log says why")
+}
+
+fn log(text: &str) {
+    // The log's reader is gone only when the replica is being killed.
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -10,12 +10,16 @@ use percent_encoding::percent_decode_str;
 
 pub(crate) fn variables(request: &Request) -> Vec<(String, OsString)> {
     let headers = request.headers();
-    // `Proxy` would become `Http_Proxy`, which HTTP clients take as the proxy to use. Names with an
-    // underscore would pass for their twins with a hyphen, which a proxy in front may have vouched for.
-    let passes = |name: &&HeaderName| *name != "proxy" && !name.as_str().contains('_');
+    // `Proxy` would become `Http_Proxy`, which HTTP clients take as the proxy to use. The others would
+    // pass for variables that are not always set below.
+    let passes = |name: &&HeaderName| !matches!(name.as_str(), "proxy" | "query" | "transfer-encoding");
     let mut variables: Vec<_> = (headers.keys().filter(passes))
-        .map(|name| (variable_name(name), OsString::from_vec(headers[name].as_bytes().to_vec())))
-        .filter(|(name, _)| !matches!(name.as_str(), "Http_Query" | "Http_Transfer_Encoding"))
+        .map(|name| {
+            (
+                format!("Http_{}", title_case(name).replace('-', "_")),
+                OsString::from_vec(headers[name].as_bytes().to_vec()),
+            )
+        })
         .collect();
     let mut set = |name: &str, value: OsString| variables.push((name.to_owned(), value));
 
@@ -36,16 +40,13 @@ pub(crate) fn variables(request: &Request) -> Vec<(String, OsString)> {
     variables
 }
 
-/// `x-my-header` becomes `Http_X_My_Header`.
-fn variable_name(header: &HeaderName) -> String {
-    let mut name = String::from("Http");
-    for word in header.as_str().split('-') {
-        let (initial, rest) = word.split_at(word.len().min(1));
-        name.push('_');
-        name.extend(initial.chars().map(|letter| letter.to_ascii_uppercase()));
-        name.push_str(rest);
-    }
-    name
+/// `x-my-header` becomes `X-My-Header`.
+pub(crate) fn title_case(header: &HeaderName) -> String {
+    let mut starts_word = true;
+    let recase = |letter: char| {
+        if std::mem::replace(&mut starts_word, letter == '-') { letter.to_ascii_uppercase() } else { letter }
+    };
+    header.as_str().chars().map(recase).collect()
 }
 
 #[cfg(test)]
@@ -72,7 +73,7 @@ mod tests {
 
     #[test]
     fn headers_cannot_pass_for_other_variables() {
-        let request = ["proxy", "query", "method", "x_user"]
+        let request = ["proxy", "query", "method", "path"]
             .into_iter()
             .fold(http::Request::get("/"), |request, name| request.header(name, "forged"));
         assert!(variables_of(request).values().all(|value| value != "forged"));

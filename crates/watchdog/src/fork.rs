@@ -34,6 +34,11 @@ const HEAD_DELAY: std::time::Duration = std::time::Duration::from_millis(10);
 pub enum ForkMode {
     Streaming,
     Serializing,
+    /// Serializing as the classic watchdog does it: a failure's reply holds the program's output too.
+    Classic {
+        combine_output: bool,
+        cgi_headers: bool,
+    },
 }
 
 pub struct Fork {
@@ -48,7 +53,7 @@ impl Handler for Fork {
         Box::pin(async move {
             let mut response = match self.mode {
                 ForkMode::Streaming => self.stream(request).await,
-                ForkMode::Serializing => self.serialize(request).await,
+                ForkMode::Serializing | ForkMode::Classic { .. } => self.serialize(request).await,
             }
             .map_err(Failure::sent)?;
             if let Some(content_type) = &self.content_type {
@@ -62,8 +67,13 @@ impl Handler for Fork {
 impl Fork {
     fn start(&self, request: Request) -> io::Result<Run> {
         let mut command = self.program.command();
-        command.envs(cgi::variables(&request));
+        if !matches!(self.mode, ForkMode::Classic { cgi_headers: false, .. }) {
+            command.envs(cgi::variables(&request));
+        }
         let (output, output_end) = io::pipe()?;
+        if matches!(self.mode, ForkMode::Classic { combine_output: true, .. }) {
+            command.stderr(output_end.try_clone()?);
+        }
         command.stdout(output_end);
         let body = request.into_body();
         if body.is_end_stream() {
@@ -91,7 +101,7 @@ impl Fork {
             }
         }
         if ended {
-            return Ok(run.whole_reply(head));
+            return Ok(self.whole_reply(&run, head));
         }
         let rest = stream::try_unfold(run, |mut run| async move {
             let mut chunk = BytesMut::with_capacity(CHUNK);
@@ -119,7 +129,13 @@ impl Fork {
                 )));
             }
         }
-        Ok(run.whole_reply(output))
+        Ok(self.whole_reply(&run, output))
+    }
+
+    fn whole_reply(&self, run: &Run, output: BytesMut) -> Response {
+        let Some(failure) = run.failure() else { return Response::new(body::full(output)) };
+        let shown: &[u8] = if matches!(self.mode, ForkMode::Classic { .. }) { &output } else { &[] };
+        reply::text(StatusCode::INTERNAL_SERVER_ERROR, [failure.as_bytes(), b"\n", shown].concat())
     }
 }
 
@@ -176,13 +192,6 @@ impl Run {
 
     fn failure(&self) -> Option<String> {
         self.exit.as_ref().filter(|exit| !exit.as_ref().is_ok_and(ExitStatus::success)).map(describe_exit)
-    }
-
-    fn whole_reply(&self, output: BytesMut) -> Response {
-        match self.failure() {
-            None => Response::new(body::full(output)),
-            Some(failure) => reply::error(StatusCode::INTERNAL_SERVER_ERROR, failure),
-        }
     }
 }
 

@@ -6,6 +6,7 @@ pub mod janitor;
 mod output;
 mod process;
 mod ready;
+pub mod standalone;
 
 pub use fork::{Fork, ForkMode};
 pub use output::{Lines, LogSink, Stream};

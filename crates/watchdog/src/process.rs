@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
@@ -32,20 +33,26 @@ pub struct Program {
     /// Absolute, because a search of `PATH` at each start would rule out the quick way to spawn.
     path: PathBuf,
     arguments: Vec<String>,
-    directory: PathBuf,
+    directory: Option<PathBuf>,
     pub environment: BTreeMap<OsString, OsString>,
     pub janitor: Option<Arc<Janitor>>,
 }
 
 impl Program {
-    /// Finds `command[0]` in `directory` if it has a slash, else on the environment's `PATH`.
+    /// Finds `command[0]` in `directory` if it has a slash, else on the environment's `PATH`. Without a
+    /// directory the program starts in this one.
     pub fn find(
         command: &[String],
-        directory: &Path,
+        directory: Option<&Path>,
         environment: BTreeMap<OsString, OsString>,
     ) -> Result<Self, ProgramError> {
         let (name, arguments) = command.split_first().ok_or(ProgramError::Empty)?;
-        let path = which::which_in(name, environment.get(OsStr::new("PATH")), directory).map_err(|_| {
+        let path = which::which_in(
+            name,
+            environment.get(OsStr::new("PATH")),
+            directory.map_or_else(|| std::env::current_dir().unwrap_or_default(), Path::to_owned),
+        )
+        .map_err(|_| {
             if name.contains('/') {
                 ProgramError::NotExecutable(name.clone())
             } else {
@@ -55,7 +62,7 @@ impl Program {
         Ok(Self {
             path,
             arguments: arguments.to_vec(),
-            directory: directory.to_owned(),
+            directory: directory.map(Path::to_owned),
             environment,
             janitor: None,
         })
@@ -64,7 +71,10 @@ impl Program {
     /// The command with all three streams piped, for the caller to adjust and give to [`Self::spawn`].
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.path);
-        command.args(&self.arguments).current_dir(&self.directory).env_clear().envs(&self.environment);
+        command.args(&self.arguments).env_clear().envs(&self.environment);
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory);
+        }
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -134,8 +144,17 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
+        if killpg(self.group, Signal::SIGKILL).is_ok() && std::process::id() == 1 {
+            tokio::spawn(reap(self.group));
+        }
     }
+}
+
+/// A container's first process inherits the orphans, which stay zombies until it asks for them.
+async fn reap(group: Pid) {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    let members = Pid::from_raw(-group.as_raw());
+    while waitpid(members, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status.pid().is_some()) {}
 }
 
 /// `exit status 3` or `signal: SIGKILL`.

@@ -16,7 +16,11 @@ pub async fn until<Check: Future<Output = bool>>(mut check: impl FnMut() -> Chec
 }
 
 pub async fn until_listening(address: SocketAddr) {
+    until(|| is_listening(address)).await;
+}
+
+pub(crate) async fn is_listening(address: SocketAddr) -> bool {
     // A socket that is given the very port that it dials connects to itself.
     let is_foreign = |stream: TcpStream| stream.local_addr().is_ok_and(|local| local != address);
-    until(|| async move { TcpStream::connect(address).await.is_ok_and(is_foreign) }).await;
+    TcpStream::connect(address).await.is_ok_and(is_foreign)
 }

@@ -20,7 +20,7 @@ impl Launch<'_> {
         let scratch = self.scratch()?;
         let mut environment = self.environment(&scratch);
         environment.insert("FUNI_PARAMS".into(), serde_json::to_string(&self.workload().params)?.into());
-        let mut program = Program::find(&process.command, &self.directory(), environment)?;
+        let mut program = Program::find(&process.command, self.workload().directory.as_deref(), environment)?;
         program.janitor = Some(Arc::clone(&self.machine.janitor));
         let mode = match process.mode {
             ProcessMode::Http => return self.server(&program, scratch).await,

@@ -12,8 +12,7 @@ use super::{Launch, LaunchError, Running, unless_it_ends};
 impl Launch<'_> {
     pub(super) async fn starlark(&self, file: &str, source: &str) -> Result<Running, LaunchError> {
         let scratch = self.scratch()?;
-        let mut program =
-            Program::find(&self.machine.starlark_command, "/".as_ref(), self.environment(&scratch))?;
+        let mut program = Program::find(&self.machine.starlark_command, None, self.environment(&scratch))?;
         program.janitor = Some(Arc::clone(&self.machine.janitor));
         let mut child = program.spawn(program.command())?;
         let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {

@@ -1,0 +1,111 @@
+#!/usr/bin/env python3
+"""Measures `funi up` beside nginx and Python's HTTP server. Needs Linux, wrk and nginx."""
+
+import argparse
+import functools
+import os
+import socket
+import statistics
+import threading
+import time
+from pathlib import Path
+
+import harness
+from harness import function, funi_up, get, in_turns, memory_mib, running, wait_for_reply, wrk
+
+# Not the one on PATH, which may be a version manager's slow shim.
+PYTHON = "/usr/bin/python3"
+WAKES = 21
+HELLO = r'handler: {lang: starlark, source: "def handle(request):\n  return \"Hello, world!\""}'
+ONE_REPLICA = "serving: {scaleOptions: {minReplicas: 1, maxReplicas: 1}}"
+
+
+def proxy(options: argparse.Namespace, folder: Path) -> None:
+    trivial = harness.trivial_server(folder)
+    upstream, front = harness.free_port(), harness.free_port()
+    (folder / "proxy.conf").write_text(
+        harness.NGINX.format(
+            name="proxy",
+            body=f"upstream f {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}"
+            f"server {{ listen 127.0.0.1:{front}; location / {{ proxy_pass http://f;"
+            'proxy_http_version 1.1; proxy_set_header Connection ""; } }'
+        )
+    )
+    functions = function("f", f"process: {{command: [{trivial}]}}, {ONE_REPLICA}")
+    with (
+        running([trivial], folder, {**os.environ, "PORT": str(upstream)}),
+        running([harness.peer("nginx"), "-e", "stderr", "-p", ".", "-c", "proxy.conf"], folder),
+        funi_up(options.funi, folder, functions + function("s", f"{HELLO}, {ONE_REPLICA}")) as (port, _),
+    ):
+        wait_for_reply(front)
+        urls = [f"{port}/function/f", f"{front}/", f"{port}/function/s"]
+        for connections in (1, 64):
+            loads = (functools.partial(wrk, f"http://127.0.0.1:{url}", connections, options.seconds) for url in urls)
+            ours, nginx, starlark = in_turns(options.rounds, *loads)
+            print(
+                f"proxy, {connections} connections: funi {ours:,.0f}/s, nginx {nginx:,.0f}/s,"
+                f" ratio {ours / nginx:.2f}; a Starlark function {starlark:,.0f}/s"
+            )
+
+
+def wake(options: argparse.Namespace, folder: Path) -> None:
+    def python_alone() -> float:
+        port, start = harness.free_port(), time.perf_counter()
+        with running([PYTHON, "-m", "http.server", "--bind", "127.0.0.1", str(port)], folder):
+            wait_for_reply(port, "/", pause=0.0002)
+            return time.perf_counter() - start
+
+    def first_call(name: str) -> float:
+        start = time.perf_counter()
+        reply = get(port, f"/function/{name}")
+        assert reply[9:12] == b"200", reply
+        return time.perf_counter() - start
+
+    # The same arguments as above, with no shell in front of them.
+    source = "import os,runpy,sys; sys.argv[1:]=['--bind','127.0.0.1',os.environ['PORT']]; "
+    python = f"process: {{command: [{PYTHON}, -c, \"{source}runpy.run_module('http.server', run_name='__main__')\"]}}"
+    functions = "".join(function(f"s{n}", HELLO) + function(f"p{n}", python) for n in range(WAKES))
+    with funi_up(options.funi, folder, functions) as (port, _):
+        rounds = [(first_call(f"s{n}"), first_call(f"p{n}"), python_alone()) for n in range(WAKES)]
+    starlark, process, alone = (1000 * statistics.median(column) for column in zip(*rounds, strict=True))
+    print(f"wake: Starlark {starlark:.1f} ms, Python's server alone {alone:.1f} ms, ratio {starlark / alone:.2f}")
+    print(f"wake: Python's server as a function {process:.1f} ms, {process - alone:+.1f} ms")
+
+
+def asleep(options: argparse.Namespace, folder: Path) -> None:
+    with funi_up(options.funi, folder, "".join(function(f"f{n}", HELLO) for n in range(1000))) as (_, pid):
+        time.sleep(3)
+        before = harness.cpu_seconds(pid)
+        time.sleep(10)
+        share = (harness.cpu_seconds(pid) - before) / 10
+        children = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
+        memory = sum(memory_mib(int(process)) for process in [pid, *children])
+        print(f"1,000 sleeping functions: {memory:.1f} MiB with all children, {share:.3%} of a core")
+
+
+def stream(options: argparse.Namespace, folder: Path) -> None:
+    size, block = 1 << 30, bytes(1 << 20)
+    echo = function("f", "process: {command: [cat], mode: streaming}")
+    with funi_up(options.funi, folder, echo) as (port, pid), socket.socket() as connection:
+        get(port, "/function/f")
+        before, start = memory_mib(pid), time.perf_counter()
+        connection.connect(("127.0.0.1", port))
+
+        def upload() -> None:
+            connection.sendall(f"POST /function/f HTTP/1.0\r\nContent-Length: {size}\r\n\r\n".encode())
+            for _ in range(size // len(block)):
+                connection.sendall(block)
+
+        threading.Thread(target=upload).start()
+        received = sum(iter(functools.partial(connection.recv_into, bytearray(1 << 20)), 0))
+        assert received > size, received
+        seconds = time.perf_counter() - start
+        print(f"1 GiB through cat: {seconds:.1f} s, {before:.1f} MiB before, {memory_mib(pid, 'VmHWM'):.1f} at most")
+
+
+if __name__ == "__main__":
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (proxy, wake, asleep, stream)}
+    chosen = harness.options(__doc__, list(benchmarks))
+    for benchmark_name in chosen.only:
+        with harness.scratch() as work:
+            benchmarks[benchmark_name](chosen, work)

@@ -1,0 +1,127 @@
+//! The program behind the tests' `process` functions: an HTTP server that misbehaves on request.
+//!
+//! `START_DELAY_MS` delays its listening, and `/` answers with `MESSAGE`.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use funi_proxy::{Peer, Request, Response, Service, body, reply};
+use futures_util::{SinkExt, StreamExt, stream};
+use http::header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE};
+use http::{HeaderValue, StatusCode};
+use serde_json::json;
+use tokio::sync::Notify;
+use tokio::time::sleep;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::Role;
+
+#[derive(Default)]
+struct Server {
+    /// Lets a held reply go on.
+    release: Notify,
+    sick: AtomicBool,
+}
+
+impl Service for Server {
+    async fn handle(self: Arc<Self>, request: Request, _: Peer) -> Response {
+        let number = request.uri().query().and_then(|query| query.parse().ok()).unwrap_or(0_u32);
+        match request.uri().path() {
+            "/" => reply::text(StatusCode::OK, std::env::var("MESSAGE").unwrap_or_default()),
+            "/pid" => reply::text(StatusCode::OK, std::process::id().to_string()),
+            "/echo" => Response::new(request.into_body()),
+            "/status" => reply::empty(
+                u16::try_from(number).ok().and_then(|code| code.try_into().ok()).unwrap_or_default(),
+            ),
+            "/sleep" => {
+                tokio::io::AsyncWriteExt::write_all(&mut tokio::io::stderr(), b"sleeping\n").await.ok();
+                sleep(Duration::from_millis(number.into())).await;
+                reply::text(StatusCode::OK, std::process::id().to_string())
+            }
+            "/exit" => std::process::exit(number.cast_signed()),
+            "/held" => self.held(),
+            "/release" => {
+                self.release.notify_one();
+                reply::empty(StatusCode::NO_CONTENT)
+            }
+            "/sicken" => {
+                self.sick.store(true, Ordering::Relaxed);
+                reply::empty(StatusCode::NO_CONTENT)
+            }
+            "/_/health" | "/_/ready" if self.sick.load(Ordering::Relaxed) => {
+                reply::empty(StatusCode::SERVICE_UNAVAILABLE)
+            }
+            "/websocket" => websocket(request),
+            _ => describe(&request),
+        }
+    }
+}
+
+impl Server {
+    /// Sends one event, and a second only after `/release`.
+    fn held(self: Arc<Self>) -> Response {
+        let second = async move {
+            self.release.notified().await;
+            Bytes::from("data: two\n\n")
+        };
+        let events = stream::iter([Bytes::from("data: one\n\n")]).chain(stream::once(second));
+        let mut response = Response::new(body::stream(events.map(Ok)));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+        response
+    }
+}
+
+fn describe(request: &Request) -> Response {
+    let text = |value: &HeaderValue| String::from_utf8_lossy(value.as_bytes()).into();
+    let headers: serde_json::Map<_, _> =
+        request.headers().iter().map(|(name, value)| (name.to_string(), text(value))).collect();
+    let environment: serde_json::Map<_, _> =
+        std::env::vars().map(|(name, value)| (name, value.into())).collect();
+    let description = json!({
+        "method": request.method().as_str(),
+        "uri": request.uri().to_string(),
+        "headers": headers,
+        "environment": environment,
+    });
+    reply::typed(StatusCode::OK, HeaderValue::from_static("application/json"), description.to_string())
+}
+
+fn websocket(mut request: Request) -> Response {
+    let key = request.headers().get(SEC_WEBSOCKET_KEY).map(|key| derive_accept_key(key.as_bytes()));
+    let Some(Ok(accept)) = key.map(HeaderValue::try_from) else {
+        return reply::empty(StatusCode::BAD_REQUEST);
+    };
+    let upgrade = hyper::upgrade::on(&mut request);
+    tokio::spawn(async move {
+        let Ok(connection) = upgrade.await else { return };
+        let mut socket =
+            WebSocketStream::from_raw_socket(hyper_util::rt::TokioIo::new(connection), Role::Server, None)
+                .await;
+        while let Some(Ok(message)) = socket.next().await {
+            socket.send(message).await.ok();
+        }
+    });
+    let mut response = reply::empty(StatusCode::SWITCHING_PROTOCOLS);
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+    response.headers_mut().insert(UPGRADE, HeaderValue::from_static("websocket"));
+    response.headers_mut().insert(SEC_WEBSOCKET_ACCEPT, accept);
+    response
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> io::Result<()> {
+    let variable = |name, default: &str| std::env::var(name).unwrap_or_else(|_| default.to_owned());
+    sleep(Duration::from_millis(variable("START_DELAY_MS", "0").parse().map_err(io::Error::other)?)).await;
+    let listener = tokio::net::TcpListener::bind(format!(
+        "{}:{}",
+        variable("HOST", "0.0.0.0"),
+        variable("PORT", "8080")
+    ))
+    .await?;
+    funi_proxy::serve(listener, Arc::new(Server::default()), tokio_util::sync::CancellationToken::new())
+        .await;
+    Ok(())
+}

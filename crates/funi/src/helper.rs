@@ -1,0 +1,38 @@
+//! The child processes in which this program runs parts of itself.
+
+use std::process::Command;
+
+use anyhow::{Context, anyhow};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Helper {
+    Janitor,
+    Starlark,
+}
+
+impl Helper {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Janitor => {
+                funi_watchdog::janitor::run(std::io::stdin().lock());
+                Ok(())
+            }
+            Self::Starlark => funi_runtimes::starlark::serve(),
+        }
+    }
+}
+
+pub(crate) fn janitor() -> anyhow::Result<Command> {
+    let mut command = Command::new(own_path()?);
+    command.args(["helper", "janitor"]);
+    Ok(command)
+}
+
+pub(crate) fn starlark_replica() -> anyhow::Result<Vec<String>> {
+    Ok(vec![own_path()?, "helper".into(), "starlark".into()])
+}
+
+fn own_path() -> anyhow::Result<String> {
+    let path = std::env::current_exe().context("cannot find this program's own file")?;
+    path.into_os_string().into_string().map_err(|path| anyhow!("the path {} is not UTF-8", path.display()))
+}

@@ -1,0 +1,146 @@
+//! Loads the package again when its files change. A package with errors changes nothing.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use funi_loader::{Package, Request, Watch};
+use funi_local::LocalStore;
+use funi_model::Diagnostic;
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+
+use crate::logging;
+
+/// An editor's save is several changes in a row.
+const SETTLE: Duration = Duration::from_millis(40);
+/// A file that is written without pause must not put off the reload for ever.
+const LONGEST_SETTLE: Duration = Duration::from_secs(1);
+/// A file may be empty or absent for a moment while it is saved, so a removal must last this long.
+const CONFIRM_REMOVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Follower {
+    request: Request,
+    store: Arc<LocalStore>,
+    url: String,
+    watcher: RecommendedWatcher,
+    events: Receiver<notify::Result<Event>>,
+    watch: Watch,
+    /// The diagnostics of the last load, which are not shown again.
+    shown: HashSet<String>,
+    is_broken: bool,
+}
+
+impl Follower {
+    /// Puts `package` into the store. Its diagnostics have been shown.
+    pub(super) fn new(
+        request: Request,
+        store: Arc<LocalStore>,
+        url: String,
+        mut package: Package,
+    ) -> anyhow::Result<Self> {
+        let (sender, events) = mpsc::channel();
+        let config = Config::default().with_event_kinds(EventKindMask::CORE);
+        let watcher = RecommendedWatcher::new(sender, config).context("cannot watch files")?;
+        let shown = package.diagnostics.iter().map(Diagnostic::summary).collect();
+        let mut follower =
+            Self { request, store, url, watcher, events, watch: Watch::default(), shown, is_broken: false };
+        follower.watch(&mut package);
+        follower.store.set_package(package.functions, package.secrets);
+        Ok(follower)
+    }
+
+    pub(super) fn start(mut self) -> std::io::Result<()> {
+        // The stack of a main thread, which is what `resolve` loads on.
+        let thread = std::thread::Builder::new().name("follow".into()).stack_size(8 << 20);
+        thread.spawn(move || {
+            while self.changes_within(Duration::MAX) {
+                self.reload();
+            }
+        })?;
+        Ok(())
+    }
+
+    fn reload(&mut self) {
+        let began = Instant::now();
+        let package = loop {
+            while began.elapsed() < LONGEST_SETTLE && self.changes_within(SETTLE) {}
+            let mut package = funi_loader::load(&self.request);
+            // What was written to a new folder before it was watched has not been reported.
+            let has_new_folders = self.watch(&mut package);
+            let removes =
+                || !package.has_errors() && self.store.has_more_than(&package.functions, &package.secrets);
+            let is_unsettled = has_new_folders || (removes() && self.changes_within(CONFIRM_REMOVAL));
+            if !is_unsettled || began.elapsed() > 5 * CONFIRM_REMOVAL {
+                break package;
+            }
+        };
+        self.show(&package);
+        if !self.is_broken {
+            self.apply(package);
+        }
+    }
+
+    fn show(&mut self, package: &Package) {
+        let shown =
+            std::mem::replace(&mut self.shown, package.diagnostics.iter().map(Diagnostic::summary).collect());
+        let news: Vec<_> =
+            package.diagnostics.iter().filter(|diagnostic| !shown.contains(&diagnostic.summary())).collect();
+        news.iter().copied().for_each(logging::report);
+        let was_broken = std::mem::replace(&mut self.is_broken, package.has_errors());
+        if self.is_broken && shown != self.shown {
+            tracing::error!("the package has errors; the last good version keeps serving");
+        } else if was_broken && !self.is_broken {
+            tracing::info!("the package is sound again");
+        }
+    }
+
+    fn apply(&self, package: Package) {
+        let difference = self.store.set_package(package.functions, package.secrets);
+        for function in difference.added {
+            tracing::info!(%function, "added at {}/function/{function}", self.url);
+        }
+        for function in difference.changed {
+            tracing::info!(%function, "updated");
+        }
+        for function in difference.removed {
+            tracing::info!(%function, "removed");
+        }
+    }
+
+    /// Watches what the package depends on, and returns whether that takes in new folders.
+    fn watch(&mut self, package: &mut Package) -> bool {
+        let mut watch = std::mem::take(&mut package.watch);
+        let programs =
+            package.functions.iter().flat_map(|declared| funi_local::code_files(&declared.workload));
+        for file in programs.filter_map(|file| std::path::absolute(file).ok()) {
+            watch.folders.extend(file.ancestors().skip(1).find(|folder| folder.is_dir()).map(Into::into));
+            watch.files.insert(file);
+        }
+        for gone in self.watch.folders.difference(&watch.folders) {
+            // A folder that was deleted has lost its watch already.
+            let _ = self.watcher.unwatch(gone);
+        }
+        // All of them, since one that was replaced under the same name has lost its watch too.
+        for folder in &watch.folders {
+            if let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive)
+                && !self.watch.folders.contains(folder)
+            {
+                tracing::warn!("edits in {} are not followed: {error}", folder.display());
+            }
+        }
+        let has_new_folders = !watch.folders.is_subset(&self.watch.folders);
+        self.watch = watch;
+        has_new_folders
+    }
+
+    fn changes_within(&self, time: Duration) -> bool {
+        let start = Instant::now();
+        let concerns =
+            |event: Event| event.need_rescan() || event.paths.iter().any(|path| self.watch.concerns(path));
+        std::iter::from_fn(|| self.events.recv_timeout(time.checked_sub(start.elapsed())?).ok())
+            .flatten()
+            .any(concerns)
+    }
+}

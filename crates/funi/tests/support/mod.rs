@@ -1,0 +1,222 @@
+//! Runs `funi up` as a user would, and calls it as a client would.
+#![allow(dead_code, reason = "each test program uses its own part of this")]
+
+mod http;
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+pub(crate) use self::http::{Call, Reply};
+
+pub(crate) const FUNI: &str = env!("CARGO_BIN_EXE_funi");
+
+/// Generous, because it is only ever reached by a test that fails.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+pub(crate) fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+pub(crate) fn test_server() -> String {
+    let path = Path::new(FUNI).with_file_name("examples").join("test-server");
+    assert!(path.exists(), "build the test server first: cargo build --workspace --examples");
+    path.display().to_string()
+}
+
+/// A Function whose `functionSpec` is this flow-style YAML.
+pub(crate) fn function(name: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: core.openfunction.io/v1beta1\nkind: Function\nmetadata: {{name: {name}}}\nspec: {{functionSpec: {{{spec}}}}}\n"
+    )
+}
+
+/// A Function that runs the test server.
+pub(crate) fn server(name: &str, serving: &str) -> String {
+    function(name, &format!("process: {{command: [{:?}]}}, serving: {{{serving}}}", test_server()))
+}
+
+pub(crate) fn shell(name: &str, mode: &str, script: &str, serving: &str) -> String {
+    function(
+        name,
+        &format!("process: {{command: [sh, -c, {script:?}], mode: {mode}}}, serving: {{{serving}}}"),
+    )
+}
+
+pub(crate) fn starlark(name: &str, source: &str, serving: &str) -> String {
+    function(name, &format!("handler: {{lang: starlark, source: {source:?}}}, serving: {{{serving}}}"))
+}
+
+/// Polls until `check` gives a value.
+#[track_caller]
+pub(crate) fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Whether the process has ended. An orphan may stay a zombie where nothing reaps it.
+pub(crate) fn has_ended(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap().stdout;
+    matches!(state.trim_ascii(), [] | [b'Z', ..])
+}
+
+/// A folder with a package and, beside it, a home for its state.
+pub(crate) struct Package(TempDir);
+
+impl Package {
+    pub(crate) fn new(functions: &str) -> Self {
+        let package = Self(tempfile::tempdir().unwrap());
+        package.write("functions.yaml", functions);
+        package
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        self.0.path().join("package")
+    }
+
+    pub(crate) fn write(&self, name: &str, content: &str) {
+        let path = self.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
+    pub(crate) fn home(&self) -> PathBuf {
+        self.0.path().join("home")
+    }
+
+    /// `funi`, in the package's folder and with its own home.
+    pub(crate) fn funi(&self) -> Command {
+        let mut command = Command::new(FUNI);
+        command
+            .current_dir(self.path())
+            .env("XDG_STATE_HOME", self.home())
+            .env("OPENFAAS_CONFIG", self.home());
+        command.env_remove("OPENFAAS_URL");
+        command
+    }
+
+    pub(crate) fn up(self) -> Up {
+        self.up_with(|_| {})
+    }
+
+    pub(crate) fn up_with(self, adjust: impl FnOnce(&mut Command)) -> Up {
+        let mut command = self.funi();
+        command.args(["up", "--listen", "127.0.0.1:0"]);
+        adjust(&mut command);
+        let process = Process::start(command);
+        let address = process.word_after("Serving on http://");
+        process.wait_for("Ctrl-C");
+        Up { process, package: self, address }
+    }
+}
+
+/// A running program whose output is kept. Dropping it kills the program.
+pub(crate) struct Process {
+    child: Child,
+    output: Arc<Mutex<String>>,
+}
+
+impl Process {
+    pub(crate) fn start(mut command: Command) -> Self {
+        let mut child =
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let output = Arc::<Mutex<String>>::default();
+        let streams: [Box<dyn Read + Send>; 2] =
+            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
+        for stream in streams {
+            let output = Arc::clone(&output);
+            std::thread::spawn(move || {
+                for line in BufReader::new(stream).lines().map_while(Result::ok) {
+                    output.lock().unwrap().push_str(&(line + "\n"));
+                }
+            });
+        }
+        Self { child, output }
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Standard output and standard error so far.
+    pub(crate) fn output(&self) -> String {
+        self.output.lock().unwrap().clone()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for(&self, text: &str) {
+        eventually(text, || self.output().contains(text).then_some(()));
+    }
+
+    #[track_caller]
+    pub(crate) fn word_after(&self, text: &str) -> String {
+        eventually(text, || Some(self.output().split_once(text)?.1.split_whitespace().next()?.to_owned()))
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.id().cast_signed()), signal).unwrap();
+    }
+
+    pub(crate) fn exit(&mut self) -> ExitStatus {
+        eventually("the program's end", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+        if std::thread::panicking() {
+            eprintln!("--- output ---\n{}", self.output());
+        }
+    }
+}
+
+pub(crate) struct Up {
+    pub(crate) process: Process,
+    pub(crate) package: Package,
+    pub(crate) address: String,
+}
+
+impl Up {
+    pub(crate) fn serving(functions: &str) -> Self {
+        Package::new(functions).up()
+    }
+
+    pub(crate) fn request(&self, method: &str, path: &str) -> Call {
+        Call::new(&self.address, method, path)
+    }
+
+    /// `GET /function/TARGET`.
+    pub(crate) fn get(&self, target: &str) -> Reply {
+        self.request("GET", &format!("/function/{target}")).send()
+    }
+
+    pub(crate) fn post(&self, target: &str, body: impl Into<Vec<u8>>) -> Reply {
+        self.request("POST", &format!("/function/{target}")).body(body).send()
+    }
+
+    pub(crate) fn metric(&self, series: &str) -> Option<f64> {
+        let page = self.request("GET", "/metrics").send().text();
+        page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_replicas(&self, name: &str, count: u32) {
+        let series = format!("gateway_service_ready_count{{function_name=\"{name}.openfaas-fn\"}}");
+        eventually(&format!("{count} replicas"), || {
+            (self.metric(&series) == Some(count.into())).then_some(())
+        });
+    }
+}

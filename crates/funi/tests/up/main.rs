@@ -1,0 +1,13 @@
+//! `funi up`, from the outside.
+#![cfg(test)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod edits;
+mod forked;
+mod gateway;
+mod lifecycle;
+mod readme;
+mod secrets;
+mod starlark;

@@ -1,0 +1,36 @@
+//! OpenFaaS's headers that both the gateway and the watchdog know.
+
+use std::time::Duration;
+
+use http::{HeaderName, HeaderValue};
+
+pub const CALL_ID: HeaderName = HeaderName::from_static("x-call-id");
+pub const DURATION_SECONDS: HeaderName = HeaderName::from_static("x-duration-seconds");
+
+/// Seconds with six decimals, without the cost of formatting a float.
+pub fn seconds(duration: Duration) -> HeaderValue {
+    let mut digits = itoa::Buffer::new();
+    let mut text = Vec::with_capacity(16);
+    text.extend_from_slice(digits.format(duration.as_secs()).as_bytes());
+    text.push(b'.');
+    text.extend_from_slice(&digits.format(1_000_000 + duration.subsec_micros()).as_bytes()[1..]);
+    ascii(&text)
+}
+
+/// # Panics
+///
+/// If the text holds a control character.
+pub fn ascii(text: &[u8]) -> HeaderValue {
+    HeaderValue::from_bytes(text).expect("printable text is allowed in a header")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn seconds_have_six_decimals() {
+        assert_eq!(seconds(Duration::from_micros(42)), "0.000042");
+        assert_eq!(seconds(Duration::from_millis(61_500)), "61.500000");
+    }
+}

@@ -1,0 +1,105 @@
+//! The parts of Prometheus's text format that the gateway and the watchdog share.
+
+use std::fmt::{self, Write};
+use std::time::Duration;
+
+use http::{HeaderValue, StatusCode};
+
+use crate::{Response, reply};
+
+/// The upper bounds in seconds: Prometheus's defaults.
+const BOUNDS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
+
+/// Plain numbers, so that it can sit under a lock that its owner takes anyway.
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    /// Each duration is counted in its lowest bucket only.
+    buckets: [u64; BOUNDS.len()],
+    count: u64,
+    sum: Duration,
+}
+
+impl Histogram {
+    pub fn record(&mut self, duration: Duration) {
+        let seconds = duration.as_secs_f64();
+        if let Some(bucket) = BOUNDS.iter().position(|&bound| seconds <= bound) {
+            self.buckets[bucket] += 1;
+        }
+        self.count += 1;
+        self.sum += duration;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+}
+
+/// Labels are given as `name="value",…`, with values that need no escaping.
+#[derive(Default)]
+pub struct Page {
+    text: String,
+    metric: &'static str,
+}
+
+impl Page {
+    /// Begins the metric that the next samples belong to.
+    pub fn declare(&mut self, metric: &'static str, kind: &str, help: &str) {
+        self.metric = metric;
+        let _ = writeln!(self.text, "# HELP {metric} {help}\n# TYPE {metric} {kind}");
+    }
+
+    pub fn sample(&mut self, labels: impl fmt::Display, value: impl fmt::Display) {
+        self.line("", labels, value);
+    }
+
+    pub fn unlabelled(&mut self, value: impl fmt::Display) {
+        let _ = writeln!(self.text, "{} {value}", self.metric);
+    }
+
+    pub fn histogram(&mut self, labels: &str, histogram: &Histogram) {
+        let mut below = 0;
+        for (bound, count) in BOUNDS.iter().zip(histogram.buckets) {
+            below += count;
+            self.line("_bucket", format_args!("{labels},le=\"{bound}\""), below);
+        }
+        self.line("_bucket", format_args!("{labels},le=\"+Inf\""), histogram.count);
+        self.line("_sum", labels, histogram.sum.as_secs_f64());
+        self.line("_count", labels, histogram.count);
+    }
+
+    fn line(&mut self, suffix: &str, labels: impl fmt::Display, value: impl fmt::Display) {
+        let _ = writeln!(self.text, "{}{suffix}{{{labels}}} {value}", self.metric);
+    }
+
+    pub fn into_response(self) -> Response {
+        reply::typed(
+            StatusCode::OK,
+            HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"),
+            self.text,
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn buckets_add_up() {
+        let mut histogram = Histogram::default();
+        for milliseconds in [5, 200, 60_000] {
+            histogram.record(Duration::from_millis(milliseconds));
+        }
+        let mut page = Page::default();
+        page.declare("t", "histogram", "Time.");
+        page.histogram("a=\"b\"", &histogram);
+        for line in [
+            r#"t_bucket{a="b",le="0.005"} 1"#,
+            r#"t_bucket{a="b",le="10"} 2"#,
+            r#"t_bucket{a="b",le="+Inf"} 3"#,
+            r#"t_sum{a="b"} 60.205"#,
+        ] {
+            assert!(page.text.lines().any(|written| written == line), "{line} is not in {}", page.text);
+        }
+    }
+}
