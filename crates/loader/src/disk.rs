@@ -126,7 +126,7 @@ impl Host for Disk {
     }
 
     fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault> {
-        self.check_starlark.map(|check| check(source)).unwrap_or_default()
+        self.check_starlark.unwrap_or(crate::starlark::check)(source)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod disk;
 mod secrets;
+mod starlark;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -24,6 +25,7 @@ pub struct Request {
     pub params: Vec<String>,
     /// Files of parameter values.
     pub values: Vec<PathBuf>,
+    /// Replaces the built-in check of syntax, names and `handle`.
     pub check_starlark: Option<StarlarkCheck>,
 }
 

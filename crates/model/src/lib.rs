@@ -35,3 +35,6 @@ pub use resolve::{Declared, Input, Resolution, resolve};
 pub use source::{Host, ScriptFault, Source};
 pub use units::{InvalidDuration, InvalidQuantity, parse_duration};
 pub use workload::*;
+
+#[cfg(test)]
+mod tests;

@@ -20,7 +20,7 @@ use crate::template::params::Signature;
 use crate::template::placeholder::Values;
 use crate::tree::Value;
 use crate::tree::yaml::{self, Parsed};
-use crate::workload::{Secret, Workload};
+use crate::workload::{Id, Secret, Workload};
 
 /// Everything that is resolved together.
 #[derive(Default)]
@@ -223,7 +223,12 @@ impl Resolver<'_> {
         };
         let mut instance = instantiate(resource, &spec, arguments, library, faults)?;
         let mut workload = lower(resource.id.clone(), &instance.spec, Defaults::OpenFunction, faults);
-        instance.spec = scripts.attach(&resource.name, &instance.spec, &mut workload, faults);
+        // A template without code is at fault once, not once for each of its Functions.
+        let template =
+            instance.template.as_ref().map(|template| Id::new(&template.name, &resource.id.namespace));
+        let template = template.and_then(|id| library.touch(Kind::Template, &id));
+        let owner = template.map_or(&resource.name, |template| &template.name);
+        instance.spec = scripts.attach(owner, &instance.spec, &mut workload, faults);
         workload.params =
             instance.values.iter().map(|(name, value)| (name.to_string(), value.to_json())).collect();
         workload.run = instance.run.as_ref().map(lower::run);

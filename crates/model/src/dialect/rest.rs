@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use super::openfaas::{Names, translate};
 use crate::name::{self, validate_name};
 use crate::report::{Diagnostic, Faults};
 use crate::resource::identify;
 use crate::schema::RESOURCES;
-use crate::source::Source;
+use crate::source::{Source, Span};
 use crate::tree::shape::Shape::{self, Open, Word};
 use crate::tree::shape::{optional, required};
-use crate::tree::{Value, yaml};
+use crate::tree::{Data, Entry, Value};
 use crate::workload::Workload;
 
 /// Go's clients send `null` for an empty map or list, so each is optional.
@@ -59,29 +60,29 @@ const DEPLOYMENT: Shape = Open(&[
 
 impl Deployment {
     pub fn to_workload(&self) -> Result<Workload, InvalidDeployment> {
-        // As text it has spans, from which faults learn their fields.
-        let text = serde_json::to_string(self).map_err(|error| InvalidDeployment(vec![error.to_string()]))?;
-        let parsed = yaml::parse(&Arc::new(Source::detached("deployment", escape_for_yaml(&text))));
+        let json = serde_json::to_value(self).map_err(|error| InvalidDeployment(vec![error.to_string()]))?;
+        let blanks = Arc::new(Source::detached("deployment", " ".repeat(json.to_string().len())));
+        let document = number(&json, &blanks, &mut 0);
         let mut faults = Faults::default();
-        parsed.faults.into_iter().for_each(|fault| faults.add(fault));
-        let workload = parsed.documents.first().and_then(|document| read(document, &mut faults));
-        let diagnostics = faults.finish(&parsed.documents);
+        let workload = read(&document, &mut faults);
+        let diagnostics = faults.finish(&[document]);
         let errors: Vec<_> =
             diagnostics.iter().filter(|found| found.is_error()).map(Diagnostic::summary).collect();
         workload.filter(|_| errors.is_empty()).ok_or(InvalidDeployment(errors))
     }
 }
 
-/// JSON leaves bare some characters that YAML refuses, or reads as line breaks.
-fn escape_for_yaml(json: &str) -> String {
-    let is_special = |character: char| {
-        character.is_control()
-            || matches!(character, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-    };
-    let escape = |character| {
-        if is_special(character) { format!("\\u{:04x}", u32::from(character)) } else { character.into() }
-    };
-    if json.contains(is_special) { json.chars().map(escape).collect() } else { json.to_owned() }
+/// Gives each value a span of its own, by which a fault finds its field.
+fn number(json: &Json, blanks: &Arc<Source>, count: &mut usize) -> Value {
+    *count += 1;
+    let site = Value::new(Data::Null, Span::new(blanks, *count - 1..*count));
+    match json {
+        Json::Array(items) => site.to_list(items.iter().map(|item| number(item, blanks, count))),
+        Json::Object(map) => {
+            site.to_map(map.iter().map(|(key, value)| Entry::new(key, number(value, blanks, count))))
+        }
+        scalar => site.to_value(scalar.clone()),
+    }
 }
 
 fn read(document: &Value, faults: &mut Faults) -> Option<Workload> {

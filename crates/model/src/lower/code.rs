@@ -217,8 +217,10 @@ fn check_choice(name: &Value, spec: &Value, faults: &mut Faults) {
     if let Some(build) = valid("build").filter(|_| spec.lacks("image")) {
         faults.add(Fault::error(build, "a build needs `image`, the name to push its result to"));
     } else if ["handler", "process", "image"].iter().all(|key| spec.lacks(key)) {
-        let fault = Fault::error(name, "this function has no code");
-        faults.add(fault.help("give it a `functionRef`, `handler`, `process` or `image`"));
+        let fault = Fault::error(name, "there is no code to run");
+        faults.add(
+            fault.help("give `handler`, `process` or `image`, or a `functionRef` to a template that does"),
+        );
     }
 }
 

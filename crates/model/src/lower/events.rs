@@ -29,9 +29,10 @@ const NEEDS: [(&str, &[&str]); 11] = [
 
 pub(super) fn lower(spec: &Value, settings: &mut Settings<'_>) -> Option<Events> {
     let serving = spec.get("serving")?;
-    let delivery = delivery(spec, serving, settings);
+    let is_image = spec.lacks("handler") && spec.lacks("process");
+    let delivery = delivery(serving, is_image, settings);
     let faults = &mut *settings.faults;
-    let mut wiring = Wiring::new(serving, faults);
+    let mut wiring = Wiring::new(serving, is_image, faults);
     let inputs = wiring.channels("inputs", faults);
     let outputs = wiring.channels("outputs", faults);
     let components = wiring.finish(faults);
@@ -52,11 +53,10 @@ pub(super) fn lower(spec: &Value, settings: &mut Settings<'_>) -> Option<Events>
     })
 }
 
-fn delivery(spec: &Value, serving: &Value, settings: &mut Settings<'_>) -> Delivery {
+fn delivery(serving: &Value, is_image: bool, settings: &mut Settings<'_>) -> Delivery {
     let annotation = |key| serving.get("annotations")?.get(key);
     let chosen = settings.conform(annotation("funi.dev/delivery"), Shape::OneOf(&["http", "dapr"]));
-    let is_framework =
-        serving.text_at("runtime") == Some("async") && spec.lacks("handler") && spec.lacks("process");
+    let is_framework = is_image && serving.text_at("runtime") == Some("async");
     if !chosen.map_or(is_framework, |chosen| chosen.text() == Some("dapr")) {
         Delivery::Http
     } else if annotation("dapr.io/app-protocol").and_then(Value::text) == Some("http") {
@@ -90,12 +90,13 @@ struct Wiring<'a> {
     serving: &'a Value,
     defined: BTreeMap<&'a str, (&'a Entry, Option<Component>)>,
     used: HashSet<&'a str>,
+    is_image: bool,
     /// Something is unreadable, so a component that seems missing or unused may not be.
     is_partial: bool,
 }
 
 impl<'a> Wiring<'a> {
-    fn new(serving: &'a Value, faults: &mut Faults) -> Self {
+    fn new(serving: &'a Value, is_image: bool, faults: &mut Faults) -> Self {
         let groups = ["bindings", "pubsub", "inputs", "outputs"];
         let is_partial = groups.iter().any(|group| serving.get(group).is_some_and(Value::is_invalid));
         let mut defined = BTreeMap::new();
@@ -110,7 +111,7 @@ impl<'a> Wiring<'a> {
                 }
             }
         }
-        Self { serving, defined, used: HashSet::new(), is_partial }
+        Self { serving, defined, used: HashSet::new(), is_image, is_partial }
     }
 
     fn channels(&mut self, group: &str, faults: &mut Faults) -> Vec<Channel> {
@@ -133,15 +134,7 @@ impl<'a> Wiring<'a> {
     fn channel(&mut self, group: &str, item: &'a Value, faults: &mut Faults) -> Option<Channel> {
         let (site, name) = item.get("component").zip(item.text_at("component"))?;
         let Some((_, component)) = self.defined.get(name) else {
-            let names =
-                || self.defined.keys().copied().take(if faults.affords_search() { usize::MAX } else { 0 });
-            self.used.extend(closest(name, names()));
-            let fault = Fault::error(site, format!("there is no component named `{name}`"))
-                .help("define it in `serving.bindings` or `serving.pubsub`")
-                .suggest(name, names());
-            if !self.is_partial {
-                faults.add(fault);
-            }
+            self.report_undefined(site, name, faults);
             return None;
         };
         self.used.insert(name);
@@ -162,6 +155,22 @@ impl<'a> Wiring<'a> {
             operation: item.string_at("operation"),
             metadata: item.string_map_at("params"),
         })
+    }
+
+    /// To an image that was made for OpenFunction the name may mean a Dapr Component of its cluster.
+    fn report_undefined(&mut self, site: &Value, name: &str, faults: &mut Faults) {
+        let meant = faults.affords_search().then(|| closest(name, self.defined.keys().copied())).flatten();
+        self.used.extend(meant);
+        let message = format!("there is no component named `{name}`");
+        let fault = if self.is_image && meant.is_none() {
+            Fault::warning(site, message)
+        } else {
+            Fault::error(site, message)
+        };
+        if !self.is_partial {
+            faults
+                .add(fault.help("define it in `serving.bindings` or `serving.pubsub`").suggest(name, meant));
+        }
     }
 
     fn finish(self, faults: &mut Faults) -> BTreeMap<String, Component> {

@@ -58,7 +58,11 @@ pub(super) fn diagnostics(faults: Vec<Fault>, documents: &[Value]) -> Vec<Diagno
                 related.push((context, "first met here".into()));
             }
         }
-        let Fault { severity, message, help, .. } = fault;
+        let Fault { severity, mut message, help, .. } = fault;
+        if fault.is_predicate {
+            let subject = location.field.as_deref().map(|field| format!("`{}`", last_key(field)));
+            message = format!("{} {message}", subject.as_deref().unwrap_or("this"));
+        }
         diagnostics.push(Diagnostic { severity, message, location: Some(location), related, help });
     }
     diagnostics.sort_by_cached_key(|diagnostic| {
@@ -98,6 +102,11 @@ impl Fields {
             path.truncate(length);
         }
     }
+}
+
+fn last_key(path: &str) -> &str {
+    let quoted = path.strip_suffix("\"]").and_then(|path| path.rsplit("[\"").next());
+    quoted.or_else(|| path.rsplit('.').next()).unwrap_or(path)
 }
 
 /// Extends the path of a field.
@@ -146,7 +155,7 @@ impl Lines {
         let before = &text[start..range.start];
 
         let is_short = whole.len() <= LONGEST_LINE;
-        let excerpt = (is_short && !index.is_secret(range.start)).then(|| {
+        let excerpt = (is_short && range.end > 0 && !index.is_secret(range.start)).then(|| {
             let shown = whole.trim_end_matches(['\r', '\n']);
             let marked = before.len().min(shown.len())..(range.end - start).min(shown.len());
             Excerpt { line: shown.to_owned(), marked }
@@ -159,6 +168,9 @@ impl Lines {
 impl Index {
     /// Judged from the text, so that it holds for a document that does not parse.
     fn is_secret(&mut self, offset: usize) -> bool {
+        if self.source.name.contains(".secrets/") {
+            return true;
+        }
         let text = &self.source.text;
         let secrets = self.secrets.get_or_insert_with(|| {
             let documents = crate::tree::yaml::document_ranges(text);
@@ -171,8 +183,7 @@ impl Index {
 
 /// Errs on the side of caution, and allows for the misspellings that make a Secret faulty.
 pub(crate) fn may_hold_secret(document: &str) -> bool {
-    static SIGN: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(r#"(?i-u)kind["'\s:]+[a-z]*secret|stringData|type["'\s:]+(Opaque|kubernetes\.io/)"#).ok()
-    });
+    const SIGNS: &str = r#"(?im-u)kind["'\s:]+[a-z]*secret|stringData|^data:|"data"\s*:\s*\{"#;
+    static SIGN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SIGNS).ok());
     SIGN.as_ref().is_none_or(|sign| sign.is_match(document))
 }

@@ -42,6 +42,8 @@ impl Site for Value {
 pub(crate) struct Fault {
     severity: Severity,
     message: String,
+    /// Whether `message` lacks its subject, which is the field.
+    is_predicate: bool,
     span: Span,
     /// The value that `span` is a part of, if it is not one itself.
     within: Option<Span>,
@@ -54,15 +56,12 @@ pub(crate) struct Fault {
 impl Fault {
     /// Points at the values of any parameters in `site` too.
     pub(crate) fn error(site: &impl Site, message: impl Into<String>) -> Self {
-        let label = |fill: &Fill| {
-            let how = if fill.given == Given::Default { "has this default" } else { "is set here" };
-            (fill.span.clone(), format!("parameter `{}` {how}", fill.name))
-        };
         Self {
             severity: Severity::Error,
             message: message.into(),
+            is_predicate: false,
             span: site.span().clone(),
-            labels: site.fills().iter().map(label).collect(),
+            labels: site.fills().iter().map(fill_label).collect(),
             within: None,
             help: None,
             context: None,
@@ -74,7 +73,7 @@ impl Fault {
     }
 
     pub(crate) fn unsupported(site: &impl Site, reason: &str) -> Self {
-        Self::warning(site, format!("this has no effect: {reason}"))
+        Self { is_predicate: true, ..Self::warning(site, format!("has no effect: {reason}")) }
     }
 
     pub(crate) fn mismatch(value: &Value, expected: &str) -> Self {
@@ -83,6 +82,7 @@ impl Fault {
 
     pub(crate) fn label(mut self, site: &impl Site, text: impl Into<String>) -> Self {
         self.labels.push((site.span().clone(), text.into()));
+        self.labels.extend(site.fills().iter().map(fill_label));
         self
     }
 
@@ -101,6 +101,11 @@ impl Fault {
             None => self,
         }
     }
+}
+
+fn fill_label(fill: &Fill) -> (Span, String) {
+    let how = if fill.given == Given::Default { "has this default" } else { "is set here" };
+    (fill.span.clone(), format!("parameter `{}` {how}", fill.name))
 }
 
 /// The candidate that `word` is most likely a misspelling of.

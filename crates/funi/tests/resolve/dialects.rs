@@ -1,0 +1,121 @@
+//! Stack files, OpenFaaS's resource and REST body, and OpenFunction's v1beta2.
+
+use funi_model::{Deployment, Handler, Workload};
+use serde_json::json;
+
+use crate::harness::{Folder, assert_error, function, run, workload};
+
+const STACK: &str = "version: 1.0
+provider: {name: openfaas}
+functions:
+  one:
+    image: registry:5000/app
+    fprocess: cat
+    environment: {VERSION: 1.10, MODE: 010, DEBUG: true, LITERAL: '{{params.x}}'}
+    labels: {com.openfaas.scale.zero: true}
+    secrets: [api_key]
+    constraints: [disk == ssd]
+    limits: {memory: 128Mi, cpu: ''}
+    readonly_root_filesystem: true
+";
+
+#[test]
+fn three_openfaas_dialects_give_one_workload() {
+    let common = json!({
+        "image": "registry:5000/app:latest",
+        "labels": {"com.openfaas.scale.zero": "true"},
+        "secrets": ["api_key"],
+        "constraints": ["disk == ssd"],
+        "limits": {"memory": "128Mi", "cpu": ""},
+        "readOnlyRootFilesystem": true,
+    });
+    let variables = json!({"VERSION": "1.10", "MODE": "010", "DEBUG": "true", "LITERAL": "{{params.x}}"});
+    let (mut spec, mut body) = (common.clone(), common);
+    (spec["handler"], spec["environment"]) = ("cat".into(), variables.clone());
+    (body["service"], body["envProcess"], body["envVars"]) = ("one".into(), "cat".into(), variables);
+    body["annotations"] = json!(null);
+    let resource = json!({"apiVersion": "openfaas.com/v1", "kind": "Function", "metadata": {"name": "one"}, "spec": spec});
+
+    let from_stack = workload(STACK);
+    assert_eq!(from_stack.environment["fprocess"], "cat");
+    assert_eq!(from_stack.limits.memory, "128Mi".parse().ok());
+    assert_eq!(workload(&resource.to_string()), from_stack);
+    assert_eq!(serde_json::from_value::<Deployment>(body).unwrap().to_workload(), Ok(from_stack));
+    assert_eq!(Folder::of(&resource.to_string()).resolve(&[]), [resource]);
+}
+
+#[test]
+fn a_resolved_stack_entry_means_what_the_entry_did() {
+    let folder = Folder::of(STACK);
+    assert_eq!(folder.resolve(&[])[0]["kind"], "Function");
+    let (before, after) = (workload(STACK), workload(&folder.run(&[]).stdout));
+    assert_eq!(after.constraints, ["disk=ssd"]);
+    assert_eq!(
+        Workload { labels: after.labels.clone(), constraints: after.constraints.clone(), ..before },
+        after
+    );
+}
+
+#[test]
+fn a_deployment_keeps_any_text_and_names_its_faults() {
+    let odd = "a\n\u{85}\u{7f}\u{2028}\u{feff}😀 \"{{params.x}}\" ${HOME}";
+    let deploy = |body| serde_json::from_value::<Deployment>(body).unwrap().to_workload();
+    let long = "k".repeat(2000);
+    let deployed =
+        deploy(json!({"service": "a", "image": "b", "annotations": {"x": odd, &long: ""}})).unwrap();
+    assert_eq!((deployed.annotations["x"].as_str(), deployed.annotations.len()), (odd, 2));
+
+    let faults = deploy(json!({"service": "a_b", "limits": {"cpu": "x"}})).unwrap_err().0;
+    let fields: Vec<_> = faults.iter().filter_map(|fault| fault.split(':').next()).collect();
+    assert_eq!(fields, ["service", "image", "limits.cpu"]);
+}
+
+#[test]
+fn a_stack_takes_variables_and_its_faults_show_what_was_written() {
+    let stack = "provider: {name: openfaas}\nfunctions:\n  ${NAME}:\n    image: ${OWNER:-me}/app:${TAG:-1}\n    secrets: [${KEY}]\n";
+    let folder = Folder::new().with("stack.yml", stack);
+    let resolve =
+        |key| run(&folder.path(""), &[], "", &[("NAME", "a-rather-long-name"), ("TAG", "2"), ("KEY", key)]);
+    assert!(resolve("key").stdout.contains("image: me/app:2"));
+    let stderr = resolve("a/b").stderr;
+    assert!(stderr.contains("stack.yml:5:15") && stderr.contains("secrets: [${KEY}]"), "{stderr}");
+    assert!(folder.run(&[]).stderr.contains("the variable `KEY` is not set"));
+    assert_error(
+        "provider: {name: openfaas}\nfunctions: {a: {image: '${FUNI_ABSENT:?name it}'}}",
+        "must be set (name it)",
+    );
+}
+
+#[test]
+fn an_environment_file_beats_inline_variables() {
+    let stack = "provider: {name: openfaas}
+functions:
+  one: {lang: node, handler: ./one, environment: {A: inline, B: inline}, environment_file: [env.yml]}";
+    let folder = Folder::new().with("app/stack.yml", stack).with("app/env.yml", "environment: {B: file}");
+    let spec = folder.spec(&[]);
+    assert_eq!(spec["serving"]["params"], json!({"A": "inline", "B": "file"}));
+    assert_eq!(spec["handler"], json!({"lang": "node", "path": "./app/one"}));
+    assert_eq!(
+        folder.workloads()[0].handler,
+        Some(Handler::Template { lang: "node".into(), path: folder.path("app/one") })
+    );
+}
+
+#[test]
+fn v1beta2_means_the_same_as_v1beta1() {
+    let bus = "pubsub: {bus: {type: pubsub.kafka, metadata: [{name: brokers, value: a}]}}";
+    let scaler = "triggers: [{type: kafka, metadata: {bootstrapServers: a}}]";
+    let old = format!(
+        "{{image: app, port: 80, serving: {{runtime: async, {bus}, {scaler},
+          inputs: [{{name: in, component: bus, topic: a}}], outputs: [{{name: out, component: bus, topic: b}}]}}}}"
+    );
+    let new = format!(
+        "{{image: app, serving: {{{bus}, scaleOptions: {{keda: {{{scaler}}}}}, workloadType: Deployment,
+          triggers: {{http: {{port: 80}}, dapr: [{{name: bus, topic: a, inputName: in}}]}},
+          outputs: [{{dapr: {{name: bus, topic: b, outputName: out}}}}]}}}}"
+    );
+    let new = function("one", &new).replace("v1beta1", "v1beta2");
+    assert_eq!(workload(&new), workload(&function("one", &old)));
+    assert_eq!(Folder::of(&new).resolve(&[])[0]["apiVersion"], "core.openfunction.io/v1beta1");
+    assert_error(&new.replace("port: 80", "port: x"), "spec.serving.triggers.http.port: expected");
+}

@@ -1,0 +1,12 @@
+//! `funi resolve`, and the workloads that loading a package gives.
+
+#![expect(clippy::unwrap_used, reason = "a helper of tests fails as a test does")]
+
+mod diagnostics;
+mod dialects;
+mod events;
+mod files;
+mod harness;
+mod manifests;
+mod settings;
+mod templates;

@@ -1,0 +1,41 @@
+//! Finds the faults of a Starlark handler without running it.
+
+use std::ops::Range;
+
+use funi_model::ScriptFault;
+use funi_script::Place;
+
+const PREDECLARED: [&str; 2] = ["ctx", "response"];
+
+pub(crate) fn check(source: &str) -> Vec<ScriptFault> {
+    let check = |source: &str| funi_script::check("handler", source, &PREDECLARED);
+    // A last line that names `handle` lets one pass prove that it is defined, too.
+    if check(&format!("{source}\n\nhandle\n")).is_ok() {
+        return Vec::new();
+    }
+    vec![match check(source) {
+        Err(failure) => ScriptFault {
+            range: failure.place.map(|place| word_at(source, &place)),
+            message: failure.message,
+            help: None,
+        },
+        Ok(()) => ScriptFault {
+            message: "the script does not define `handle`".into(),
+            range: None,
+            help: Some("add `def handle(request):`".into()),
+        },
+    }]
+}
+
+fn word_at(source: &str, place: &Place) -> Range<usize> {
+    let mut lines = source.split_inclusive('\n');
+    let line_start: usize = lines.by_ref().take(place.line.saturating_sub(1)).map(str::len).sum();
+    let line = lines.next().unwrap_or_default().trim_end();
+    let Some(column) = place.column else {
+        return line_start + line.len() - line.trim_start().len()..line_start + line.len();
+    };
+    let start = line.char_indices().nth(column.saturating_sub(1)).map_or(line.len(), |(at, _)| at);
+    let rest =
+        line[start..].trim_start_matches(|character: char| character.is_alphanumeric() || character == '_');
+    line_start + start..line_start + line.len() - rest.len()
+}
