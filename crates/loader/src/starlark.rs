@@ -1,13 +1,32 @@
 //! Finds the faults of a Starlark handler without running it.
 
+use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use funi_model::ScriptFault;
 use funi_script::Place;
 
 const PREDECLARED: [&str; 2] = ["ctx", "response"];
 
+/// Remembers the hashes of sound scripts, so that an edit costs the check of one script and not of all.
 pub(crate) fn check(source: &str) -> Vec<ScriptFault> {
+    static SOUND: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+    let sound = || SOUND.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut hasher = DefaultHasher::new();
+    hasher.write(source.as_bytes());
+    if sound().contains(&hasher.finish()) {
+        return Vec::new();
+    }
+    let faults = find_faults(source);
+    if faults.is_empty() {
+        sound().insert(hasher.finish());
+    }
+    faults
+}
+
+fn find_faults(source: &str) -> Vec<ScriptFault> {
     let check = |source: &str| funi_script::check("handler", source, &PREDECLARED);
     // A last line that names `handle` lets one pass prove that it is defined, too.
     if check(&format!("{source}\n\nhandle\n")).is_ok() {

@@ -88,7 +88,10 @@ pub(crate) fn read(document: &Value, items: &mut Vec<Item>, faults: &mut Faults)
         return items.extend(stack::entries(document, faults).into_iter().map(Item::Ours));
     }
     let (version, kind) = (document.text_at("apiVersion"), document.text_at("kind"));
-    if kind.is_some_and(|kind| kind.ends_with("List")) && document.get("items").is_some_and(Value::is_list) {
+    if has_header(document)
+        && document.lacks("metadata.name")
+        && document.get("items").is_some_and(Value::is_list)
+    {
         return document.items_at("items").iter().for_each(|item| read(item, items, faults));
     }
     let known = KINDS.iter().find(|known| (Some(known.0), Some(known.1)) == (version, kind));
@@ -101,6 +104,13 @@ pub(crate) fn read(document: &Value, items: &mut Vec<Item>, faults: &mut Faults)
     } else if version.is_some() && kind.is_some() && document.get("metadata").is_some() && !is_local(document)
     {
         items.push(Item::Other(document.clone()));
+    } else if version.is_some() && kind.is_some() && document.lacks("metadata") {
+        // A tool's configuration has no metadata; a resource that misspells it must not vanish from the output.
+        if let Some(entry) =
+            document.entries().iter().find(|entry| closest(&entry.key, ["metadata"]).is_some())
+        {
+            faults.add(Fault::error(&entry.key_span, "a resource needs `metadata`, with its name"));
+        }
     }
 }
 

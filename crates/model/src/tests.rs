@@ -142,6 +142,8 @@ proptest! {
         let first = resolve_text(&join(&documents));
         prop_assert!(first.diagnostics.iter().all(|found| found.render(false).contains("test.yaml")));
         if !first.diagnostics.iter().any(crate::Diagnostic::is_error) {
+            let is_function = documents[2]["kind"] == "Function" && documents[2]["apiVersion"] == crate::resource::CORE;
+            prop_assert!(!is_function || first.functions.iter().any(|found| found.workload.id.name != "b"));
             prop_assert_eq!(print(&resolve_text(&print(&first))), print(&first));
         }
     }

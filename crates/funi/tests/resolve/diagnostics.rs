@@ -82,6 +82,11 @@ fn one_mistake_gives_one_error() {
         (function("one", "{image: app, secrets: [a]}"), "put it under `serving`"),
         (function("one", "{image: app, serving: {env: {A: b}}}"), "`serving.params`"),
         (function("one", "{image: app, serving: {secrets: [../a]}}"), "not a valid name"),
+        ("apiVersion: v1\nkind: Service\nmetdata: {name: a}".into(), "needs `metadata`"),
+        (
+            "apiVersion: v1\nkind: list\nitems: [{kind: Function, metadata: {}}]".into(),
+            "missing field `apiVersion`",
+        ),
         (function("one", "[]"), "expected a map"),
         (function("One_A", "{image: app}"), "did you mean `one-a`"),
         (one.replace("spec:", "spce:"), "did you mean `spec`"),

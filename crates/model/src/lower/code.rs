@@ -135,7 +135,7 @@ impl<'a> Scripts<'a> {
         let file = self.files.entry(path).or_insert_with_key(|path| {
             let file = self.host.read(path, &site.span.source.root)?;
             // As YAML does to an inline script.
-            Ok(Arc::new(Source { text: file.text.replace("\r\n", "\n"), ..file }))
+            Ok(Arc::new(Source { text: file.text.replace("\r\n", "\n").replace('\r', "\n"), ..file }))
         });
         file.clone().map_err(|reason| faults.add(Fault::error(site, reason))).ok()
     }

@@ -9,7 +9,7 @@ use serde_json::Value as Json;
 use super::placeholder::{Values, first_use, is_name_character};
 use crate::report::{Fault, Faults};
 use crate::tree::shape::Shape::{self, Any, List, OneOf, Record, Text, Word};
-use crate::tree::shape::{check_keys, flag, listing, optional, required};
+use crate::tree::shape::{check_keys, flag, listing, optional, required, without_point};
 use crate::tree::{Data, Fill, Given, Literal, Value, yaml};
 
 const PARAMETERS: Shape = List(&Record(&[
@@ -312,12 +312,16 @@ impl Kind {
             (Self::Number, Self::Integer) => Some(value.clone()),
             (Self::String, _) => Some(value.to_text(value.text()?)),
             (Self::Boolean, Self::String) => Some(value.to_value(flag(value)?)),
-            (Self::Integer, Self::String) => Some(value.to_value(value.text()?.parse::<i64>().ok()?)),
-            (Self::Number, Self::String) => Self::Integer.convert(value).or_else(|| {
-                let spelling = Arc::clone(value.shared_text()?);
-                let json = Json::Number(serde_json::Number::from_f64(spelling.parse().ok()?)?);
-                Some(value.to_data(Data::Literal(Arc::new(Literal { json, spelling }))))
-            }),
+            (Self::Integer, Self::String | Self::Number) => {
+                Some(value.to_value(without_point(value.text()?).parse::<i64>().ok()?))
+            }
+            (Self::Number, Self::String) => {
+                value.text()?.parse::<i64>().ok().map(|whole| value.to_value(whole)).or_else(|| {
+                    let spelling = Arc::clone(value.shared_text()?);
+                    let json = Json::Number(serde_json::Number::from_f64(spelling.parse().ok()?)?);
+                    Some(value.to_data(Data::Literal(Arc::new(Literal { json, spelling }))))
+                })
+            }
             (Self::Array | Self::Object, Self::String) => {
                 yaml::parse_within(value).filter(|parsed| Self::of(parsed) == Some(self))
             }

@@ -122,7 +122,7 @@ impl Check<'_> {
             Shape::OneOf(words) => text_if(&|text| words.contains(&text)),
             Shape::Flag => Some(value.to_value(flag(value)?)),
             Shape::Integer(least, most) => {
-                let number = value.count().or_else(|| value.text()?.parse().ok())?;
+                let number = value.count().or_else(|| without_point(value.text()?).parse().ok())?;
                 (least..=most).contains(&number).then(|| value.to_value(number))
             }
             Shape::List(shape) => value
@@ -198,6 +198,11 @@ pub(crate) fn check_keys(value: &Value, fields: &[Field], faults: &mut Faults) -
         let known = fields.iter().any(|field| field.name == &*entry.key);
         if known { Some(entry.clone()) } else { unknown_field(entry, fields, faults) }
     }))
+}
+
+/// Some exporters write every number with a point.
+pub(crate) fn without_point(text: &str) -> &str {
+    text.strip_suffix(".0").unwrap_or(text)
 }
 
 /// A boolean, in any spelling that Kubernetes reads as one.
