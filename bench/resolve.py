@@ -17,9 +17,7 @@ from pathlib import Path
 
 SIZES = (100, 1_000, 10_000)
 
-HEADER = (
-    "---\napiVersion: core.openfunction.io/v1beta1\nkind: {}\nmetadata: {{name: {}}}\nspec:\n"
-)
+HEADER = "---\napiVersion: core.openfunction.io/v1beta1\nkind: {}\nmetadata: {{name: {}}}\nspec:\n"
 
 TEMPLATE = (
     HEADER.format("FunctionTemplate", "greeter")
@@ -58,18 +56,27 @@ def many_files(count: int) -> Files:
 
 
 def stack(count: int) -> Files:
-    entries = (f"  f{index}:\n    image: app:${{TAG:-{index}}}\n" for index in range(count))
+    entries = (
+        f"  f{index}:\n    image: app:${{TAG:-{index}}}\n" for index in range(count)
+    )
     return {"stack.yml": "provider: {name: openfaas}\nfunctions:\n" + "".join(entries)}
 
 
 def own_scripts(count: int) -> Files:
-    handler = '  handler: {{lang: starlark, source: "def handle(request): return str({})"}}\n'
-    functions = (HEADER.format("Function", f"f{n}") + handler.format(n) for n in range(count))
+    handler = (
+        '  handler: {{lang: starlark, source: "def handle(request): return str({})"}}\n'
+    )
+    functions = (
+        HEADER.format("Function", f"f{n}") + handler.format(n) for n in range(count)
+    )
     return {"all.yaml": "".join(functions)}
 
 
 def all_faulty(count: int) -> Files:
-    return {"all.yaml": TEMPLATE + "".join(function(index, "greting") for index in range(count))}
+    return {
+        "all.yaml": TEMPLATE
+        + "".join(function(index, "greting") for index in range(count))
+    }
 
 
 CASES: list[tuple[str, Callable[[int], Files], int]] = [
@@ -92,7 +99,9 @@ def measure(command: list[str], status: int = 0) -> tuple[float, float]:
     times, peak = [], 0
     for _ in range(3):
         start = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        child = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         _, code, usage = os.wait4(child.pid, 0)
         times.append(time.perf_counter() - start)
         child.returncode = os.waitstatus_to_exitcode(code)
@@ -105,16 +114,25 @@ def measure(command: list[str], status: int = 0) -> tuple[float, float]:
 def compare_with_kustomize(funi: str, kustomize: str, folder: Path) -> None:
     write(folder / "source", one_file(1_000))
     resolve = [funi, "resolve", str(folder / "source")]
-    resolved = subprocess.run(resolve, capture_output=True, text=True, check=True).stdout
-    write(folder / "out", {"all.yaml": resolved, "kustomization.yaml": "resources: [all.yaml]"})
+    resolved = subprocess.run(
+        resolve, capture_output=True, text=True, check=True
+    ).stdout
+    write(
+        folder / "out",
+        {"all.yaml": resolved, "kustomization.yaml": "resources: [all.yaml]"},
+    )
     ours, _ = measure(resolve)
     theirs, _ = measure([kustomize, "build", str(folder / "out")])
-    print(f"1,000 Functions: funi {ours:.0f} ms, kustomize {theirs:.0f} ms ({theirs / ours:.0f}x)")
+    print(
+        f"1,000 Functions: funi {ours:.0f} ms, kustomize {theirs:.0f} ms ({theirs / ours:.0f}x)"
+    )
 
 
 def main() -> None:
     funi = sys.argv[1] if len(sys.argv) > 1 else "target/release/funi"
-    print(f"{'Functions':28}{''.join(f'{size:>11,}' for size in SIZES)}   last step   peak memory")
+    print(
+        f"{'Functions':28}{''.join(f'{size:>11,}' for size in SIZES)}   last step   peak memory"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for name, make, status in CASES:
             results = []
@@ -124,7 +142,9 @@ def main() -> None:
                 results.append(measure([funi, "resolve", str(folder)], status))
             times = "".join(f"{millis:8.1f} ms" for millis, _ in results)
             growth = results[-1][0] / results[-2][0]
-            print(f"{name:28}{times}{growth:11.1f}x{results[-1][1]:10.0f} MiB", flush=True)
+            print(
+                f"{name:28}{times}{growth:11.1f}x{results[-1][1]:10.0f} MiB", flush=True
+            )
         if kustomize := shutil.which("kustomize"):
             compare_with_kustomize(funi, kustomize, Path(scratch))
 

@@ -95,6 +95,7 @@ fn text_converts_to_the_declared_type() {
     for (kind, text, expected) in [
         ("string", "007", json!("007")),
         ("integer", "-7", json!(-7)),
+        ("integer", "7.0", json!(7)),
         ("number", "0.5", json!(0.5)),
         ("boolean", "false", json!(false)),
         ("array", "[a, 1]", json!(["a", 1])),
@@ -210,4 +211,15 @@ fn explain_says_where_each_value_came_from() {
         rows(&["--explain", "-p", "one.n=2"])[3],
         "functionSpec.serving.scaleOptions.maxReplicas 2 functions.yaml:7, from parameter n (-p on the command line)"
     );
+}
+
+#[test]
+fn the_manuals_package_resolves_with_its_values_file() {
+    let manual = include_str!("../../../../docs/functions.md");
+    let blocks: Vec<_> =
+        manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let resources =
+        Folder::of(blocks[0]).with("production.yaml", blocks[1]).resolve(&["--values", "production.yaml"]);
+    let expected = json!([{"name": "greeting", "value": "Buenas"}, {"name": "max", "value": 20}]);
+    assert_eq!(resources[0]["spec"]["params"], expected);
 }
