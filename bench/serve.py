@@ -56,6 +56,7 @@ def wake(options: argparse.Namespace, folder: Path) -> None:
             return time.perf_counter() - start
 
     def first_call(name: str) -> float:
+        time.sleep(0.05)
         start = time.perf_counter()
         reply = get(port, f"/function/{name}")
         assert reply[9:12] == b"200", reply

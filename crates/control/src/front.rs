@@ -14,6 +14,7 @@ pub struct Front {
     pub hosts: Hosts,
 }
 
+#[funi_proxy::async_trait]
 impl Service for Front {
     async fn handle(self: Arc<Self>, mut request: Request, peer: Peer) -> Response {
         if !self.hosts.allow(request.headers().get(HOST)) {

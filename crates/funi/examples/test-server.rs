@@ -26,6 +26,7 @@ struct Server {
     sick: AtomicBool,
 }
 
+#[funi_proxy::async_trait]
 impl Service for Server {
     async fn handle(self: Arc<Self>, request: Request, _: Peer) -> Response {
         let number = request.uri().query().and_then(|query| query.parse().ok()).unwrap_or(0_u32);
@@ -121,7 +122,11 @@ async fn main() -> io::Result<()> {
         variable("PORT", "8080")
     ))
     .await?;
-    funi_proxy::serve(listener, Arc::new(Server::default()), tokio_util::sync::CancellationToken::new())
-        .await;
+    funi_proxy::serve(
+        funi_proxy::Listener::Tcp(listener),
+        Arc::new(Server::default()),
+        tokio_util::sync::CancellationToken::new(),
+    )
+    .await;
     Ok(())
 }

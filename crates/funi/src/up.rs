@@ -12,7 +12,7 @@ use funi_control::autoscaler::Autoscaler;
 use funi_control::{Front, Hosts};
 use funi_gateway::Gateway;
 use funi_loader::Package;
-use funi_local::{Alone, LocalReplicas, LocalStore, Machine, StateFolder};
+use funi_local::{Alone, LocalReplicas, LocalStore, Machine, StarlarkProcesses, StateFolder};
 use funi_platform::Store;
 use funi_watchdog::janitor::Janitor;
 use tokio_util::sync::CancellationToken;
@@ -49,8 +49,8 @@ async fn serve(args: &Args, package: Package) -> anyhow::Result<()> {
     let address = listener.local_addr()?;
     let url = url_of(address);
     let janitor = Janitor::start(helper::janitor()?).context("cannot start the process that cleans up")?;
-    let machine =
-        Machine { starlark_command: helper::starlark_replica()?, gateway_url: url.clone(), janitor };
+    let starlark = StarlarkProcesses::new(&helper::starlark_replica()?, Arc::clone(&janitor))?;
+    let machine = Machine { starlark, gateway_url: url.clone(), janitor };
 
     let store = Arc::new(LocalStore::default());
     let follower = Follower::new(args.package.request(), Arc::clone(&store), url.clone(), package)?;
@@ -64,7 +64,8 @@ async fn serve(args: &Args, package: Package) -> anyhow::Result<()> {
         hosts: Hosts::for_listener(address, args.listen.allow_host.clone()),
     };
     let drain = CancellationToken::new();
-    let server = tokio::spawn(funi_proxy::serve(listener, Arc::new(front), drain.clone()));
+    let server =
+        tokio::spawn(funi_proxy::serve(funi_proxy::Listener::Tcp(listener), Arc::new(front), drain.clone()));
     announce(&gateway, &url);
 
     signals.next().await;

@@ -14,6 +14,7 @@ use funi_watchdog::janitor::Janitor;
 use funi_watchdog::{Child, Lines, describe_exit};
 
 use self::scratch::Scratch;
+pub use self::starlark::StarlarkProcesses;
 use crate::code::Code;
 use crate::revision::Revision;
 
@@ -22,8 +23,7 @@ const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 
 /// What all replicas on this machine share.
 pub struct Machine {
-    /// The command that runs [`funi_runtimes::starlark::serve`].
-    pub starlark_command: Vec<String>,
+    pub starlark: StarlarkProcesses,
     pub gateway_url: String,
     pub janitor: Arc<Janitor>,
 }
@@ -38,7 +38,7 @@ pub(crate) struct Running {
 }
 
 pub(crate) struct Launch<'a> {
-    pub(crate) machine: &'a Machine,
+    pub(crate) machine: &'a Arc<Machine>,
     pub(crate) revision: &'a Revision,
     pub(crate) log: Lines,
 }
@@ -62,15 +62,18 @@ impl Launch<'_> {
     }
 
     fn environment(&self, scratch: &Scratch) -> BTreeMap<OsString, OsString> {
-        let inherited = INHERITED.into_iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
         let platform = [
             ("OPENFAAS_NAME", OsString::from(&self.workload().id.name)),
             ("OPENFAAS_URL", OsString::from(&self.machine.gateway_url)),
             ("FUNI_SECRETS", scratch.secrets().into()),
         ];
         let own = self.workload().environment.iter().map(|(name, value)| (name.into(), value.into()));
-        inherited.chain(platform.map(|(name, value)| (name.into(), value))).chain(own).collect()
+        inherited().chain(platform.map(|(name, value)| (name.into(), value))).chain(own).collect()
     }
+}
+
+fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
+    INHERITED.into_iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)))
 }
 
 type LaunchError = Box<dyn std::error::Error + Send + Sync>;

@@ -15,7 +15,7 @@ mod watchers;
 use async_trait::async_trait;
 use funi_platform::{Load, Peers};
 
-pub use launch::Machine;
+pub use launch::{Machine, StarlarkProcesses};
 pub use replicas::LocalReplicas;
 pub use revision::code_files;
 pub use state::{StateError, StateFolder};

@@ -100,10 +100,16 @@ impl Supervisor {
             self.desired = self.desired.clamp(scaling.min, scaling.max.max(scaling.min));
         }
         self.function = Arc::clone(&function);
-        let revision = match Code::choose(&function.workload).map(drop) {
-            Ok(()) => Revision::read(function, self.shared.store.as_ref()).await,
-            Err(cause) => Err(cause),
-        };
+        let revision =
+            match Code::choose(&function.workload).map(|code| matches!(code, Code::Starlark { .. })) {
+                Ok(is_starlark) => {
+                    if is_starlark {
+                        self.shared.machine.starlark.keep_spare();
+                    }
+                    Revision::read(function, self.shared.store.as_ref()).await
+                }
+                Err(cause) => Err(cause),
+            };
         match (&mut self.wanted, &revision) {
             // The edit may have mended whatever kept it from starting.
             (Ok(wanted), Ok(revision)) if wanted.revision.runs_like(revision) => wanted.forgive(),

@@ -16,7 +16,7 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
 }
 
 pub fn incoming(body: hyper::body::Incoming) -> Body {
-    body.map_err(io::Error::other).boxed_unsync()
+    if body.is_end_stream() { Body::default() } else { body.map_err(io::Error::other).boxed_unsync() }
 }
 
 pub fn stream(chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Body {

@@ -11,6 +11,7 @@ mod server;
 mod spool;
 mod upstream;
 
+pub use async_trait::async_trait;
 pub use body::Body;
 pub use handler::{Failure, Handler, Outcome, Request, Response};
 pub use pool::Address;

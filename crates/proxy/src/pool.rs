@@ -98,6 +98,7 @@ async fn handshake(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static)
     // Some programs compare header names by case, and expect the usual one.
     let (sender, driver) = http1::Builder::new()
         .title_case_headers(true)
+        .writev(false)
         .handshake(TokioIo::new(stream))
         .await
         .map_err(io::Error::other)?;

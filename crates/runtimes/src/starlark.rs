@@ -6,12 +6,13 @@ mod reply;
 mod request;
 mod script;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use funi_proxy::{Peer, Request, Response, Service, body};
+use funi_proxy::{Listener, Peer, Request, Response, Service, body};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixListener;
@@ -32,12 +33,12 @@ pub struct Setup {
     pub file: String,
     pub source: String,
     pub params: serde_json::Map<String, serde_json::Value>,
+    pub environment: BTreeMap<String, String>,
     pub socket: PathBuf,
 }
 
 /// The replica's whole life. It ends with its process.
 pub fn serve() -> anyhow::Result<()> {
-    let setup: Setup = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime =
         runtime.enable_all().max_blocking_threads(THREADS).thread_stack_size(script::STACK_BYTES).build()?;
@@ -45,7 +46,7 @@ pub fn serve() -> anyhow::Result<()> {
         let guard = Arc::new(Guard::new());
         tokio::select! {
             cause = guard.until_breached() => Err(cause),
-            outcome = load_and_serve(setup, Arc::clone(&guard)) => outcome,
+            outcome = load_and_serve(Arc::clone(&guard)) => outcome,
         }
     });
     // A script that cannot be stopped is why the process ends, so nothing waits for it.
@@ -53,13 +54,22 @@ pub fn serve() -> anyhow::Result<()> {
     outcome
 }
 
-async fn load_and_serve(setup: Setup, guard: Arc<Guard>) -> anyhow::Result<()> {
+async fn load_and_serve(guard: Arc<Guard>) -> anyhow::Result<()> {
+    // A replica may be started ahead of need, so all that needs no script is done before one is read.
+    let prepare = || (Script::prepare(), io::read_to_string(io::stdin()));
+    let (globals, setup) = spawn_blocking(prepare).await?;
+    let setup: Setup = serde_json::from_str(&setup?)?;
     let listener = UnixListener::bind(&setup.socket)
         .with_context(|| format!("cannot listen on {}", setup.socket.display()))?;
     let (_waiting, running) = guard.watch();
-    let script = spawn_blocking(move || Script::load(&setup, &running)).await??;
+    let script = spawn_blocking(move || Script::load(globals, &setup, &running)).await??;
     io::stdout().write_all(b"\n")?;
-    funi_proxy::serve(listener, Arc::new(Replica { script, guard }), CancellationToken::new()).await;
+    funi_proxy::serve(
+        Listener::Unix(listener),
+        Arc::new(Replica { script, guard }),
+        CancellationToken::new(),
+    )
+    .await;
     Ok(())
 }
 
@@ -68,6 +78,7 @@ struct Replica {
     guard: Arc<Guard>,
 }
 
+#[funi_proxy::async_trait]
 impl Service for Replica {
     async fn handle(self: Arc<Self>, request: Request, _: Peer) -> Response {
         let (head, content) = request.into_parts();

@@ -122,6 +122,10 @@ impl Child {
         }
     }
 
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.process.wait().await
     }

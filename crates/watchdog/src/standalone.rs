@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_proxy::Handler;
+use funi_proxy::{Handler, Listener};
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
@@ -82,7 +82,11 @@ async fn serve(config: Config) -> io::Result<()> {
     let traffic = Arc::new(Traffic::new(config.max_inflight));
     match listen(config.metrics_port) {
         Ok(metrics) => {
-            drop(tokio::spawn(funi_proxy::serve(metrics, Arc::clone(&traffic), CancellationToken::new())));
+            drop(tokio::spawn(funi_proxy::serve(
+                Listener::Tcp(metrics),
+                traffic.clone(),
+                CancellationToken::new(),
+            )));
         }
         Err(error) => log!("warning: serving no metrics: {error}"),
     }
@@ -92,7 +96,7 @@ async fn serve(config: Config) -> io::Result<()> {
 
     let watchdog = Arc::new(Watchdog::new(config, handler, traffic));
     let drain = CancellationToken::new();
-    let serving = tokio::spawn(funi_proxy::serve(listener, Arc::clone(&watchdog), drain.clone()));
+    let serving = tokio::spawn(funi_proxy::serve(Listener::Tcp(listener), watchdog.clone(), drain.clone()));
     let life = async {
         let mut stop = pin!(async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

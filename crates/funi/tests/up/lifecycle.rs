@@ -110,7 +110,7 @@ fn nothing_is_left_after_sigkill() {
     let children =
         std::process::Command::new("pgrep").args(["-P", &up.process.id().to_string()]).output().unwrap();
     pids.extend(String::from_utf8(children.stdout).unwrap().lines().map(str::to_owned));
-    assert!(pids.len() == 6 && secrets.exists(), "{pids:?}");
+    assert!(pids.len() >= 6 && secrets.exists(), "{pids:?}");
 
     up.process.signal(Signal::SIGKILL);
     up.process.exit();

@@ -1,29 +1,78 @@
 //! A Starlark function: a child of this very program, on a socket that only its user can reach.
 
+use std::ffi::OsString;
+use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use funi_proxy::{Address, Upstream};
 use funi_runtimes::starlark::Setup;
-use funi_watchdog::Program;
+use funi_watchdog::janitor::Janitor;
+use funi_watchdog::{Child, Program, ProgramError};
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Launch, LaunchError, Running, unless_it_ends};
+use super::{Launch, LaunchError, Running, inherited, unless_it_ends};
+
+/// Long enough for the call that woke a function to be answered first.
+const REFILL_DELAY: Duration = Duration::from_millis(2);
+
+/// Starts Starlark replicas. It keeps one started ahead, with no script yet, so a wake does not wait for a
+/// program to load.
+pub struct StarlarkProcesses {
+    program: Program,
+    spare: Mutex<Option<Child>>,
+}
+
+impl StarlarkProcesses {
+    /// `command` runs [`funi_runtimes::starlark::serve`].
+    pub fn new(command: &[String], janitor: Arc<Janitor>) -> Result<Self, ProgramError> {
+        let mut program = Program::find(command, None, inherited().collect())?;
+        program.janitor = Some(janitor);
+        Ok(Self { program, spare: Mutex::default() })
+    }
+
+    pub(crate) fn keep_spare(&self) {
+        let mut spare = self.spare.lock();
+        if spare.is_none() {
+            // The next wake starts one itself, and reports what goes wrong.
+            *spare = self.program.spawn(self.program.command()).ok();
+        }
+    }
+
+    /// The time zone is the one variable that the process itself reads.
+    fn take(&self, time_zone: Option<&String>) -> io::Result<Child> {
+        let mut command = self.program.command();
+        if let Some(time_zone) = time_zone {
+            command.env("TZ", time_zone);
+        } else if let Some(mut spare) = self.spare.lock().take()
+            && spare.is_running()
+        {
+            return Ok(spare);
+        }
+        self.program.spawn(command)
+    }
+}
 
 impl Launch<'_> {
     pub(super) async fn starlark(&self, file: &str, source: &str) -> Result<Running, LaunchError> {
         let scratch = self.scratch()?;
-        let mut program = Program::find(&self.machine.starlark_command, None, self.environment(&scratch))?;
-        program.janitor = Some(Arc::clone(&self.machine.janitor));
-        let mut child = program.spawn(program.command())?;
+        let mut child = self.machine.starlark.take(self.workload().environment.get("TZ"))?;
         let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {
             return Err("the replica has no pipes".into());
         };
         child.log_output(&self.log);
 
+        let text = |text: &OsString| text.to_string_lossy().into_owned();
         let setup = serde_json::to_vec(&Setup {
             file: file.to_owned(),
             source: source.to_owned(),
             params: self.workload().params.clone(),
+            environment: self
+                .environment(&scratch)
+                .iter()
+                .map(|(name, value)| (text(name), text(value)))
+                .collect(),
             socket: scratch.socket(),
         })?;
         unless_it_ends(&mut child, async move {
@@ -35,6 +84,11 @@ impl Launch<'_> {
             }
         })
         .await?;
+        let machine = Arc::clone(self.machine);
+        tokio::spawn(async move {
+            tokio::time::sleep(REFILL_DELAY).await;
+            machine.starlark.keep_spare();
+        });
         let handler = Arc::new(Upstream::new(Address::Unix(scratch.socket())));
         Ok(Running { handler, child: Some(child), _resources: Box::new(scratch) })
     }

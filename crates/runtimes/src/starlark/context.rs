@@ -1,6 +1,7 @@
 //! `ctx`: what a handler knows beside its request.
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use anyhow::{Context, bail};
 use starlark::environment::GlobalsBuilder;
@@ -9,11 +10,16 @@ use starlark::values::Value;
 use starlark::values::dict::AllocDict;
 use starlark::values::none::NoneType;
 
-pub(super) fn define(globals: &mut GlobalsBuilder, params: &serde_json::Map<String, serde_json::Value>) {
+use super::Setup;
+
+/// A replica serves one function in its life.
+static SECRETS: OnceLock<Option<PathBuf>> = OnceLock::new();
+
+pub(super) fn define(globals: &mut GlobalsBuilder, setup: &Setup) {
+    SECRETS.get_or_init(|| setup.environment.get("FUNI_SECRETS").map(PathBuf::from));
     globals.namespace_no_docs("ctx", |ctx| {
-        ctx.set("params", params);
-        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        ctx.set("environment", AllocDict(std::env::vars_os().map(|(name, value)| (text(name), text(value)))));
+        ctx.set("params", &setup.params);
+        ctx.set("environment", AllocDict(setup.environment.clone()));
         functions(ctx);
     });
 }
@@ -21,8 +27,7 @@ pub(super) fn define(globals: &mut GlobalsBuilder, params: &serde_json::Map<Stri
 #[starlark_module]
 fn functions(ctx: &mut GlobalsBuilder) {
     fn secret(name: &str) -> anyhow::Result<String> {
-        let file =
-            Path::new(&std::env::var_os("FUNI_SECRETS").context("FUNI_SECRETS is not set")?).join(name);
+        let file = SECRETS.get().and_then(Option::as_ref).context("FUNI_SECRETS is not set")?.join(name);
         if name.contains('/') || !file.is_file() {
             bail!(
                 "none of this function's secrets has the key {name:?}; list its secret in `serving.secrets`"

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use funi_proxy::Response;
 use funi_script::{Failure, Host};
 use http::StatusCode;
-use starlark::environment::{Globals, Module};
+use starlark::environment::{Globals, GlobalsBuilder, Module};
 use starlark::values::OwnedFrozenValue;
 
 use super::guard::Running;
@@ -26,11 +26,13 @@ pub(super) struct Script {
 }
 
 impl Script {
-    pub(super) fn load(setup: &Setup, running: &Running) -> anyhow::Result<Self> {
-        let globals = funi_script::globals()
-            .with(reply::functions)
-            .with(|globals| context::define(globals, &setup.params))
-            .build();
+    /// The names that do not depend on the function.
+    pub(super) fn prepare() -> GlobalsBuilder {
+        funi_script::globals().with(reply::functions)
+    }
+
+    pub(super) fn load(globals: GlobalsBuilder, setup: &Setup, running: &Running) -> anyhow::Result<Self> {
+        let globals = globals.with(|globals| context::define(globals, setup)).build();
         let module = with_host(&globals, running, |host| host.define(&setup.file, &setup.source));
         match module.map_err(|failure| anyhow!(failure.traceback()))?.get_option("handle")? {
             Some(handle) if handle.value().get_type() == "function" => Ok(Self { globals, handle }),

@@ -25,6 +25,7 @@ pub(super) struct Watchdog {
     healthy: AtomicBool,
 }
 
+#[funi_proxy::async_trait]
 impl Service for Watchdog {
     async fn handle(self: Arc<Self>, request: Request, _: Peer) -> Response {
         let asks_readiness = match request.uri().path() {

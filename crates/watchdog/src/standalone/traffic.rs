@@ -81,6 +81,7 @@ impl Drop for Ticket {
     }
 }
 
+#[funi_proxy::async_trait]
 impl Service for Traffic {
     async fn handle(self: Arc<Self>, request: Request, _: Peer) -> Response {
         if request.uri().path() != "/metrics" {
