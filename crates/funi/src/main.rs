@@ -1,5 +1,6 @@
 //! The `funi` command line.
 
+mod configure;
 mod helper;
 mod logging;
 mod package;
@@ -28,12 +29,16 @@ enum Command {
     Up(up::Args),
     /// Print a package with its templates and parameters filled in, or all its faults
     Resolve(resolve::Args),
+    /// Run functions over Kubernetes configuration, as kpt does
+    Fn(configure::Args),
     #[command(hide = true)]
     Helper { helper: helper::Helper },
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let cli = Cli::try_parse().unwrap_or_else(|error| configure::exit_on_usage(&error));
+    let result = match cli.command {
+        Command::Fn(args) => configure::run(&args),
         Command::Up(args) => up::run(&args),
         Command::Helper { helper } => helper.run(),
         Command::Resolve(args) => resolve::run(&args),

@@ -21,12 +21,16 @@ pub(crate) struct PackageArgs {
     /// Read parameter values from a YAML file of `FUNCTION: {NAME: VALUE}`; a later file wins
     #[arg(long, value_name = "FILE")]
     pub values: Vec<PathBuf>,
+
+    /// Let the steps of a Kptfile's pipeline that have `exec` run programs of this machine
+    #[arg(long)]
+    pub allow_exec: bool,
 }
 
 impl PackageArgs {
     pub(crate) fn request(&self) -> Request {
-        let Self { paths, params, values } = self.clone();
-        Request { paths, params, values, check_starlark: None }
+        let Self { paths, params, values, allow_exec } = self.clone();
+        Request { paths, params, values, allow_exec, check_starlark: None }
     }
 }
 

@@ -1,6 +1,7 @@
-//! Reads a package from disk and resolves it. Loading neither prints nor exits, so it can follow every edit.
+//! Reads a package from disk, renders it and resolves it. Loading neither prints nor exits, so it can follow every edit.
 
 mod disk;
+mod pipeline;
 mod secrets;
 mod starlark;
 mod walk;
@@ -25,6 +26,8 @@ pub struct Request {
     pub params: Vec<String>,
     /// Files of parameter values.
     pub values: Vec<PathBuf>,
+    /// Whether a Kptfile's pipeline may run programs of this machine.
+    pub allow_exec: bool,
     /// Replaces the built-in check of syntax, names and `handle`.
     pub check_starlark: Option<StarlarkCheck>,
 }
@@ -63,13 +66,18 @@ impl Watch {
         let is_new = !name.starts_with('.') && (is_secret || walk::is_manifest(path) || path.is_dir());
         let leads_to_file =
             self.files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path));
-        is_new || leads_to_file || name == ".krmignore" || self.folders.contains(path)
+        is_new
+            || leads_to_file
+            || name == ".krmignore"
+            || name == funi_krm::KPTFILE
+            || self.folders.contains(path)
     }
 }
 
 pub fn load(request: &Request) -> Package {
     let mut disk = Disk::new(request.check_starlark);
-    let sources = walk::read_paths(&request.paths, &mut disk);
+    let options = funi_pipeline::Options { allow_exec: request.allow_exec, ..Default::default() };
+    let sources = walk::read_paths(&request.paths, &options, &mut disk);
     let values = request.values.iter().filter_map(|path| disk.read_named(path)).collect();
 
     let variable = |name: &str| std::env::var(name).ok();

@@ -4,17 +4,18 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use funi_model::{Chosen, Severity, Source, may_declare_resources};
+use funi_pipeline::Options;
 use ignore::{DirEntry, WalkBuilder};
 
 use crate::disk::{Disk, read_bytes};
-use crate::{in_parallel, secrets};
+use crate::{in_parallel, pipeline, secrets};
 
 /// Folders that tools fill, by their names and by files that mark them.
 const TOOL_FOLDERS: [&str; 5] = ["node_modules", "target", "venv", "site-packages", "__pycache__"];
 const TOOL_MARKERS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
 
 /// A file that several paths lead to is read once.
-pub(crate) fn read_paths(paths: &[PathBuf], disk: &mut Disk) -> Vec<(Source, Chosen)> {
+pub(crate) fn read_paths(paths: &[PathBuf], options: &Options, disk: &mut Disk) -> Vec<(Source, Chosen)> {
     let default = [PathBuf::from(".")];
     let mut seen = HashSet::new();
     let mut sources = Vec::new();
@@ -24,10 +25,13 @@ pub(crate) fn read_paths(paths: &[PathBuf], disk: &mut Disk) -> Vec<(Source, Cho
         if real.is_absolute() && real.is_dir() {
             let files = find(&real, &mut seen, disk);
             disk.package_folders.insert((real.clone(), real.clone()));
+            let mut found = Vec::new();
             for read in in_parallel(files, |file| read_found(&file, &real, disk)) {
                 let source = read.map_err(|message| disk.report(Severity::Error, message));
-                sources.extend(source.ok().flatten().map(|source| (source, Chosen::ByWalk)));
+                found.extend(source.ok().flatten().map(|source| (source, Chosen::ByWalk)));
             }
+            pipeline::render_below(&real, &mut found, options, disk);
+            sources.append(&mut found);
         } else if seen.insert(real) {
             sources.extend(disk.read_named(path).map(|source| (source, Chosen::ByName)));
         }

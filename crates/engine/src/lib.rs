@@ -1,0 +1,227 @@
+//! The command line that Docker, Podman and nerdctl share.
+//!
+//! [`Engine::find`] picks one of them, and its methods build commands that the caller runs.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::process::Command;
+use std::str::FromStr;
+
+const PROGRAMS: [&str; 3] = ["docker", "podman", "nerdctl"];
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("none of docker, podman and nerdctl is on PATH")]
+    NoEngine,
+    #[error("`{0}` is none of docker, podman and nerdctl")]
+    UnknownEngine(String),
+    #[error("{0} is not on PATH")]
+    NotOnPath(String),
+    #[error("`{0}` is not the name of an image")]
+    BadImage(String),
+    #[error("a mount reads type=bind,src=PATH,dst=PATH, with rw=true to allow writing; `{0}` does not")]
+    BadMount(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Engine {
+    name: &'static str,
+    program: PathBuf,
+}
+
+impl Engine {
+    /// The engine that `choice` names, or else the first of Docker, Podman and nerdctl on `PATH`.
+    pub fn find(choice: Option<&str>) -> Result<Self, Error> {
+        let locate = |name| Some(Self { name, program: which::which(name).ok()? });
+        let Some(choice) = choice.filter(|choice| !choice.is_empty()) else {
+            return PROGRAMS.into_iter().find_map(locate).ok_or(Error::NoEngine);
+        };
+        let name = PROGRAMS.into_iter().find(|name| name.eq_ignore_ascii_case(choice));
+        locate(name.ok_or_else(|| Error::UnknownEngine(choice.into()))?)
+            .ok_or_else(|| Error::NotOnPath(choice.into()))
+    }
+
+    /// `docker`, `podman` or `nerdctl`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub fn command(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(arguments);
+        command
+    }
+
+    /// Runs a container on the command's standard streams, and removes it when it ends.
+    pub fn run(&self, container: &Container) -> Command {
+        let mut command = self.command(["run", "--rm", "-i", "--security-opt=no-new-privileges"]);
+        command.args(["--name", &container.name, "--pull", container.pull.as_str()]);
+        command.args(["--network", if container.host_network { "host" } else { "none" }]);
+        command.args(["--user", container.user.as_deref().unwrap_or("nobody")]);
+        command.args(container.mounts.iter().flat_map(|mount| ["--mount".into(), mount.argument()]));
+        command.args(
+            container.environment.iter().flat_map(|(name, value)| ["-e".into(), format!("{name}={value}")]),
+        );
+        command.arg(container.image.as_str());
+        command
+    }
+
+    /// Stops and removes a container. Ending the command that started it does neither.
+    pub fn remove(&self, name: &str) -> Command {
+        self.command(["rm", "--force", name])
+    }
+
+    /// Prints the tags that this machine has of a repository, one on each line.
+    pub fn local_tags(&self, image: &Image) -> Command {
+        self.command(["images", "--format", "{{.Tag}}", image.repository()])
+    }
+}
+
+/// What to run. Unless it says otherwise, it has no network and runs as `nobody`.
+#[derive(Clone, Debug)]
+pub struct Container {
+    pub name: String,
+    pub image: Image,
+    pub pull: Pull,
+    pub host_network: bool,
+    pub user: Option<String>,
+    pub mounts: Vec<Mount>,
+    pub environment: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pull {
+    Always,
+    #[default]
+    IfNotPresent,
+    Never,
+}
+
+impl Pull {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Always => "always",
+            Self::IfNotPresent => "missing",
+            Self::Never => "never",
+        }
+    }
+}
+
+/// `REPOSITORY[:TAG][@DIGEST]`, which no engine can take for an option.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Image(String);
+
+impl Image {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn repository(&self) -> &str {
+        self.parts().0
+    }
+
+    pub fn tag(&self) -> Option<&str> {
+        self.parts().1
+    }
+
+    fn parts(&self) -> (&str, Option<&str>) {
+        let name = self.0.split('@').next().unwrap_or_default();
+        match name.rsplit_once(':') {
+            Some((repository, tag)) if !tag.contains('/') => (repository, Some(tag)),
+            _ => (name, None),
+        }
+    }
+}
+
+impl FromStr for Image {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let is_word = |word: &str| {
+            word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        if text.split(['/', ':', '@']).all(is_word) {
+            Ok(Self(text.into()))
+        } else {
+            Err(Error::BadImage(text.into()))
+        }
+    }
+}
+
+/// A bind mount, volume or `tmpfs`. It is read-only unless it says `rw=true`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    kind: String,
+    source: String,
+    target: String,
+    writable: bool,
+}
+
+impl Mount {
+    fn argument(&self) -> String {
+        let source = if self.source.is_empty() { String::new() } else { format!(",source={}", self.source) };
+        format!(
+            "type={}{source},target={}{}",
+            self.kind,
+            self.target,
+            if self.writable { "" } else { ",readonly" }
+        )
+    }
+}
+
+impl FromStr for Mount {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let bad = || Error::BadMount(text.into());
+        let mut mount =
+            Self { kind: "bind".into(), source: String::new(), target: String::new(), writable: false };
+        for option in text.split(',') {
+            match option.split_once('=').ok_or_else(bad)? {
+                ("type", kind @ ("bind" | "volume" | "tmpfs")) => mount.kind = kind.into(),
+                ("src" | "source", source) => mount.source = source.into(),
+                ("dst" | "target", target) => mount.target = target.into(),
+                ("rw", writable) => mount.writable = writable.parse().map_err(|_| bad())?,
+                _ => return Err(bad()),
+            }
+        }
+        if mount.kind == "bind" {
+            mount.source = std::path::absolute(&mount.source).map_err(|_| bad())?.to_string_lossy().into();
+        }
+        if mount.target.is_empty() { Err(bad()) } else { Ok(mount) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_is_confined_unless_it_asks() {
+        let container = Container {
+            name: "c".into(),
+            image: "localhost:5000/f:v1".parse().unwrap(),
+            pull: Pull::Never,
+            host_network: false,
+            user: None,
+            mounts: vec!["type=bind,src=/a,dst=/b".parse().unwrap()],
+            environment: vec![("K".into(), "a b".into())],
+        };
+        let command = Engine { name: "docker", program: "docker".into() }.run(&container);
+        let arguments: Vec<_> = command.get_args().map(OsStr::to_string_lossy).collect();
+        let expected = "run --rm -i --security-opt=no-new-privileges --name c --pull never --network none \
+            --user nobody --mount type=bind,source=/a,target=/b,readonly -e K=a b localhost:5000/f:v1";
+        assert_eq!(arguments.join(" "), expected);
+    }
+
+    #[test]
+    fn an_image_is_never_an_option() {
+        for text in ["--privileged", "a b", "", "a//b", "a:"] {
+            assert!(text.parse::<Image>().is_err(), "{text}");
+        }
+        let image: Image = "host:5000/a/b:v1@sha256:00ff".parse().unwrap();
+        assert_eq!((image.repository(), image.tag()), ("host:5000/a/b", Some("v1")));
+        assert_eq!("host:5000/a".parse::<Image>().unwrap().tag(), None);
+    }
+}

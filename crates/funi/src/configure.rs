@@ -1,0 +1,94 @@
+//! `funi fn`: functions over configuration, with kpt's commands and flags.
+
+mod eval;
+mod exec;
+mod output;
+mod pipe;
+mod render;
+
+use std::io::{Read, Write};
+
+use anyhow::{Context, Result};
+use funi_krm::{Package, Stream};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+    /// For scripts that were written for kpt. Output is never cut.
+    #[arg(long, global = true, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    truncate_output: Option<bool>,
+    /// For scripts that were written for kpt. Errors always show their causes.
+    #[arg(long, global = true, hide = true)]
+    stack_trace: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Run one function over a package
+    Eval(Box<eval::Args>),
+    /// Run the pipelines of a package's Kptfiles
+    Render(render::Args),
+    /// Print a package as a list of resources
+    Source(pipe::SourceArgs),
+    /// Write the resources on standard input into a new folder
+    Sink(pipe::SinkArgs),
+    /// Be a built-in function for kustomize or kpt, on standard input and output
+    Exec(exec::Args),
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    funi_pipeline::on_workers(|| match &args.command {
+        Command::Eval(args) => eval::run(args),
+        Command::Render(args) => render::run(args),
+        Command::Source(args) => pipe::source(args),
+        Command::Sink(args) => pipe::sink(args),
+        Command::Exec(args) => exec::run(args),
+    })
+}
+
+/// Ends the process for a mistake on the command line. Like kpt, `fn` fails with 1 only.
+pub(crate) fn exit_on_usage(error: &clap::Error) -> ! {
+    _ = error.print();
+    let is_fn = std::env::args_os().nth(1).is_some_and(|command| command == "fn");
+    std::process::exit(if is_fn { error.exit_code().min(1) } else { error.exit_code() })
+}
+
+fn progress(lines: &str) {
+    _ = std::io::stderr().write_all(lines.as_bytes());
+}
+
+fn print(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+fn read_package(folder: &std::path::Path) -> Result<Package> {
+    let package = Package::read(folder)?;
+    package.warnings.iter().for_each(|warning| progress(&format!("warning: {warning}\n")));
+    Ok(package)
+}
+
+fn read_standard_input() -> Result<Stream> {
+    let mut bytes = Vec::new();
+    let mut input = std::io::stdin().take(funi_yaml::MAX_BYTES as u64 + 1);
+    input.read_to_end(&mut bytes).context("cannot read standard input")?;
+    Ok(Stream::parse("standard input", bytes)?)
+}
+
+/// The process is about to end, which frees many small values far sooner than dropping them does.
+fn leave<T>(value: T) {
+    std::mem::forget(value);
+}
+
+/// The lines of `-e NAME[=VALUE]`. A name alone passes on the variable, if it is set.
+fn environment(variables: &[String]) -> Vec<(String, String)> {
+    let variable = |text: &String| match text.split_once('=') {
+        Some((name, value)) => Some((name.into(), value.into())),
+        None => Some((text.clone(), std::env::var(text).ok()?)),
+    };
+    variables.iter().filter_map(variable).collect()
+}

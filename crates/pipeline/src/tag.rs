@@ -1,0 +1,64 @@
+//! The `tag` of a step, which may be a range of versions.
+
+use anyhow::{Context, Result};
+use semver::{Version, VersionReq};
+
+/// Whether `tag` can be no tag of an image, and so is a range.
+pub(crate) fn is_range(tag: &str) -> bool {
+    tag.contains(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))
+        || tag.split('.').skip(1).any(|part| part.eq_ignore_ascii_case("x"))
+}
+
+/// The newest of `tags` in `range`, which is written as Go's tools have it: `~0.2`, `1.2 - 1.4`,
+/// `>=1 <2 || 3.x`.
+pub(crate) fn newest(range: &str, tags: impl IntoIterator<Item = String>) -> Result<Option<String>> {
+    let alternatives = range.split("||").map(|part| VersionReq::parse(&comparisons(part)));
+    let alternatives: Vec<_> =
+        alternatives.collect::<Result<_, _>>().with_context(|| format!("cannot read the tag `{range}`"))?;
+    let versions =
+        tags.into_iter().filter_map(|tag| Some((Version::parse(tag.trim_start_matches('v')).ok()?, tag)));
+    Ok(versions
+        .filter(|(version, _)| alternatives.iter().any(|it| it.matches(version)))
+        .max()
+        .map(|(_, tag)| tag))
+}
+
+fn comparisons(range: &str) -> String {
+    let range = range.replace('v', "");
+    if let Some((first, last)) = range.split_once(" - ") {
+        return format!(">={first}, <={last}");
+    }
+    let mut out = String::new();
+    for word in range.split([' ', ',']).filter(|word| !word.is_empty()) {
+        let follows_sign = out.ends_with(['<', '>', '=', '~', '^']);
+        let is_bare = !follows_sign && word.starts_with(|c: char| c.is_ascii_digit());
+        out.extend([
+            if out.is_empty() || follows_sign { "" } else { ", " },
+            if is_bare { "=" } else { "" },
+            word,
+        ]);
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_picks_its_newest_tag() {
+        let tags = ["v0.1.9", "v0.2.0", "v0.2.3", "v0.4.1", "v0.4.5", "latest"].map(String::from);
+        for (range, expected) in [
+            ("~0.2", Some("v0.2.3")),
+            ("0.4.1 - 0.4.3", Some("v0.4.1")),
+            (">= v0.1 <0.2 || 0.2.0", Some("v0.2.0")),
+            ("0.2.x", Some("v0.2.3")),
+            ("*", Some("v0.4.5")),
+            (">1", None),
+        ] {
+            assert!(is_range(range));
+            assert_eq!(newest(range, tags.clone()).unwrap().as_deref(), expected, "{range}");
+        }
+        assert!(!is_range("v0.2"));
+    }
+}
