@@ -31,7 +31,7 @@ impl Document {
     pub fn read_all(file: &Arc<String>, source: SourceId) -> Result<Vec<Self>, Error> {
         let alias_weight = AtomicUsize::new(0);
         let read = |range: Range<usize>| {
-            let root = parse_part(file, range.clone(), source, &alias_weight)?.pop();
+            let root = parse_part(file, range.clone(), source, &alias_weight)?;
             Ok(Self { file: Arc::clone(file), range, root })
         };
         let parts = split(file);
@@ -72,7 +72,7 @@ impl Document {
 }
 
 /// Cuts a text before each `---` and after each `...`. No value can hold such a line.
-fn split(text: &str) -> Vec<Range<usize>> {
+pub(crate) fn split(text: &str) -> Vec<Range<usize>> {
     let mut start = scan::bom_length(text);
     let mut parts = Vec::new();
     let mut has_marker = false;

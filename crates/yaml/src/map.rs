@@ -26,6 +26,7 @@ impl Key {
         Self { name: name.into(), span, merged: false }
     }
 
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.name
     }
@@ -45,6 +46,7 @@ impl Key {
 impl Deref for Key {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
         &self.name
     }
@@ -87,6 +89,7 @@ impl Map {
         Self(Arc::new(entries))
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -95,10 +98,12 @@ impl Map {
         self.0.is_empty()
     }
 
+    #[inline]
     pub fn entries(&self) -> &[Entry] {
         &self.0
     }
 
+    #[inline]
     pub fn iter(&self) -> std::slice::Iter<'_, Entry> {
         self.0.iter()
     }
@@ -115,6 +120,7 @@ impl Map {
         self.own().iter_mut().map(|(key, value)| (&*key, value))
     }
 
+    #[inline]
     pub fn position(&self, key: &str) -> Option<usize> {
         self.iter().position(|(candidate, _)| candidate.name == key)
     }
@@ -123,10 +129,12 @@ impl Map {
         self.position(key).is_some()
     }
 
+    #[inline]
     pub fn entry(&self, key: &str) -> Option<&Entry> {
         self.position(key).map(|index| &self.0[index])
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entry(key).map(|(_, value)| value)
     }
@@ -244,6 +252,7 @@ impl IntoIterator for Map {
     type Item = Entry;
     type IntoIter = std::vec::IntoIter<Entry>;
 
+    #[inline]
     fn into_iter(self) -> Self::IntoIter {
         Arc::unwrap_or_clone(self.0).into_iter()
     }
@@ -253,6 +262,7 @@ impl<'a> IntoIterator for &'a Map {
     type Item = &'a Entry;
     type IntoIter = std::slice::Iter<'a, Entry>;
 
+    #[inline]
     fn into_iter(self) -> Self::IntoIter {
         self.iter()
     }

@@ -103,6 +103,7 @@ impl Node {
         self.style
     }
 
+    #[inline]
     pub fn value(&self) -> &Value {
         &self.value
     }
@@ -161,6 +162,7 @@ impl Node {
         self.extra_mut().comment = Some(format!("# {line}").trim_end().into());
     }
 
+    #[inline]
     pub fn is_null(&self) -> bool {
         matches!(self.value, Value::Null)
     }
@@ -187,10 +189,12 @@ impl Node {
         }
     }
 
+    #[inline]
     pub fn as_str(&self) -> Option<&str> {
         if let Value::String(text) = &self.value { Some(text) } else { None }
     }
 
+    #[inline]
     pub fn as_seq(&self) -> Option<&Seq> {
         if let Value::Seq(seq) = &self.value { Some(seq) } else { None }
     }
@@ -199,6 +203,7 @@ impl Node {
         if let Value::Seq(seq) = &mut self.value { Some(seq) } else { None }
     }
 
+    #[inline]
     pub fn as_map(&self) -> Option<&Map> {
         if let Value::Map(map) = &self.value { Some(map) } else { None }
     }
@@ -208,11 +213,13 @@ impl Node {
     }
 
     /// The elements of a list; none for anything else.
+    #[inline]
     pub fn elements(&self) -> &[Self] {
         self.as_seq().map_or(&[], |seq| seq)
     }
 
     /// The value of `key`, if this is a map that has it.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.as_map()?.get(key)
     }
@@ -222,6 +229,7 @@ impl Node {
     }
 
     /// The value below a chain of keys.
+    #[inline]
     pub fn at(&self, keys: &[&str]) -> Option<&Self> {
         keys.iter().try_fold(self, |node, key| node.get(key))
     }
@@ -341,6 +349,7 @@ pub struct Seq(Arc<Vec<Node>>);
 impl Deref for Seq {
     type Target = Vec<Node>;
 
+    #[inline]
     fn deref(&self) -> &Vec<Node> {
         &self.0
     }
@@ -368,6 +377,7 @@ impl IntoIterator for Seq {
     type Item = Node;
     type IntoIter = std::vec::IntoIter<Node>;
 
+    #[inline]
     fn into_iter(self) -> Self::IntoIter {
         Arc::unwrap_or_clone(self.0).into_iter()
     }
@@ -377,6 +387,7 @@ impl<'a> IntoIterator for &'a Seq {
     type Item = &'a Node;
     type IntoIter = std::slice::Iter<'a, Node>;
 
+    #[inline]
     fn into_iter(self) -> Self::IntoIter {
         self.0.iter()
     }

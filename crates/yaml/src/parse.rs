@@ -1,5 +1,7 @@
 //! Builds trees from the parser's events, and mends the spans that it reports.
 
+mod quick;
+
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -7,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use compact_str::CompactString;
 use granit_parser::{Event, Parser, ScalarKind, StrInput, StructureStyle, Tag};
 
+use crate::document::split;
 use crate::map::find_duplicate;
 use crate::{Entry, Error, ErrorKind, Key, Map, Node, SourceId, Span, Style, Value, scalar, scan};
 
@@ -21,20 +24,27 @@ pub const MAX_ALIAS_NODES: usize = 500_000;
 ///
 /// Aliases and merge keys are expanded.
 pub fn parse(text: &str, source: SourceId) -> Result<Vec<Node>, Error> {
-    parse_part(text, scan::bom_length(text)..text.len(), source, &AtomicUsize::new(0))
+    let alias_weight = AtomicUsize::new(0);
+    let parts = split(text).into_iter().map(|part| parse_part(text, part, source, &alias_weight));
+    parts.filter_map(Result::transpose).collect()
 }
 
-/// Reads the documents in `part` of `text`. All parts of a text share one `alias_weight`.
+/// Reads the document in `part` of `text`. All parts of a text share one `alias_weight`.
 pub(crate) fn parse_part(
     text: &str,
     part: Range<usize>,
     source: SourceId,
     alias_weight: &AtomicUsize,
-) -> Result<Vec<Node>, Error> {
+) -> Result<Option<Node>, Error> {
     if text.len() > MAX_BYTES {
         return Err(Error { kind: ErrorKind::SizeLimit, span: Span::new(source, 0..0) });
     }
-    Builder::new(&text[..part.end], part.start, source, alias_weight).documents()
+    let text = &text[..part.end];
+    let events = match quick::events(text, part.start) {
+        Some(events) => Events::Quick(events.into_iter()),
+        None => Events::general(&text[part.start..]),
+    };
+    Builder::new(text, part.start, events, source, alias_weight).document()
 }
 
 /// Reads a text of one document. An empty text is null.
@@ -55,12 +65,25 @@ struct Anchored {
 
 type Located<'a> = (Event<'a>, Range<usize>);
 
+enum Events<'a> {
+    Quick(std::vec::IntoIter<Located<'a>>),
+    General(Box<Parser<'a, StrInput<'a>>>),
+}
+
+impl<'a> Events<'a> {
+    fn general(text: &'a str) -> Self {
+        let options =
+            granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
+        Self::General(Box::new(Parser::new_from_str_with_options(text, options)))
+    }
+}
+
 struct Builder<'a> {
     text: &'a str,
     /// Where the parser's part of the text starts.
     base: usize,
     source: SourceId,
-    parser: Parser<'a, StrInput<'a>>,
+    events: Events<'a>,
     /// The end of the last token that was accounted for.
     cursor: usize,
     /// The end of the last dash or `---`. A comment there belongs to what follows.
@@ -76,14 +99,18 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    fn new(text: &'a str, base: usize, source: SourceId, alias_weight: &'a AtomicUsize) -> Self {
-        let options =
-            granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
+    fn new(
+        text: &'a str,
+        base: usize,
+        events: Events<'a>,
+        source: SourceId,
+        alias_weight: &'a AtomicUsize,
+    ) -> Self {
         Self {
             text,
             base,
             source,
-            parser: Parser::new_from_str_with_options(&text[base..], options),
+            events,
             cursor: base,
             dash_end: base,
             comments_taken: base,
@@ -96,11 +123,11 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn documents(&mut self) -> Result<Vec<Node>, Error> {
-        let mut documents = Vec::new();
+    fn document(&mut self) -> Result<Option<Node>, Error> {
+        let mut document = None;
         loop {
             match self.next()? {
-                (Event::StreamEnd { .. }, _) => return Ok(documents),
+                (Event::StreamEnd { .. }, _) => return Ok(document),
                 (Event::DocumentStart { explicit, .. }, range) => {
                     if explicit {
                         self.cursor = range.end;
@@ -111,12 +138,10 @@ impl<'a> Builder<'a> {
                     if let Some(below) = self.take_comments(0) {
                         root.extra_mut().below = Some(below);
                     }
-                    if !root.span.range().is_empty() {
-                        documents.push(root);
+                    if document.is_some() {
+                        return Err(Error { kind: ErrorKind::SecondDocument, span: root.span });
                     }
-                }
-                (Event::DocumentEnd { .. }, range) if self.text.get(range.clone()) == Some("...") => {
-                    self.cursor = range.end;
+                    document = Some(root).filter(|root| !root.span.range().is_empty());
                 }
                 _ => {}
             }
@@ -124,7 +149,11 @@ impl<'a> Builder<'a> {
     }
 
     fn next(&mut self) -> Result<Located<'a>, Error> {
-        match self.parser.next_event() {
+        let next = match &mut self.events {
+            Events::Quick(events) => return Ok(events.next().unwrap_or((Event::stream_end(), 0..0))),
+            Events::General(parser) => parser.next_event(),
+        };
+        match next {
             Some(Ok((event, span))) => {
                 let range = span.byte_range().unwrap_or_default();
                 Ok((event, self.base + range.start..self.base + range.end))

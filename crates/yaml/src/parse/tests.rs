@@ -78,3 +78,43 @@ fn bad_input_names_its_cause() {
     let levels: Vec<_> = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]", n - 1)).collect();
     assert_eq!(fault(&format!("a0: &a0 x\n{}", levels.join("\n"))), ErrorKind::AliasLimit);
 }
+
+/// All that the editor relies on.
+fn describe(node: &Node) -> String {
+    let children = crate::emit::children(node).map(|(key, child)| format!("{key:?} {}", describe(child)));
+    format!(
+        "{node:?} {:?} {:?} {:?} ({})",
+        node.span,
+        node.style,
+        node.extra,
+        children.collect::<Vec<_>>().join(", ")
+    )
+}
+
+#[test]
+fn the_shortcut_reads_what_the_general_parser_reads() {
+    const MANIFEST: &str = "# head\n---\na: b c # one\n\"k\": 'v'\nl:\n- x: 1\n  y:\n    - - -2\n    -\n  # two\n  z: [p, \"q\", {r: s}]\n\
+        - http://é:80/#f\nt: |\n  u\n\n   # v\nm:\n  w: |- # three\n    x\n\n  n:\ne: {}\n";
+    const PIECES: [&str; 28] = [
+        " ", "  ", "\n", "\n", "\n  ", "\r\n", "-", "- ", ":", ": ", "#", " #", ",", "[", "]", "{", "}", "'",
+        "\"", "|", "?", "\\", "a", "~", ".", "\u{a0}", "%", "<<",
+    ];
+    let mut taken = 0;
+    for seed in 0..30_000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut text = if seed % 4 == 0 { MANIFEST.replace('\n', "\r\n") } else { MANIFEST.to_owned() };
+        for _ in 0..rng.usize(..4) {
+            let start = text.floor_char_boundary(rng.usize(..=text.len()));
+            let end = text.floor_char_boundary(start + [0, 0, 1, 3, 999][rng.usize(..5)]);
+            text.replace_range(start..end, PIECES.get(rng.usize(..36)).unwrap_or(&""));
+        }
+        let Some(events) = quick::events(&text, 0) else { continue };
+        let [quick, general] = [Events::Quick(events.into_iter()), Events::general(&text)].map(|events| {
+            let read = Builder::new(&text, 0, events, SourceId(0), &AtomicUsize::new(0)).document();
+            read.map(|root| root.as_ref().map(describe))
+        });
+        assert_eq!(quick, general, "{text:?}");
+        taken += 1;
+    }
+    assert!(taken > 10_000, "{taken}");
+}
