@@ -21,6 +21,7 @@ mod setters;
 use funi_yaml::Node;
 
 pub use crate::call::{Call, Version};
+pub use crate::script::prepare_starlark;
 
 #[derive(Debug)]
 pub struct Builtin {

@@ -122,6 +122,11 @@ impl Script {
     }
 }
 
+/// Does, on another thread, the few milliseconds of work that the first script would start with.
+pub fn prepare_starlark() {
+    rayon::spawn(|| _ = Host::new(&GLOBALS).define("", "''.strip(), [].append(0), {}.get(0)"));
+}
+
 /// Needs a thread with [`funi_script::STACK_BYTES`] of stack.
 pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     let script = Script::read(call)?;

@@ -15,6 +15,7 @@ use crate::{Change, Error, parent_of};
 
 /// Up to this many files, a sync of each is quicker than one of the whole file system.
 const FEW_FILES: usize = 16;
+const RENAMING_THREADS: usize = 12;
 
 /// Applies `changes` below `root`, which is made if it is missing. If staging fails, nothing has changed.
 pub fn commit(root: &Path, changes: &[Change]) -> Result<(), Error> {
@@ -35,16 +36,33 @@ pub fn commit(root: &Path, changes: &[Change]) -> Result<(), Error> {
     }
     made.0.clear();
 
-    staged.into_par_iter().zip(changes).with_min_len(FEW_FILES).try_for_each(|(staged, change)| {
-        let target = root.join(&change.path);
-        staged
-            .map_or(Ok(()), |staged| staged.persist(&target))
-            .map_err(|it| Error::io("replace", &target)(it.error))
-    })?;
+    let moves = staged.into_iter().zip(changes);
+    move_into_place(moves.filter_map(|(staged, change)| Some((staged?, root.join(&change.path)))).collect())?;
     // Last, so that a resource that moves is never in no file.
     changes.iter().filter(|change| change.new.is_none()).try_for_each(|change| {
         let target = root.join(&change.path);
         fs::remove_file(&target).map_err(Error::io("remove", &target))
+    })
+}
+
+/// A rename mostly waits for the disk to free the old blocks, so more threads than cores help.
+fn move_into_place(mut moves: Vec<(TempPath, PathBuf)>) -> Result<(), Error> {
+    let apply = |moves: Vec<(TempPath, PathBuf)>| {
+        moves.into_iter().try_for_each(|(staged, target)| {
+            staged.persist(&target).map_err(|failure| Error::io("replace", &target)(failure.error))
+        })
+    };
+    let share = moves.len().div_ceil(RENAMING_THREADS).max(FEW_FILES);
+    std::thread::scope(|scope| {
+        let mut threads = Vec::new();
+        while moves.len() > share {
+            let some = moves.split_off(moves.len() - share);
+            threads.push(scope.spawn(move || apply(some)));
+        }
+        apply(moves)?;
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 

@@ -10,12 +10,16 @@ use crate::{Error, File, Finding, Resource, missing_identity};
 /// A `ResourceList`, or a bare run of documents.
 pub struct Stream {
     file: Arc<File>,
+    package: Arc<str>,
 }
 
 impl Stream {
     /// Errors call the stream `name`.
     pub fn parse(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
-        Ok(Self { file: Arc::new(File::parse(name, bytes, SourceId(u32::MAX - 1))?) })
+        Ok(Self {
+            file: Arc::new(File::parse(name, bytes, SourceId(u32::MAX - 1))?),
+            package: Arc::default(),
+        })
     }
 
     fn roots(&self) -> impl Iterator<Item = &Node> {
@@ -38,18 +42,26 @@ impl Stream {
         self.list_field("results").map(Finding::read_all).unwrap_or_default()
     }
 
+    /// The items of a list have no text of their own, and JSON's quotes and brackets are no choice
+    /// of their author.
+    fn values(&self) -> impl Iterator<Item = Resource> {
+        let is_json = self.file.documents.first().is_some_and(|document| document.layout().json);
+        File::values(&self.file, &self.package).map(move |mut value| {
+            if value.origin.take_if(|origin| origin.in_list).is_some() && is_json {
+                value.node = value.node.to_json().into();
+            }
+            value
+        })
+    }
+
     /// The items as they were written, annotations and all.
     pub fn items(&self) -> Vec<Node> {
-        self.roots()
-            .flat_map(|root| list_items(root).unwrap_or(std::slice::from_ref(root)))
-            .cloned()
-            .collect()
+        self.values().map(|value| value.node).collect()
     }
 
     /// The items, each in the place that its annotations name.
     pub fn resources(&self) -> Result<Vec<Resource>, Error> {
         let place = |mut resource: Resource| {
-            resource.origin.take_if(|origin| origin.in_list);
             resource.take_place()?;
             match missing_identity(&resource.node, resource.path.as_deref().unwrap_or_default()) {
                 Some(field) => {
@@ -58,7 +70,7 @@ impl Stream {
                 None => Ok(resource),
             }
         };
-        File::values(&self.file, &"".into()).map(place).collect()
+        self.values().map(place).collect()
     }
 }
 

@@ -100,6 +100,13 @@ impl Function {
         })
     }
 
+    /// Gets the function ready while the caller reads the package.
+    pub fn prepare(&self) {
+        if self.builtin().is_some_and(|(builtin, _)| builtin.name == STARLARK.name) {
+            funi_builtins::prepare_starlark();
+        }
+    }
+
     pub fn is_built_in(&self) -> bool {
         self.builtin().is_some()
     }

@@ -160,6 +160,9 @@ impl<'a> Builder<'a> {
             }
             Some(Err(error)) => {
                 let at = self.text.floor_char_boundary(self.base + error.marker().byte_offset().unwrap_or(0));
+                // The parser points at the value before the tab.
+                let at =
+                    at + self.text[at..].find('\t').filter(|_| error.info().ends_with("a tab")).unwrap_or(0);
                 let kind = match error.kind() {
                     granit_parser::ErrorKind::RecursionLimitExceeded => ErrorKind::DepthLimit,
                     _ => ErrorKind::Syntax(error.info()),

@@ -157,6 +157,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     };
     let (function, config, destination) =
         (args.function(&options)?, args.config()?, args.output.destination()?);
+    function.prepare();
     let is_piped = args.dir == Path::new("-");
     ensure!(
         !is_piped || !args.save && !args.output.only_looks(),

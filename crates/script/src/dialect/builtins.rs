@@ -77,6 +77,10 @@ pub(super) fn helpers(builder: &mut GlobalsBuilder) {
         Err(failure(message))
     }
 
+    fn __funi_frame() -> starlark::Result<NoneType> {
+        Ok(NoneType)
+    }
+
     fn __funi_turns() -> starlark::Result<Range> {
         Ok(up_to(i32::MAX))
     }

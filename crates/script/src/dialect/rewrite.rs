@@ -65,6 +65,7 @@ impl Rewriter<'_> {
             match token.text {
                 "while" if starts_line => _ = self.while_loop(index),
                 "for" if starts_line => _ = self.bare_tuple(index),
+                "def" => _ = self.keep_frame(index),
                 "<<=" => self.shift_in_place(index),
                 text if token.kind == Kind::String && text.starts_with(['r', 'b']) => {
                     self.edits[index].text = without_raw(text);
@@ -97,6 +98,15 @@ impl Rewriter<'_> {
         let body_start = if on_one_line { format!("{INSERTED_BREAK}{indent}pass;") } else { String::new() };
         self.edits[colon].text = format!(")): break{body_start}").into();
         Some(())
+    }
+
+    /// The crate inlines a function that only returns, and so drops it from tracebacks.
+    fn keep_frame(&mut self, index: usize) -> Option<()> {
+        let body = self.find(index, ":")? + 1;
+        let is_code = |token: &Token<'_>| !matches!(token.kind, Kind::Newline | Kind::String);
+        let first = body + self.tokens[body..].iter().position(is_code)?;
+        (self.tokens[first].text == "return")
+            .then(|| self.edits[first].text = "__funi_frame(); return".into())
     }
 
     /// `for x in 1, 2:` gets brackets.

@@ -1,0 +1,45 @@
+//! `resolve` and `up` load a package as its pipeline leaves it.
+
+use std::process::Command;
+
+use funi_loader::Request;
+
+use crate::harness::{FUNI, Folder, for_each, kptfile, resource, values};
+
+fn package(steps: &str) -> Folder {
+    let spec = "spec:\n  functionSpec:\n    image: app:1 # kpt-set: app:${tag}";
+    let function = resource("core.openfunction.io/v1beta1", "Function", "f", spec);
+    Folder::new().with("app/a.yaml", function).with("app/Kptfile", kptfile(&format!("pipeline: {{{steps}}}")))
+}
+
+#[test]
+fn resolve_renders_in_memory() {
+    let script = for_each("pass")
+        + "ctx.resource_list['items'].append({'apiVersion': 'v1', 'kind': 'Service', 'metadata': {'name': 's'}})";
+    let steps = "mutators: [{image: apply-setters, configMap: {tag: 2}}, {image: starlark, configMap: {sourceFile: f.star}}, {exec: /bin/cat}]";
+    let folder = package(steps).with("app/f.star", script);
+    let before = folder.snapshot();
+    let refused = folder.spawn(Command::new(FUNI).arg("resolve"), "");
+    assert!(refused.code == Some(1) && refused.stderr.contains("--allow-exec"), "{}", refused.stderr);
+    let resolved = folder.spawn(Command::new(FUNI).args(["resolve", "--allow-exec"]), "");
+    let resources = values(&resolved.stdout);
+    assert_eq!(
+        resources.iter().map(|it| it["kind"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["Function", "Service"],
+        "{}",
+        resolved.stderr
+    );
+    assert_eq!(resources[0]["spec"]["functionSpec"]["image"], "app:2");
+    assert_eq!(folder.snapshot(), before);
+}
+
+#[test]
+fn a_failing_pipeline_serves_nothing_and_watches_what_it_read() {
+    let folder = package("validators: [{image: starlark, configMap: {sourceFile: f.star}}]");
+    let folder = folder.with("app/f.star", "load('lib/missing.star', 'x')");
+    let loaded = funi_loader::load(&Request { paths: vec![folder.path("")], ..Request::default() });
+    assert!(loaded.has_errors() && loaded.functions.is_empty());
+    for name in ["app/Kptfile", "app/f.star", "app/lib/missing.star"] {
+        assert!(loaded.watch.files.contains(&folder.path(name)), "{name}");
+    }
+}
