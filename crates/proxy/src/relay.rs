@@ -9,9 +9,11 @@ use http::StatusCode;
 use http_body::{Frame, SizeHint};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 
 use crate::spool::{self, Replying};
+use crate::upstream::Switched;
 use crate::{Body, Handler, Outcome, Request, Response};
 
 /// When a call is given up.
@@ -63,8 +65,9 @@ impl Relay {
         let deadline = deadline.for_body();
         if response.status() == StatusCode::SWITCHING_PROTOCOLS
             && let Some(caller) = self.upgrade
+            && let Some(function) = response.extensions_mut().remove()
         {
-            let tunnel = tunnel(caller, hyper::upgrade::on(&mut response));
+            let tunnel = tunnel(caller, function);
             tokio::spawn(async move {
                 // However a tunnel ends, both of its sides are closed, and that is all they can be told.
                 let _ = match deadline {
@@ -84,10 +87,11 @@ pub fn cut_at(body: Body, at: Instant) -> Body {
     Body::new(GuardedBody { body, deadline: Some(at), timer: None, _guard: () })
 }
 
-async fn tunnel(caller: OnUpgrade, function: OnUpgrade) -> io::Result<()> {
-    let (caller, function) = tokio::try_join!(caller, function).map_err(io::Error::other)?;
-    tokio::io::copy_bidirectional(&mut TokioIo::new(caller), &mut TokioIo::new(function)).await?;
-    Ok(())
+async fn tunnel(caller: OnUpgrade, function: Switched) -> io::Result<()> {
+    let mut caller = TokioIo::new(caller.await.map_err(io::Error::other)?);
+    let mut function = function.take().ok_or(io::ErrorKind::NotConnected)?;
+    caller.write_all(&function.input).await?;
+    tokio::io::copy_bidirectional(&mut caller, &mut function.stream).await.map(drop)
 }
 
 #[derive(Debug, thiserror::Error)]

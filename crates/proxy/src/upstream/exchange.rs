@@ -1,0 +1,194 @@
+//! One request and its reply on one connection. The request goes on being sent while the reply is read.
+
+use std::fmt::Write;
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{BufMut, Bytes};
+use http::{HeaderValue, Method, StatusCode};
+use http_body::{Body as _, Frame, SizeHint};
+use parking_lot::Mutex;
+
+use super::framing::Framing;
+use super::head::{self, ReplyHead};
+use super::pool::Connection;
+use crate::{Body, Failure, Outcome, Request, Response, body};
+
+/// A request's body is gathered up to this size before it is written, so a small one leaves with its head.
+const WRITE_SIZE: usize = 64 << 10;
+/// How long a request is still sent to a server that has answered it already.
+const LATE_UPLOAD: Duration = Duration::from_secs(30);
+
+/// The connection of a reply that switches protocols. It travels in the reply's extensions.
+#[derive(Clone)]
+pub(crate) struct Switched(Arc<Mutex<Option<Box<Connection>>>>);
+
+impl Switched {
+    pub(crate) fn take(self) -> Option<Box<Connection>> {
+        self.0.lock().take()
+    }
+}
+
+pub(super) struct Exchange {
+    connection: Box<Connection>,
+    /// What is left of the request's body.
+    upload: Option<Body>,
+    is_chunked: bool,
+    asks_head: bool,
+    is_reusable: bool,
+}
+
+impl Exchange {
+    pub(super) fn begin(mut connection: Box<Connection>, request: Request, host: &HeaderValue) -> Self {
+        let (head, body) = request.into_parts();
+        let length = body.size_hint().exact();
+        head::write_request(&head, length, host, &mut connection.output);
+        let upload = (length != Some(0)).then_some(body);
+        Self {
+            connection,
+            upload,
+            is_chunked: length.is_none(),
+            asks_head: head.method == Method::HEAD,
+            is_reusable: true,
+        }
+    }
+
+    pub(super) async fn response(mut self) -> Outcome {
+        let ReplyHead { status, headers, mut framing, keep_alive } =
+            poll_fn(|cx| self.poll_head(cx)).await.map_err(Failure::sent)?;
+        self.is_reusable &= keep_alive;
+        let mut response = Response::default();
+        *response.status_mut() = status;
+        *response.headers_mut() = headers;
+        if status == StatusCode::SWITCHING_PROTOCOLS {
+            response.extensions_mut().insert(Switched(Arc::new(Mutex::new(Some(self.connection)))));
+            return Ok(response);
+        }
+        *response.body_mut() =
+            if framing == Framing::Length(self.connection.input.len() as u64) || framing == Framing::ENDED {
+                // Most replies arrive whole with their head.
+                let whole = framing.take(&mut self.connection.input).map_err(Failure::sent)?;
+                self.finish();
+                whole.map(body::full).unwrap_or_default()
+            } else {
+                Body::new(ReplyBody { exchange: Some(self), framing })
+            };
+        Ok(response)
+    }
+
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<ReplyHead>> {
+        let _ = self.poll_send(cx)?;
+        loop {
+            if !self.connection.input.is_empty() {
+                match head::read_reply(&mut self.connection.input, self.asks_head)? {
+                    Some(head) if matches!(head.status.as_u16(), 100 | 102..200) => continue,
+                    Some(head) => return Poll::Ready(Ok(head)),
+                    None => {}
+                }
+            }
+            if ready!(self.connection.poll_read(cx))? == 0 {
+                return Poll::Ready(Err(closed("before it replied")));
+            }
+        }
+    }
+
+    /// Sends what it can of the request. It fails only if the request's own body does.
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        loop {
+            let is_waiting = self.gather(cx)?;
+            if ready!(self.connection.poll_write(cx)).is_err() {
+                // A server may reply, and close, without reading it all. Reading will tell.
+                self.connection.output.clear();
+                (self.upload, self.is_reusable) = (None, false);
+            }
+            match self.upload {
+                None => return Poll::Ready(Ok(())),
+                Some(_) if is_waiting => return Poll::Pending,
+                Some(_) => {}
+            }
+        }
+    }
+
+    /// Moves the request's body to the output, and returns whether it waits for more of the body.
+    fn gather(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
+        let output = &mut self.connection.output;
+        while let Some(upload) = self.upload.as_mut().filter(|_| output.len() < WRITE_SIZE) {
+            let Poll::Ready(frame) = Pin::new(&mut *upload).poll_frame(cx)? else { return Ok(true) };
+            let has_ended = frame.is_none() || upload.is_end_stream();
+            match frame.and_then(|frame| frame.into_data().ok()).filter(|data| !data.is_empty()) {
+                Some(data) if self.is_chunked => {
+                    write!(output, "{:x}\r\n", data.len()).map_err(io::Error::other)?;
+                    output.put_slice(&data);
+                    output.put_slice(b"\r\n");
+                }
+                Some(data) => output.put_slice(&data),
+                None => {}
+            }
+            if has_ended {
+                output.put_slice(if self.is_chunked { b"0\r\n\r\n" } else { b"" });
+                self.upload = None;
+            }
+        }
+        Ok(false)
+    }
+
+    /// After the reply's end.
+    fn finish(mut self) {
+        if self.upload.is_some() || !self.connection.output.is_empty() {
+            tokio::spawn(tokio::time::timeout(LATE_UPLOAD, poll_fn(move |cx| self.poll_send(cx))));
+        } else if self.is_reusable {
+            self.connection.release();
+        }
+    }
+}
+
+fn closed(when: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::UnexpectedEof, format!("it closed the connection {when}"))
+}
+
+/// Dropped before its end, it closes the connection, which tells the server that the caller has left.
+struct ReplyBody {
+    exchange: Option<Exchange>,
+    framing: Framing,
+}
+
+impl http_body::Body for ReplyBody {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Self { exchange: slot, framing } = self.get_mut();
+        let Some(exchange) = slot else { return Poll::Ready(None) };
+        let _ = exchange.poll_send(cx)?;
+        let data = loop {
+            let data = framing.take(&mut exchange.connection.input)?;
+            if data.is_some() || *framing == Framing::ENDED {
+                break data;
+            }
+            match ready!(exchange.connection.poll_read(cx))? {
+                0 if *framing == Framing::UntilClose => *framing = Framing::ENDED,
+                0 => return Poll::Ready(Some(Err(closed("before its reply ended")))),
+                _ => {}
+            }
+        };
+        if let Some(exchange) = slot.take_if(|_| *framing == Framing::ENDED) {
+            exchange.finish();
+        }
+        Poll::Ready(data.map(|data| Ok(Frame::data(data))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.exchange.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.framing {
+            Framing::Length(left) => SizeHint::with_exact(left),
+            _ => SizeHint::new(),
+        }
+    }
+}
