@@ -2,13 +2,13 @@
 
 mod scaler;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use funi_gateway::{Gateway, Status};
 use funi_model::{Id, Metric};
-use funi_platform::{Activity, Peers, Replicas};
+use funi_platform::{Activity, Backend};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use self::scaler::{Observation, Scaler};
@@ -17,8 +17,7 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub struct Autoscaler {
     gateway: Arc<Gateway>,
-    replicas: Arc<dyn Replicas>,
-    peers: Arc<dyn Peers>,
+    backend: Backend,
     tracked: HashMap<Id, Tracked>,
 }
 
@@ -30,8 +29,8 @@ struct Tracked {
 }
 
 impl Autoscaler {
-    pub fn new(gateway: Arc<Gateway>, replicas: Arc<dyn Replicas>, peers: Arc<dyn Peers>) -> Self {
-        Self { gateway, replicas, peers, tracked: HashMap::new() }
+    pub fn new(gateway: Arc<Gateway>, backend: Backend) -> Self {
+        Self { gateway, backend, tracked: HashMap::new() }
     }
 
     pub async fn run(mut self) {
@@ -40,8 +39,12 @@ impl Autoscaler {
         loop {
             ticks.tick().await;
             let own = self.measure();
-            for (id, activity) in self.peers.exchange(own).await.unwrap_or_default() {
-                self.scale(&id, activity).await;
+            let load = self.backend.peers.exchange(own).await.unwrap_or_default();
+            let backlogs =
+                if load.is_empty() { BTreeMap::new() } else { self.backend.queue.backlogs().await };
+            for (id, activity) in load {
+                let pending = backlogs.get(&id).map_or(0, |backlog| backlog.pending);
+                self.scale(&id, activity, pending).await;
             }
         }
     }
@@ -58,7 +61,7 @@ impl Autoscaler {
                 let elapsed = (now - last.at).max(TICK / 2);
                 let ended =
                     status.counters.durations.count().saturating_sub(last.status.counters.durations.count());
-                activity.rate = f64::from(u32::try_from(ended).unwrap_or(u32::MAX)) / elapsed.as_secs_f64();
+                activity.rate = to_float(ended) / elapsed.as_secs_f64();
                 activity.concurrency =
                     status.active_time.saturating_sub(last.status.active_time).div_duration_f64(elapsed);
                 last.scaler
@@ -69,13 +72,14 @@ impl Autoscaler {
         load
     }
 
-    async fn scale(&mut self, id: &Id, activity: Activity) {
+    async fn scale(&mut self, id: &Id, activity: Activity, pending: u64) {
         let Some(Tracked { scaler, status, at }) = self.tracked.get_mut(id) else { return };
         let scaling = &status.function.workload.scaling;
         let load = match scaling.metric {
             Metric::Rps => activity.rate,
-            Metric::Capacity | Metric::Queue => activity.concurrency,
-            Metric::Cpu => self.replicas.usage(id).await.unwrap_or_default().millicores,
+            Metric::Capacity => activity.concurrency,
+            Metric::Queue => to_float(pending),
+            Metric::Cpu => self.backend.replicas.usage(id).await.unwrap_or_default().millicores,
         };
         let count = scaler
             .decide(scaling, Observation { at: *at, replicas: status.desired, load, idle: activity.idle });
@@ -84,6 +88,10 @@ impl Autoscaler {
             0 => tracing::info!(function = %id, "idle, going to sleep"),
             _ => tracing::info!(function = %id, "scaling from {} to {count} replicas", status.desired),
         }
-        self.replicas.scale(id, count, status.ready.clone()).await;
+        self.backend.replicas.scale(id, count, status.ready.clone()).await;
     }
+}
+
+fn to_float(count: u64) -> f64 {
+    u32::try_from(count).unwrap_or(u32::MAX).into()
 }

@@ -1,16 +1,20 @@
-//! The front door: sends each request to a function, or answers it.
+//! The front door: sends each request to a function, to its queue or to the API.
 
 use std::sync::Arc;
 
-use funi_gateway::{Gateway, Target};
+use funi_events::Dispatcher;
+use funi_gateway::{Route, Target};
 use funi_proxy::{Peer, Request, Response, Service, reply};
-use http::header::{ALLOW, HOST};
+use http::header::{ALLOW, AUTHORIZATION, HOST};
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::{Hosts, metrics};
+use crate::{Api, Hosts, Login};
 
+#[derive(Clone)]
 pub struct Front {
-    pub gateway: Arc<Gateway>,
+    pub api: Arc<Api>,
+    pub dispatcher: Arc<Dispatcher>,
+    pub login: Login,
     pub hosts: Hosts,
 }
 
@@ -23,32 +27,60 @@ impl Service for Front {
                 "this Host is not served; allow it with --allow-host",
             );
         }
-        let Some(target) = Target::parse(request.uri(), "/function/") else { return self.own_page(&request) };
-        let Some(route) = self.gateway.find(target.name) else { return unknown(target.name) };
-        if !is_forwarded(request.method()) {
-            let mut response =
-                reply::error(StatusCode::METHOD_NOT_ALLOWED, "functions do not take this method");
-            response
-                .headers_mut()
-                .insert(ALLOW, HeaderValue::from_static("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS"));
-            return response;
+        match self.route(&mut request, "/function/") {
+            Some(Ok(route)) => route.serve(request, peer).await,
+            Some(Err(refusal)) => *refusal,
+            // Boxed, so that the state of these does not weigh on every call.
+            None => Box::pin(self.other(request, peer)).await,
         }
-        *request.uri_mut() = target.uri();
-        route.serve(request, peer).await
     }
 }
 
 impl Front {
-    fn own_page(&self, request: &Request) -> Response {
-        match request.uri().path() {
-            "/healthz" => reply::text(StatusCode::OK, "OK\n"),
-            "/metrics" if matches!(self.hosts, Hosts::Loopback(_)) => {
-                let functions: Vec<_> = self.gateway.routes().iter().map(|route| route.status()).collect();
-                metrics::page(&functions).into_response()
+    /// If the URL begins with `prefix`, finds its function and makes the request one for that function.
+    fn route(&self, request: &mut Request, prefix: &str) -> Option<Result<Arc<Route>, Box<Response>>> {
+        let target = Target::parse(request.uri(), prefix)?;
+        let Some(route) = self.api.gateway.find(target.name) else {
+            return Some(Err(unknown(target.name).into()));
+        };
+        if !is_forwarded(request.method()) {
+            return Some(Err(not_allowed("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS").into()));
+        }
+        *request.uri_mut() = target.uri();
+        // Some clients send their login with every request, and no function may learn it.
+        if self.login.is_given(request.headers()) {
+            request.headers_mut().remove(AUTHORIZATION);
+        }
+        Some(Ok(route))
+    }
+
+    async fn other(&self, mut request: Request, peer: Peer) -> Response {
+        if let Some(call) = request.uri().path().strip_prefix("/async-function/") {
+            match *request.method() {
+                Method::POST => {}
+                Method::DELETE => return self.dispatcher.cancel(&String::from(call)).await,
+                _ => return not_allowed("POST, DELETE"),
             }
+        }
+        match self.route(&mut request, "/async-function/") {
+            Some(Ok(route)) => return self.dispatcher.accept(&route, request, peer).await,
+            Some(Err(refusal)) => return *refusal,
+            None => {}
+        }
+        let is_open = match request.uri().path() {
+            "/healthz" => return reply::text(StatusCode::OK, "OK\n"),
+            "/metrics" => matches!(self.hosts, Hosts::Loopback(_)),
+            path if path.starts_with("/system/") => false,
             _ => {
-                reply::error(StatusCode::NOT_FOUND, "there is nothing here; functions are at /function/NAME")
+                return reply::error(
+                    StatusCode::NOT_FOUND,
+                    "there is nothing here; functions are at /function/NAME",
+                );
             }
+        };
+        match self.login.refusal(request.headers()).filter(|_| !is_open) {
+            Some(refusal) => refusal,
+            None => Box::pin(self.api.answer(request)).await,
         }
     }
 }
@@ -56,6 +88,13 @@ impl Front {
 fn unknown(name: &str) -> Response {
     let mut response = reply::error(StatusCode::NOT_FOUND, format_args!("there is no function {name}"));
     response.headers_mut().insert(reply::INTERNAL, HeaderValue::from_static("proxy"));
+    response
+}
+
+fn not_allowed(allowed: &'static str) -> Response {
+    let mut response =
+        reply::error(StatusCode::METHOD_NOT_ALLOWED, format_args!("the methods here are {allowed}"));
+    response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
     response
 }
 

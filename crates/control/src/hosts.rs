@@ -7,6 +7,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use http::HeaderValue;
 
+/// What containers call this machine. No one can register a name under `.internal`.
+const CONTAINER_HOSTS: [&str; 2] = ["host.docker.internal", "host.containers.internal"];
+
 #[derive(Clone, Debug)]
 pub enum Hosts {
     Any,
@@ -24,6 +27,7 @@ impl Hosts {
         let (Self::Loopback(also), Some(host)) = (self, host) else { return true };
         let Ok(name) = host.to_str().map(without_port) else { return false };
         name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+            || CONTAINER_HOSTS.contains(&name)
             || name.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case("localhost"))
             || also.iter().any(|allowed| without_port(allowed).eq_ignore_ascii_case(name))
     }

@@ -1,6 +1,10 @@
 //! Prometheus metrics, under the names that OpenFaaS's dashboards and alerts use.
 
+use std::collections::BTreeMap;
+
 use funi_gateway::Status;
+use funi_model::Id;
+use funi_platform::Backlog;
 use funi_proxy::metrics::Page;
 
 type Gauge = fn(&Status) -> f64;
@@ -19,7 +23,20 @@ const GAUGES: [(&str, &str, Gauge); 5] = [
     }),
 ];
 
-pub(crate) fn page(functions: &[Status]) -> Page {
+type Count = fn(&Backlog) -> u64;
+
+const QUEUE_METRICS: [(&str, &str, &str, Count); 4] = [
+    ("queue_worker_pending_messages", "gauge", "Async calls that wait or run.", |backlog| backlog.pending),
+    ("queue_worker_messages_submitted_total", "counter", "Async calls accepted.", |backlog| {
+        backlog.submitted
+    }),
+    ("queue_worker_messages_processed_total", "counter", "Async calls finished.", |backlog| {
+        backlog.processed
+    }),
+    ("queue_worker_dead_letters", "gauge", "Async calls that were given up.", |backlog| backlog.dead),
+];
+
+pub(crate) fn page(functions: &[Status], backlogs: &BTreeMap<Id, Backlog>) -> Page {
     let label = |status: &Status| {
         let id = &status.function.workload.id;
         format!("function_name=\"{}.{}\"", id.name, id.namespace)
@@ -45,6 +62,17 @@ pub(crate) fn page(functions: &[Status]) -> Page {
         page.declare(name, "gauge", help);
         for (label, status) in &functions {
             page.sample(label, value(status));
+        }
+    }
+    for (name, kind, help, value) in QUEUE_METRICS {
+        page.declare(name, kind, help);
+        for (label, status) in &functions {
+            let workload = &status.function.workload;
+            if let Some(backlog) = backlogs.get(&workload.id) {
+                let queue =
+                    workload.queue.as_deref().unwrap_or("faas-request").replace(['\\', '"', '\n'], "_");
+                page.sample(format_args!("{label},queue_name=\"{queue}\""), value(backlog));
+            }
         }
     }
     page

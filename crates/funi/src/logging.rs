@@ -110,15 +110,20 @@ fn text_line(level: Level, fields: &Map<String, Value>) -> String {
     if let Some((label, style)) = label {
         let _ = write!(line, "{style}{label}:{style:#} ");
     }
-    // A message may hold a caller's text, which must not be able to steer the terminal.
-    for character in field("message").unwrap_or_default().chars() {
+    line + &printable(field("message").unwrap_or_default()) + "\n"
+}
+
+/// Escapes what could steer the terminal, since the text may be a stranger's.
+pub(crate) fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for character in text.chars() {
         if character.is_control() && !matches!(character, '\t' | '\n') {
-            line.extend(character.escape_default());
+            printable.extend(character.escape_default());
         } else {
-            line.push(character);
+            printable.push(character);
         }
     }
-    line + "\n"
+    printable
 }
 
 impl Subscriber for Logger {

@@ -1,5 +1,6 @@
 //! The `funi` command line.
 
+mod client;
 mod configure;
 mod helper;
 mod logging;
@@ -31,6 +32,8 @@ enum Command {
     Resolve(resolve::Args),
     /// Run functions over Kubernetes configuration, as kpt does
     Fn(configure::Args),
+    #[command(flatten)]
+    Client(client::Command),
     #[command(hide = true)]
     Helper { helper: helper::Helper },
 }
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Fn(args) => configure::run(&args),
         Command::Up(args) => up::run(&args),
+        Command::Client(command) => client::run(command),
         Command::Helper { helper } => helper.run(),
         Command::Resolve(args) => resolve::run(&args),
     };

@@ -1,15 +1,23 @@
 //! What the commands that serve share: their address, their runtime, and how they stop.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use funi_control::autoscaler::Autoscaler;
+use funi_control::{Api, Front, Hosts, Login};
+use funi_events::{CallbackRules, Dispatcher};
 use funi_gateway::Gateway;
+use funi_outbound::{Allowed, Reach};
+use funi_platform::Backend;
+use funi_proxy::Listener;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::logging;
 
@@ -27,7 +35,15 @@ pub(crate) struct ListenArgs {
 
     /// On loopback, also serve requests for this host name
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub allow_host: Vec<String>,
+    allow_host: Vec<String>,
+
+    /// Beyond loopback, let callbacks reach this private host, address or network
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
+    callback_allow: Vec<Allowed>,
+
+    /// The most async calls and dead letters that one function may have
+    #[arg(long, value_name = "CALLS", default_value_t = 1_000_000)]
+    pub queue_limit: u64,
 
     /// How the log on standard error is written
     #[arg(long, value_name = "FORMAT", default_value = "text")]
@@ -63,6 +79,8 @@ pub(crate) struct Signals([Signal; 2]);
 
 impl Signals {
     pub(crate) fn listen() -> std::io::Result<Self> {
+        // A limit on the size of files then fails the write, as a full disk does, and ends nothing.
+        drop(signal(SignalKind::from_raw(nix::libc::SIGXFSZ))?);
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
@@ -75,19 +93,66 @@ impl Signals {
     }
 }
 
-/// Waits for a server that was told to drain, for as long as the functions with open calls allow.
-pub(crate) async fn drain(gateway: &Gateway, server: JoinHandle<()>) {
-    let busy = || gateway.routes().into_iter().filter(|route| route.status().active > 0);
-    let limit = busy().map(|route| route.function().workload.timeouts.drain).max();
-    if let Some(limit) = limit {
-        tracing::info!("waiting up to {limit:?} for open calls; press Ctrl-C again to stop now");
+/// Gateway, API, autoscaler and delivery, running over one backend.
+pub(crate) struct Platform {
+    pub front: Front,
+    /// Cancelled to stop taking calls.
+    pub stop: CancellationToken,
+    server: JoinHandle<()>,
+    delivery: JoinHandle<()>,
+}
+
+impl Platform {
+    /// `own_addresses` are the `HOST:PORT`s by which functions know this gateway.
+    pub(crate) fn start(
+        args: &ListenArgs,
+        listener: TcpListener,
+        backend: Backend,
+        login: Login,
+        own_addresses: Vec<String>,
+    ) -> std::io::Result<Self> {
+        let address = listener.local_addr()?;
+        let reach = if address.ip().is_loopback() {
+            Reach::Private
+        } else {
+            Reach::Public(args.callback_allow.clone())
+        };
+        let gateway = Gateway::start(backend.store.watch(), Arc::clone(&backend.replicas));
+        let dispatcher = Dispatcher::new(
+            Arc::clone(&gateway),
+            Arc::clone(&backend.queue),
+            CallbackRules { reach, own_addresses },
+        );
+        tokio::spawn(Autoscaler::new(Arc::clone(&gateway), backend.clone()).run());
+
+        let stop = CancellationToken::new();
+        let delivery = tokio::spawn(Arc::clone(&dispatcher).run(stop.clone()));
+        let api = Arc::new(Api { gateway, backend, check_starlark: funi_loader::check_starlark });
+        let front =
+            Front { api, dispatcher, login, hosts: Hosts::for_listener(address, args.allow_host.clone()) };
+        let server =
+            tokio::spawn(funi_proxy::serve(Listener::Tcp(listener), Arc::new(front.clone()), stop.clone()));
+        Ok(Self { front, stop, server, delivery })
     }
-    let calls_ended = async {
-        while busy().next().is_some() {
-            sleep(Duration::from_millis(20)).await;
+
+    /// Takes no more calls, and waits for the open ones for as long as their functions allow.
+    pub(crate) async fn drain(self) {
+        self.stop.cancel();
+        let busy = || self.front.api.gateway.routes().into_iter().filter(|route| route.status().active > 0);
+        let limit = busy().map(|route| route.function().workload.timeouts.drain).max();
+        if let Some(limit) = limit {
+            tracing::info!("waiting up to {limit:?} for open calls; press Ctrl-C again to stop now");
         }
-    };
-    if timeout(limit.unwrap_or(LAST_BYTES), calls_ended).await.is_ok() {
-        let _ = timeout(LAST_BYTES, server).await;
+        let calls_ended = async {
+            while busy().next().is_some() {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        if timeout(limit.unwrap_or(LAST_BYTES), calls_ended).await.is_ok() {
+            let _ = timeout(LAST_BYTES, async { tokio::join!(self.server, self.delivery) }).await;
+        } else {
+            // A call that is cut off now stays queued, with no failure counted.
+            self.delivery.abort();
+        }
     }
 }

@@ -1,25 +1,27 @@
 //! `funi up`: serves a package on this machine, and follows its edits.
 
+mod door;
 mod follow;
 
 use std::io::Write;
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
-use funi_control::autoscaler::Autoscaler;
-use funi_control::{Front, Hosts};
+use funi_control::Login;
 use funi_gateway::Gateway;
 use funi_loader::Package;
-use funi_local::{Alone, LocalReplicas, LocalStore, Machine, StarlarkProcesses, StateFolder};
-use funi_platform::Store;
+use funi_local::{
+    Alone, Containers, Database, LocalQueue, LocalReplicas, LocalStore, Machine, StarlarkProcesses,
+    StateFolder,
+};
+use funi_platform::Backend;
 use funi_watchdog::janitor::Janitor;
-use tokio_util::sync::CancellationToken;
 
-use self::follow::Follower;
+use self::follow::{Follower, Source};
 use crate::package::{PackageArgs, load_sound};
-use crate::serving::{self, ListenArgs, Signals};
+use crate::serving::{self, ListenArgs, Platform, Signals};
 use crate::{helper, logging};
 
 #[derive(Debug, clap::Args)]
@@ -33,45 +35,63 @@ pub(crate) struct Args {
     /// The folder for this package's state [default: one under `$XDG_STATE_HOME/funi`]
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
+
+    /// Run the image of a function that has both a handler and an image
+    #[arg(long)]
+    images: bool,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let package = load_sound(&args.package)?;
     let state = args.state.clone().map_or_else(|| StateFolder::default_path(&args.package.paths), Ok)?;
-    let _state = StateFolder::open(&state)?;
+    let state = StateFolder::open(&state)?;
     let _logging = logging::start(args.listen.log_format)?;
-    serving::run(serve(args, package))
+    serving::run(serve(args, &state, package))
 }
 
-async fn serve(args: &Args, package: Package) -> anyhow::Result<()> {
+async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
     let listener = args.listen.bind()?;
-    let address = listener.local_addr()?;
-    let url = url_of(address);
+    let (listening, address) = (listener.local_addr()?, reachable(listener.local_addr()?));
+    let url = format!("http://{address}");
+
+    let database = Database::open(state)?;
+    let store = Arc::new(
+        LocalStore::open(database.clone()).await.context("cannot read the state folder's database")?,
+    );
+    let queue = Arc::new(
+        LocalQueue::open(database, args.listen.queue_limit).await.context("cannot read the queues")?,
+    );
+    let source = Source { request: args.package.request(), prefers_images: args.images };
+    let follower = Follower::new(source, Arc::clone(&store), url.clone(), package)?;
+
     let janitor = Janitor::start(helper::janitor()?).context("cannot start the process that cleans up")?;
-    let starlark = StarlarkProcesses::new(&helper::starlark_replica()?, Arc::clone(&janitor))?;
-    let machine = Machine { starlark, gateway_url: url.clone(), janitor };
-
-    let store = Arc::new(LocalStore::default());
-    let follower = Follower::new(args.package.request(), Arc::clone(&store), url.clone(), package)?;
-    let replicas = LocalReplicas::start(store.clone(), machine);
-    let gateway = Gateway::start(store.watch(), replicas.clone());
-    follower.start()?;
-    tokio::spawn(Autoscaler::new(Arc::clone(&gateway), replicas.clone(), Arc::new(Alone)).run());
-
-    let front = Front {
-        gateway: Arc::clone(&gateway),
-        hosts: Hosts::for_listener(address, args.listen.allow_host.clone()),
+    let behind_door = Arc::new(OnceLock::new());
+    let machine = Machine {
+        starlark: StarlarkProcesses::new(&helper::starlark_replica()?, Arc::clone(&janitor))?,
+        containers: Containers::new(listening, door::to(Arc::clone(&behind_door)), Arc::clone(&janitor)),
+        gateway_url: url.clone(),
+        janitor,
     };
-    let drain = CancellationToken::new();
-    let server =
-        tokio::spawn(funi_proxy::serve(funi_proxy::Listener::Tcp(listener), Arc::new(front), drain.clone()));
-    announce(&gateway, &url);
+    let replicas = LocalReplicas::start(store.clone(), machine);
+    let backend = Backend { name: "local", store, replicas: replicas.clone(), queue, peers: Arc::new(Alone) };
+    let own_addresses = vec![address.to_string(), format!("localhost:{}", address.port())];
+    // Without it other commands ask for a login, and that is all.
+    let _advertised = state.advertise(address).ok();
+    let platform = Platform::start(
+        &args.listen,
+        listener,
+        backend,
+        Login::new("admin", &state.password()?),
+        own_addresses,
+    )?;
+    behind_door.get_or_init(|| (platform.front.clone(), platform.stop.clone()));
+    follower.start()?;
+    announce(&platform.front.api.gateway, &url, &state.password_file());
 
     signals.next().await;
-    drain.cancel();
     let stop = async {
-        serving::drain(&gateway, server).await;
+        platform.drain().await;
         replicas.stop().await;
     };
     tokio::select! {
@@ -82,14 +102,11 @@ async fn serve(args: &Args, package: Package) -> anyhow::Result<()> {
 }
 
 /// Where this machine reaches a listener.
-fn url_of(mut address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
-    }
-    format!("http://{address}")
+fn reachable(listening: SocketAddr) -> SocketAddr {
+    if listening.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listening.port()).into() } else { listening }
 }
 
-fn announce(gateway: &Gateway, url: &str) {
+fn announce(gateway: &Gateway, url: &str, password_file: &Path) {
     let mut names: Vec<String> = gateway.routes().iter().map(|route| route.id.to_string()).collect();
     names.sort();
     let width = names.iter().map(String::len).max().unwrap_or_default();
@@ -98,6 +115,7 @@ fn announce(gateway: &Gateway, url: &str) {
     if lines.is_empty() {
         lines.push("  No functions yet.".to_owned());
     }
+    lines.push(format!("The API's user is admin, and its password is in {}", password_file.display()));
     // Serving goes on if nobody reads this.
     let _ = writeln!(
         std::io::stdout(),

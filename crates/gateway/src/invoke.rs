@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use crate::call::{Call, Seat};
 use crate::{Refusal, Route, Stamp};
 
-/// How long a function that sets no timeout may take to begin its reply.
-pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// For an HTTP caller.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A replica that refuses connections has usually just ended, and is withdrawn within milliseconds. The
 /// pause before each new try doubles from one millisecond up to this.
@@ -26,17 +26,23 @@ impl Route {
     /// Answers an HTTP caller. The request's URL is already the one that the function should see.
     pub async fn serve(self: &Arc<Self>, mut request: Request, peer: Peer) -> Response {
         let stamp = Stamp::request(request.headers_mut(), peer);
-        let mut response = self.invoke(request).await.unwrap_or_else(|refusal| refusal.response(&self.id));
+        let mut response =
+            self.invoke(request, DEFAULT_TIMEOUT).await.unwrap_or_else(|refusal| refusal.response(&self.id));
         stamp.response(&mut response);
         response
     }
 
     /// Wakes the function if it sleeps, and calls its least busy replica. The call counts as active until
-    /// the reply's body is dropped.
-    pub async fn invoke(self: &Arc<Self>, mut request: Request) -> Result<Response, Refusal> {
+    /// the reply's body is dropped. `patience` is how long a function that sets no timeout may take to begin
+    /// its reply.
+    pub async fn invoke(
+        self: &Arc<Self>,
+        mut request: Request,
+        patience: Duration,
+    ) -> Result<Response, Refusal> {
         let (mut call, function) = Call::begin(self);
         let relay = Relay::new(&mut request);
-        match self.send(request, &function.workload).await {
+        match self.send(request, &function.workload, patience).await {
             Ok((mut response, seat, deadline)) => {
                 call.status = Some(response.status());
                 response
@@ -59,12 +65,13 @@ impl Route {
         self: &Arc<Self>,
         mut request: Request,
         workload: &Workload,
+        patience: Duration,
     ) -> Result<(Response, Seat, Deadline), Refusal> {
         let mut refused_by = None;
         let mut pause = Duration::from_millis(1);
         loop {
             let seat = self.take_seat(refused_by.as_ref()).await?;
-            let deadline = deadline(workload);
+            let deadline = deadline(workload, patience);
             match deadline.call(seat.endpoint.handler.as_ref(), request).await {
                 Some(Ok(response)) => return Ok((response, seat, deadline)),
                 Some(Err(Failure { unsent: Some(unsent), .. })) if pause <= LONGEST_PAUSE => {
@@ -74,7 +81,7 @@ impl Route {
                     tokio::time::sleep(DYING_TIME).await;
                     return Err(Refusal::Failed(failure));
                 }
-                None => return Err(Refusal::TimedOut(workload.timeouts.call)),
+                None => return Err(Refusal::TimedOut(workload.timeouts.call, patience)),
             }
             refused_by = Some(seat.endpoint.id.clone());
             drop(seat);
@@ -85,12 +92,12 @@ impl Route {
 }
 
 /// Runs from the moment that a replica gets the call: the wait for a wake has a limit of its own.
-fn deadline(workload: &Workload) -> Deadline {
+fn deadline(workload: &Workload, patience: Duration) -> Deadline {
     let after = |duration| Instant::now().checked_add(duration);
     match workload.timeouts.call {
         CallTimeout::Exec(limit) | CallTimeout::Write(limit) => after(limit).map(Deadline::LastByte),
         // An image may carry its timeouts inside, where the gateway cannot see them.
-        CallTimeout::Unset if !runs_image(workload) => after(DEFAULT_TIMEOUT).map(Deadline::FirstByte),
+        CallTimeout::Unset if !runs_image(workload) => after(patience).map(Deadline::FirstByte),
         CallTimeout::Unset | CallTimeout::Off => None,
     }
     .unwrap_or(Deadline::Never)

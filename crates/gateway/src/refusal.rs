@@ -8,8 +8,6 @@ use funi_proxy::{Failure, Response, reply};
 use http::header::RETRY_AFTER;
 use http::{HeaderValue, StatusCode};
 
-use crate::invoke::DEFAULT_TIMEOUT;
-
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("cannot start: {0}")]
@@ -22,16 +20,16 @@ pub enum Refusal {
     Crowded,
     #[error("did not answer: {0}")]
     Failed(Failure),
-    #[error("did not answer within {}", describe(*.0))]
-    TimedOut(CallTimeout),
+    #[error("did not answer within {}", describe(*.0, *.1))]
+    TimedOut(CallTimeout, Duration),
 }
 
-fn describe(timeout: CallTimeout) -> String {
+fn describe(timeout: CallTimeout, default: Duration) -> String {
     match timeout {
         CallTimeout::Exec(duration) => format!("{duration:?} (exec_timeout)"),
         CallTimeout::Write(duration) => format!("{duration:?} (write_timeout)"),
         CallTimeout::Unset | CallTimeout::Off => {
-            format!("{DEFAULT_TIMEOUT:?} (set exec_timeout to allow more)")
+            format!("{default:?} (set exec_timeout to allow more)")
         }
     }
 }
@@ -42,13 +40,13 @@ impl Refusal {
             Self::Stalled(_) | Self::Failed(_) => StatusCode::BAD_GATEWAY,
             Self::NotReady(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Busy | Self::Crowded => StatusCode::TOO_MANY_REQUESTS,
-            Self::TimedOut(_) => StatusCode::GATEWAY_TIMEOUT,
+            Self::TimedOut(..) => StatusCode::GATEWAY_TIMEOUT,
         }
     }
 
     /// Whether the function may have seen the request.
     pub fn was_sent(&self) -> bool {
-        matches!(self, Self::TimedOut(_) | Self::Failed(Failure { unsent: None, .. }))
+        matches!(self, Self::TimedOut(..) | Self::Failed(Failure { unsent: None, .. }))
     }
 
     pub fn response(&self, function: impl std::fmt::Display) -> Response {

@@ -130,6 +130,12 @@ impl Route {
         self.state.lock().desired > 0
     }
 
+    /// How many calls it takes at once, if `max_inflight` limits that. Asleep it counts as one replica.
+    pub fn seats(&self) -> Option<usize> {
+        let state = self.state.lock();
+        Some((state.function.workload.max_inflight? as usize).saturating_mul(state.slots.len().max(1)))
+    }
+
     pub fn status(&self) -> Status {
         let state = self.state.lock();
         let unchanged = state.active_changed.elapsed();

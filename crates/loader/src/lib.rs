@@ -9,13 +9,12 @@ mod walk;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use funi_model::{Declared, Diagnostic, File, Input, Output, ScriptFault, Secret};
+use funi_model::{Declared, Diagnostic, File, Input, Output, Secret, StarlarkCheck};
 use rayon::prelude::*;
 
 use crate::disk::Disk;
 
-/// Finds the faults of a Starlark handler without running it.
-pub type StarlarkCheck = fn(&str) -> Vec<ScriptFault>;
+pub use crate::starlark::check as check_starlark;
 
 /// What to load.
 #[derive(Clone, Debug, Default)]
@@ -37,6 +36,8 @@ pub struct Package {
     pub functions: Vec<Declared>,
     pub runs: Vec<Declared>,
     pub secrets: Vec<Secret>,
+    /// Each `provider.gateway` of the stack files.
+    pub gateways: BTreeSet<String>,
     /// What `funi resolve` prints.
     pub output: Output,
     pub diagnostics: Vec<Diagnostic>,
@@ -92,6 +93,7 @@ pub fn load(request: &Request) -> Package {
         functions: resolution.functions,
         runs: resolution.runs,
         secrets,
+        gateways: resolution.gateways,
         output: resolution.output,
         diagnostics,
         watch,

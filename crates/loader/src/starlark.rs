@@ -11,7 +11,7 @@ use funi_script::Place;
 const PREDECLARED: [&str; 2] = ["ctx", "response"];
 
 /// Remembers the hashes of sound scripts, so that an edit costs the check of one script and not of all.
-pub(crate) fn check(source: &str) -> Vec<ScriptFault> {
+pub fn check(source: &str) -> Vec<ScriptFault> {
     static SOUND: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
     let sound = || SOUND.lock().unwrap_or_else(PoisonError::into_inner);
     let mut hasher = DefaultHasher::new();

@@ -1,5 +1,6 @@
 //! Starts one replica of a revision.
 
+mod container;
 mod process;
 mod scratch;
 mod starlark;
@@ -12,7 +13,9 @@ use funi_model::Workload;
 use funi_proxy::Handler;
 use funi_watchdog::janitor::Janitor;
 use funi_watchdog::{Child, Lines, describe_exit};
+use tokio_util::task::TaskTracker;
 
+pub use self::container::{Containers, Door};
 use self::scratch::Scratch;
 pub use self::starlark::StarlarkProcesses;
 use crate::code::Code;
@@ -24,6 +27,7 @@ const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 /// What all replicas on this machine share.
 pub struct Machine {
     pub starlark: StarlarkProcesses,
+    pub containers: Containers,
     pub gateway_url: String,
     pub janitor: Arc<Janitor>,
 }
@@ -33,20 +37,47 @@ pub(crate) struct Running {
     pub(crate) handler: Arc<dyn Handler>,
     /// `None` for a program that is started for each call.
     pub(crate) child: Option<Child>,
+    /// The process whose tree is its usage.
+    pub(crate) process: Option<i32>,
+    /// Where it is checked, unless the function names a path.
+    pub(crate) health_path: Option<&'static str>,
     /// Its port and files, which are given up with it.
     _resources: Box<dyn Send + Sync>,
+}
+
+impl Running {
+    fn new(handler: Arc<dyn Handler>, child: Option<Child>, resources: impl Send + Sync + 'static) -> Self {
+        Self {
+            handler,
+            process: child.as_ref().map(Child::id),
+            child,
+            health_path: None,
+            _resources: Box::new(resources),
+        }
+    }
 }
 
 pub(crate) struct Launch<'a> {
     pub(crate) machine: &'a Arc<Machine>,
     pub(crate) revision: &'a Revision,
     pub(crate) log: Lines,
+    /// Waited for before this program ends.
+    pub(crate) tasks: &'a TaskTracker,
 }
 
 impl Launch<'_> {
+    /// Gets the code onto this machine, which takes as long as it takes.
+    pub(crate) async fn fetch(&self) -> Result<(), String> {
+        match Code::choose(self.workload())? {
+            Code::Image(image) => self.pull(image).await.map(drop).map_err(|error| error.to_string()),
+            Code::Process(_) | Code::Starlark { .. } => Ok(()),
+        }
+    }
+
     /// The error says why the replica did not start.
     pub(crate) async fn start(&self) -> Result<Running, String> {
         match Code::choose(self.workload())? {
+            Code::Image(image) => Box::pin(self.container(image)).await,
             Code::Process(process) => self.process(process).await,
             Code::Starlark { file, source } => self.starlark(file, source).await,
         }

@@ -1,21 +1,26 @@
 //! The backend for one machine: a cluster of one, whose replicas are processes.
 
 mod code;
+mod database;
 mod launch;
 mod logs;
 mod probe;
+mod queue;
 mod replica;
 mod replicas;
 mod revision;
 mod state;
 mod store;
 mod supervisor;
+mod usage;
 mod watchers;
 
 use async_trait::async_trait;
 use funi_platform::{Load, Peers};
 
-pub use launch::{Machine, StarlarkProcesses};
+pub use database::{Database, DatabaseError};
+pub use launch::{Containers, Door, Machine, StarlarkProcesses};
+pub use queue::LocalQueue;
 pub use replicas::LocalReplicas;
 pub use revision::code_files;
 pub use state::{StateError, StateFolder};

@@ -11,8 +11,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
-use crate::launch::{Launch, Machine, Running};
+use crate::launch::{Launch, Running};
 use crate::probe::Check;
+use crate::replicas::Shared;
 use crate::revision::Revision;
 use crate::supervisor::Message;
 
@@ -22,7 +23,8 @@ const START_TIME: Duration = Duration::from_mins(1);
 const STOP_TIME: Duration = Duration::from_secs(3);
 
 pub(crate) enum Report {
-    Started(Arc<dyn Handler>),
+    /// With the process whose tree is its usage.
+    Started(Arc<dyn Handler>, Option<i32>),
     /// Whether it passes its readiness check.
     Ready(bool),
     Ended(String),
@@ -31,7 +33,7 @@ pub(crate) enum Report {
 pub(crate) struct Replica {
     pub(crate) id: ReplicaId,
     pub(crate) revision: Arc<Revision>,
-    pub(crate) machine: Arc<Machine>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) log: Lines,
     pub(crate) supervisor: UnboundedSender<Message>,
 }
@@ -39,19 +41,18 @@ pub(crate) struct Replica {
 impl Replica {
     /// Runs until the replica fails or is `dismissed`. That message is how long its calls may go on.
     pub(crate) async fn run(self, mut dismissed: oneshot::Receiver<Duration>) {
-        let started = Instant::now();
-        let mut running = tokio::select! {
+        let (mut running, started) = tokio::select! {
             _ = &mut dismissed => return,
-            outcome = self.start(started) => match outcome {
+            outcome = self.start() => match outcome {
                 Ok(running) => running,
                 Err(cause) => return self.report(Report::Ended(cause)),
             },
         };
         let (in_use, unused) = oneshot::channel();
-        self.report(Report::Started(Arc::new(Leased {
-            handler: Arc::clone(&running.handler),
-            _in_use: in_use,
-        })));
+        self.report(Report::Started(
+            Arc::new(Leased { handler: Arc::clone(&running.handler), _in_use: in_use }),
+            running.process,
+        ));
         tokio::select! {
             cause = self.serve(&mut running, started) => self.report(Report::Ended(cause)),
             drain = &mut dismissed => if timeout(drain.unwrap_or_default(), unused).await.is_err() {
@@ -63,21 +64,25 @@ impl Replica {
         }
     }
 
-    async fn start(&self, started: Instant) -> Result<Running, String> {
+    /// Also returns when its program began.
+    async fn start(&self) -> Result<(Running, Instant), String> {
         let workload = self.revision.workload();
         let limit =
             workload.timeouts.wake.max(START_TIME) + workload.readiness.initial_delay.unwrap_or_default();
-        let launch = Launch { machine: &self.machine, revision: &self.revision, log: self.log.clone() };
+        let Shared { machine, tasks, .. } = &*self.shared;
+        let launch = Launch { machine, tasks, revision: &self.revision, log: self.log.clone() };
+        launch.fetch().await?;
+        let started = Instant::now();
         let start = async {
             let mut running = launch.start().await?;
             if let Some(child) = &mut running.child {
-                let (readiness, _) = self.checks(running.handler.as_ref(), started);
+                let (readiness, _) = self.checks(running.handler.as_ref(), running.health_path, started);
                 tokio::select! {
                     cause = ended(Some(child)) => return Err(cause),
                     () = readiness.until_passing() => {}
                 }
             }
-            Ok(running)
+            Ok((running, started))
         };
         timeout(limit, start).await.unwrap_or_else(|_| Err(format!("it was not ready within {limit:?}")))
     }
@@ -87,7 +92,7 @@ impl Replica {
         if running.child.is_none() {
             return ended(None).await;
         }
-        let (readiness, liveness) = self.checks(running.handler.as_ref(), started);
+        let (readiness, liveness) = self.checks(running.handler.as_ref(), running.health_path, started);
         let follow_readiness = async {
             loop {
                 readiness.until_failing().await;
@@ -104,9 +109,14 @@ impl Replica {
     }
 
     /// Readiness, then liveness.
-    fn checks<'a>(&'a self, handler: &'a dyn Handler, started: Instant) -> (Check<'a>, Check<'a>) {
+    fn checks<'a>(
+        &'a self,
+        handler: &'a dyn Handler,
+        default_path: Option<&'a str>,
+        started: Instant,
+    ) -> (Check<'a>, Check<'a>) {
         let workload = self.revision.workload();
-        let health_path = workload.liveness.path.as_deref();
+        let health_path = workload.liveness.path.as_deref().or(default_path);
         let ready_path = workload.readiness.path.as_deref().or(health_path);
         (
             Check { handler, probe: &workload.readiness, path: ready_path, started },

@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 use crate::launch::Machine;
 use crate::logs::Log;
 use crate::supervisor::{Message, Supervisor};
+use crate::usage::Meter;
 use crate::watchers::Watchers;
 
 pub struct LocalReplicas(Arc<Shared>);
@@ -23,6 +24,7 @@ pub(crate) struct Shared {
     pub(crate) store: Arc<dyn Store>,
     /// Supervisors and replicas.
     pub(crate) tasks: TaskTracker,
+    meter: Meter,
     state: Mutex<State>,
 }
 
@@ -36,6 +38,7 @@ struct Supervised {
     inbox: UnboundedSender<Message>,
     log: Arc<Log>,
     set: ReplicaSet,
+    processes: Vec<i32>,
 }
 
 impl Supervised {
@@ -52,6 +55,7 @@ impl LocalReplicas {
             machine: Arc::new(machine),
             store,
             tasks: TaskTracker::new(),
+            meter: Meter::default(),
             state: Mutex::default(),
         });
         while let Ok(change) = changes.try_recv() {
@@ -100,8 +104,12 @@ impl Shared {
                 }
                 let (inbox, messages) = unbounded_channel();
                 let log = Arc::<Log>::default();
-                let supervised =
-                    Supervised { inbox: inbox.clone(), log: Arc::clone(&log), set: ReplicaSet::default() };
+                let supervised = Supervised {
+                    inbox: inbox.clone(),
+                    log: Arc::clone(&log),
+                    set: ReplicaSet::default(),
+                    processes: Vec::new(),
+                };
                 functions.insert(function.workload.id.clone(), supervised);
                 self.tasks
                     .spawn(Box::new(Supervisor::new(Arc::clone(self), inbox, log, function)).run(messages));
@@ -113,12 +121,18 @@ impl Shared {
     }
 
     /// `inbox` tells the function's supervisor from that of a deleted function of the same name.
-    pub(crate) fn publish(&self, id: &Id, inbox: &UnboundedSender<Message>, set: ReplicaSet) {
+    pub(crate) fn publish(
+        &self,
+        id: &Id,
+        inbox: &UnboundedSender<Message>,
+        set: ReplicaSet,
+        processes: Vec<i32>,
+    ) {
         let state = &mut *self.state.lock();
         if let Some(supervised) =
             state.functions.get_mut(id).filter(|supervised| supervised.inbox.same_channel(inbox))
         {
-            supervised.set = set.clone();
+            (supervised.set, supervised.processes) = (set.clone(), processes);
             state.watchers.send(&(id.clone(), set));
         }
     }
@@ -141,8 +155,9 @@ impl Replicas for LocalReplicas {
         self.send(function, Message::Scale { count, remove_first });
     }
 
-    async fn usage(&self, _function: &Id) -> Option<Usage> {
-        None
+    async fn usage(&self, function: &Id) -> Option<Usage> {
+        let processes = self.0.state.lock().functions.get(function)?.processes.clone();
+        if processes.is_empty() { None } else { self.0.meter.measure(&processes).await }
     }
 
     fn logs(&self, function: &Id, query: LogQuery) -> BoxStream<'static, LogLine> {

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use funi_model::{Id, ProcessMode, Workload};
 use funi_platform::{Function, Store};
+use tokio::sync::OnceCell;
 
 /// Arguments with these endings are taken for code. Others may be data that the program itself writes.
 const SCRIPT_ENDINGS: [&str; 12] =
@@ -16,6 +17,8 @@ pub(crate) struct Revision {
     pub(crate) function: Arc<Function>,
     /// The keys of all its secrets.
     pub(crate) secret_files: BTreeMap<String, Vec<u8>>,
+    /// Known once its image is on this machine.
+    pub(crate) image_variables: OnceCell<BTreeMap<String, String>>,
     code_files: Vec<Option<(SystemTime, u64)>>,
 }
 
@@ -31,7 +34,7 @@ impl Revision {
         }
         let stamp = |path: PathBuf| path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok();
         let code_files = code_files(workload).map(stamp).collect();
-        Ok(Self { function, secret_files, code_files })
+        Ok(Self { function, secret_files, image_variables: OnceCell::new(), code_files })
     }
 
     pub(crate) fn workload(&self) -> &Workload {

@@ -1,11 +1,14 @@
 //! The private folder where one `funi up` keeps what it needs.
 
 use std::fs::{Permissions, TryLockError};
-use std::io;
+use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
+
+const PASSWORD_FILE: &str = "basic-auth-password";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -68,6 +71,52 @@ impl StateFolder {
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    pub fn password_file(&self) -> PathBuf {
+        self.path.join(PASSWORD_FILE)
+    }
+
+    /// The API's password, which is made on first use. A user may write another into its file.
+    pub fn password(&self) -> Result<String, StateError> {
+        if let Some(password) = read_password(&self.path) {
+            return Ok(password);
+        }
+        let mut random = [0; 20];
+        getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+        let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
+        file.write_all(hex::encode(random).as_bytes())?;
+        file.as_file().sync_all()?;
+        file.persist(self.password_file()).map_err(io::Error::from)?;
+        Ok(hex::encode(random))
+    }
+
+    /// Lets this user's other commands find the password of the gateway at `address`, for as long as the
+    /// returned file is open.
+    pub fn advertise(&self, address: SocketAddr) -> Result<std::fs::File, StateError> {
+        let path = advertisement(address)?;
+        create_private(path.parent().unwrap_or(&path))?;
+        let mut file = std::fs::File::create(path)?;
+        file.lock()?;
+        file.write_all(self.path.as_os_str().as_encoded_bytes())?;
+        Ok(file)
+    }
+
+    /// The password of this user's `funi up` at `address`. Once that has ended, whoever has the port is told
+    /// nothing.
+    pub fn advertised_password(address: SocketAddr) -> Option<String> {
+        let file = std::fs::File::open(advertisement(address).ok()?).ok()?;
+        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
+        read_password(Path::new(&io::read_to_string(file).ok()?))
+    }
+}
+
+fn read_password(folder: &Path) -> Option<String> {
+    let text = std::fs::read_to_string(folder.join(PASSWORD_FILE)).ok()?;
+    Some(text.trim().to_owned()).filter(|password| !password.is_empty())
+}
+
+fn advertisement(address: SocketAddr) -> Result<PathBuf, StateError> {
+    Ok(StateFolder::root()?.join("running").join(address.to_string()))
 }
 
 fn create_private(path: &Path) -> io::Result<()> {

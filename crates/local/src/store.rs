@@ -1,84 +1,221 @@
-//! The functions and secrets of this machine.
+//! The functions, secrets and namespaces of this machine.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod layers;
+mod stored;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use funi_model::{Declared, Id, Secret};
-use funi_platform::{Change, Function, Origin, Store, StoreError, Watch};
+use funi_model::{DEFAULT_NAMESPACE, Declaration, Declared, Id, Secret, Workload};
+use funi_platform::{Change, Function, Namespace, Origin, Store, StoreError, Watch, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use rusqlite::{Connection, params};
 
-use crate::watchers::Watchers;
+pub use self::layers::Difference;
+use self::layers::Layers;
+use crate::database::{Database, DatabaseError};
 
-#[derive(Default)]
 pub struct LocalStore {
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    functions: BTreeMap<Id, Arc<Function>>,
-    secrets: BTreeMap<Id, Secret>,
-    watchers: Watchers<Change>,
-}
-
-/// What a package's files changed.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Difference {
-    pub added: Vec<Id>,
-    pub changed: Vec<Id>,
-    pub removed: Vec<Id>,
+    database: Database,
+    layers: Arc<Mutex<Layers>>,
+    /// Held from a write's check to its commit.
+    writing: tokio::sync::Mutex<()>,
 }
 
 impl LocalStore {
+    pub async fn open(database: Database) -> Result<Self, DatabaseError> {
+        let layers = Arc::new(Mutex::new(database.run(stored::read).await?));
+        Ok(Self { database, layers, writing: tokio::sync::Mutex::default() })
+    }
+
     /// Whether a package of just these would remove something.
     pub fn has_more_than(&self, functions: &[Declared], secrets: &[Secret]) -> bool {
-        let state = self.state.lock();
+        let files = &self.layers.lock().files;
         let functions: BTreeSet<&Id> = functions.iter().map(|declared| &declared.workload.id).collect();
         let secrets: BTreeSet<&Id> = secrets.iter().map(|secret| &secret.id).collect();
-        state.functions.keys().any(|id| !functions.contains(id))
-            || state.secrets.keys().any(|id| !secrets.contains(id))
+        files.functions.keys().any(|id| !functions.contains(id))
+            || files.secrets.keys().any(|id| !secrets.contains(id))
     }
 
     /// Makes the functions and secrets that come from files exactly these.
     pub fn set_package(&self, functions: Vec<Declared>, secrets: Vec<Secret>) -> Difference {
-        let state = &mut *self.state.lock();
-        state.secrets = secrets.into_iter().map(|secret| (secret.id.clone(), secret)).collect();
+        self.layers.lock().set_files(functions, secrets)
+    }
 
-        let mut difference = Difference::default();
-        let kept: BTreeSet<&Id> = functions.iter().map(|declared| &declared.workload.id).collect();
-        for (id, _) in state.functions.extract_if(.., |id, _| !kept.contains(id)) {
-            state.watchers.send(&Change::Deleted(id.clone()));
-            difference.removed.push(id);
-        }
-        for Declared { workload, file } in functions {
-            let id = workload.id.clone();
-            let known = state.functions.get(&id);
-            match known {
-                None => difference.added.push(id.clone()),
-                Some(known) if known.workload != workload => difference.changed.push(id.clone()),
-                Some(_) => {}
+    /// Writes to the disk, and then, if that worked, to memory.
+    async fn commit(
+        &self,
+        to_disk: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
+        to_memory: impl FnOnce(&mut Layers) + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let layers = Arc::clone(&self.layers);
+        let then = move |written: Option<&usize>| {
+            if written.is_some() {
+                to_memory(&mut layers.lock());
             }
-            let created = known.map_or_else(Timestamp::now, |known| known.created);
-            let function =
-                Arc::new(Function { workload, origin: Origin::File(file), created, generation: 0 });
-            // Sent even if it is the same, since its program or one of its secrets may not be.
-            state.watchers.send(&Change::Put(Arc::clone(&function)));
-            state.functions.insert(id, function);
+        };
+        self.database
+            .run_then(to_disk, then)
+            .await
+            .map(drop)
+            .map_err(|error| StoreError::Failed(error.to_string()))
+    }
+
+    /// Returns the function as it is deployed now.
+    fn check_function(&self, id: &Id, write: Write) -> Result<Option<Arc<Function>>, StoreError> {
+        let layers = self.layers.lock();
+        if let Some(Origin::File(file)) = layers.files.functions.get(id).map(|function| &function.origin) {
+            return Err(StoreError::Refused(format!(
+                "function `{id}` comes from the file {file}; change it there"
+            )));
         }
-        difference
+        let deployed = layers.api.functions.get(id).cloned();
+        write.check(deployed.is_some(), format!("function `{id}`")).map(|()| deployed)
+    }
+
+    fn check_secret(&self, id: &Id, write: Write) -> Result<(), StoreError> {
+        let layers = self.layers.lock();
+        if layers.files.secrets.contains_key(id) {
+            let place = format!("a `kind: Secret` or .secrets/{}", id.name);
+            return Err(StoreError::Refused(format!(
+                "secret `{id}` comes from the package's files ({place}); change it there"
+            )));
+        }
+        write.check(layers.api.secrets.contains_key(id), format!("secret `{id}`"))
+    }
+
+    fn check_namespace(&self, name: &str, write: Write) -> Result<(), StoreError> {
+        write.check(self.layers.lock().all_namespaces().contains_key(name), format!("namespace `{name}`"))
+    }
+}
+
+fn to_json(value: &impl serde::Serialize) -> Result<String, StoreError> {
+    serde_json::to_string(value).map_err(|error| StoreError::Failed(error.to_string()))
+}
+
+fn delete(table: &'static str, id: Id) -> impl FnOnce(&Connection) -> rusqlite::Result<usize> {
+    move |database| {
+        database.execute(
+            &format!("DELETE FROM {table} WHERE namespace = ? AND name = ?"),
+            [id.namespace, id.name],
+        )
     }
 }
 
 #[async_trait]
 impl Store for LocalStore {
     fn watch(&self) -> Watch<Change> {
-        let state = &mut *self.state.lock();
-        state.watchers.add(state.functions.values().cloned().map(Change::Put))
+        self.layers.lock().watch()
+    }
+
+    async fn deploy(
+        &self,
+        declaration: &Declaration,
+        workload: Workload,
+        write: Write,
+    ) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        let (id, json) = (workload.id.clone(), to_json(declaration)?);
+        let before = self.check_function(&id, write)?;
+        let (created, generation) =
+            before.map_or((Timestamp::now(), 0), |before| (before.created, before.generation + 1));
+        let row = (id.namespace.clone(), id.name.clone(), json, created.as_millisecond());
+        let to_disk =
+            |database: &Connection| database.execute("REPLACE INTO functions VALUES (?, ?, ?, ?)", row);
+        self.commit(to_disk, move |layers| {
+            layers.api.functions.insert(
+                id.clone(),
+                Arc::new(Function { workload, origin: Origin::Api, created, generation }),
+            );
+            layers.announce(&id);
+        })
+        .await
+    }
+
+    async fn remove(&self, function: &Id) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_function(function, Write::Update)?;
+        let id = function.clone();
+        self.commit(delete("functions", id.clone()), move |layers| {
+            layers.api.functions.remove(&id);
+            layers.announce(&id);
+        })
+        .await
     }
 
     async fn secret(&self, id: &Id) -> Result<Option<Secret>, StoreError> {
-        Ok(self.state.lock().secrets.get(id).cloned())
+        let layers = self.layers.lock();
+        Ok(layers.files.secrets.get(id).or(layers.api.secrets.get(id)).cloned())
+    }
+
+    async fn secret_names(&self, namespace: &str) -> Result<Vec<String>, StoreError> {
+        let layers = self.layers.lock();
+        let ids = layers
+            .files
+            .secrets
+            .keys()
+            .chain(layers.api.secrets.keys())
+            .filter(|id| id.namespace == namespace);
+        Ok(ids.map(|id| id.name.clone()).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    async fn put_secret(&self, id: &Id, value: Vec<u8>, write: Write) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_secret(id, write)?;
+        let (id, row) = (id.clone(), (id.namespace.clone(), id.name.clone(), value.clone()));
+        let to_disk = |database: &Connection| database.execute("REPLACE INTO secrets VALUES (?, ?, ?)", row);
+        self.commit(to_disk, move |layers| {
+            layers.api.secrets.insert(id.clone(), stored::one_key_secret(id.clone(), value));
+            layers.announce_users_of(&id);
+        })
+        .await
+    }
+
+    async fn remove_secret(&self, id: &Id) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_secret(id, Write::Update)?;
+        let id = id.clone();
+        self.commit(delete("secrets", id.clone()), move |layers| {
+            layers.api.secrets.remove(&id);
+            layers.announce_users_of(&id);
+        })
+        .await
+    }
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>, StoreError> {
+        Ok(self.layers.lock().all_namespaces().into_values().collect())
+    }
+
+    async fn put_namespace(&self, namespace: Namespace, write: Write) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_namespace(&namespace.name, write)?;
+        let (name, json) = (namespace.name.clone(), to_json(&namespace)?);
+        let to_disk = move |database: &Connection| {
+            database.execute("REPLACE INTO namespaces VALUES (?, ?)", params![name, json])
+        };
+        self.commit(to_disk, |layers| drop(layers.namespaces.insert(namespace.name.clone(), namespace))).await
+    }
+
+    async fn remove_namespace(&self, name: &str) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_namespace(name, Write::Update)?;
+        if name == DEFAULT_NAMESPACE || self.layers.lock().files.secrets.keys().any(|id| id.namespace == name)
+        {
+            return Err(StoreError::Refused(format!(
+                "namespace `{name}` is the default one, or the package's files use it"
+            )));
+        }
+        let (on_disk, name) = (name.to_owned(), name.to_owned());
+        let to_disk = move |database: &Connection| {
+            database.execute("DELETE FROM secrets WHERE namespace = ?", [&on_disk])?;
+            database.execute("DELETE FROM namespaces WHERE name = ?", [&on_disk])
+        };
+        self.commit(to_disk, move |layers| {
+            layers.api.secrets.retain(|id, _| id.namespace != name);
+            layers.namespaces.remove(&name);
+        })
+        .await
     }
 }

@@ -32,6 +32,7 @@ struct Member {
     /// With the time when it began to take calls.
     handler: Option<(Arc<dyn Handler>, Instant)>,
     ready: bool,
+    process: Option<i32>,
     dismiss: oneshot::Sender<Duration>,
 }
 
@@ -48,6 +49,8 @@ pub(crate) struct Supervisor {
     /// In the order in which they would be removed.
     members: Vec<Member>,
     launched: u64,
+    /// The settings that the log has called unsupported.
+    ignored: Vec<&'static str>,
 }
 
 impl Supervisor {
@@ -68,6 +71,7 @@ impl Supervisor {
             desired,
             members: Vec::new(),
             launched: 0,
+            ignored: Vec::new(),
         }
     }
 
@@ -100,16 +104,13 @@ impl Supervisor {
             self.desired = self.desired.clamp(scaling.min, scaling.max.max(scaling.min));
         }
         self.function = Arc::clone(&function);
-        let revision =
-            match Code::choose(&function.workload).map(|code| matches!(code, Code::Starlark { .. })) {
-                Ok(is_starlark) => {
-                    if is_starlark {
-                        self.shared.machine.starlark.keep_spare();
-                    }
-                    Revision::read(function, self.shared.store.as_ref()).await
-                }
-                Err(cause) => Err(cause),
-            };
+        let revision = match Code::choose(&function.workload) {
+            Ok(code) => {
+                self.prepare_for(&code);
+                Revision::read(Arc::clone(&function), self.shared.store.as_ref()).await
+            }
+            Err(cause) => Err(cause),
+        };
         match (&mut self.wanted, &revision) {
             // The edit may have mended whatever kept it from starting.
             (Ok(wanted), Ok(revision)) if wanted.revision.runs_like(revision) => wanted.forgive(),
@@ -117,6 +118,17 @@ impl Supervisor {
             _ => self.replace(revision),
         }
         self.forget_fallback_without_its_secrets().await;
+    }
+
+    fn prepare_for(&mut self, code: &Code<'_>) {
+        if matches!(code, Code::Starlark { .. }) {
+            self.shared.machine.starlark.keep_spare();
+        }
+        let ignored = code.ignored(&self.function.workload);
+        if !ignored.is_empty() && ignored != self.ignored {
+            tracing::warn!(function = %self.function.workload.id, "not supported on this machine for its kind of code: {}", ignored.join(", "));
+        }
+        self.ignored = ignored;
     }
 
     fn replace(&mut self, revision: Result<Revision, String>) {
@@ -164,7 +176,8 @@ impl Supervisor {
         let version =
             self.wanted.iter_mut().chain(&mut self.fallback).find(|version| version.owns(&member.revision));
         match report {
-            Report::Started(handler) => {
+            Report::Started(handler, process) => {
+                member.process = process;
                 (member.handler, member.ready) = (Some((handler, Instant::now())), true);
                 version.into_iter().for_each(Version::started);
                 if is_wanted {
@@ -237,11 +250,11 @@ impl Supervisor {
             id: id.clone(),
             log: self.log.sink(id.clone(), &revision),
             revision: Arc::clone(&revision),
-            machine: Arc::clone(&self.shared.machine),
+            shared: Arc::clone(&self.shared),
             supervisor: self.inbox.clone(),
         };
         self.shared.tasks.spawn(replica.run(dismissed));
-        self.members.push(Member { id, revision, handler: None, ready: false, dismiss });
+        self.members.push(Member { id, revision, handler: None, ready: false, process: None, dismiss });
     }
 
     fn count(&self, matches: impl Fn(&Member) -> bool) -> usize {
@@ -277,6 +290,7 @@ impl Supervisor {
             &self.function.workload.id,
             &self.inbox,
             ReplicaSet { desired: self.desired, endpoints, stalled },
+            self.members.iter().filter_map(|member| member.process).collect(),
         );
     }
 }

@@ -1,6 +1,6 @@
 //! Resolves a package: all its files together, with every fault found in one run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::dialect::{openfaas, stack, v1beta2};
@@ -46,6 +46,8 @@ pub struct Resolution {
     pub functions: Vec<Declared>,
     pub runs: Vec<Declared>,
     pub secrets: Vec<Secret>,
+    /// Each `provider.gateway` of the stack files.
+    pub gateways: BTreeSet<String>,
     pub output: Output,
     pub diagnostics: Vec<Diagnostic>,
 }
@@ -99,6 +101,8 @@ impl Resolver<'_> {
         let mut items = Vec::new();
         for File(parsed) in files {
             for document in self.take(parsed) {
+                let gateway = document.text_at("provider.gateway").filter(|_| stack::is_stack(&document));
+                self.resolution.gateways.extend(gateway.map(str::to_owned));
                 resource::read(&document, &mut items, &mut self.faults);
             }
         }

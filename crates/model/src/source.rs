@@ -56,6 +56,11 @@ pub trait Host {
 
     /// Finds the faults of a Starlark handler without running it.
     fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault>;
+
+    /// Whether the resources were sent by someone else, and may run nothing but images and inline Starlark.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 /// A fault in a script.

@@ -2,12 +2,27 @@
 //! a cluster alike.
 
 mod peers;
+mod queue;
 mod replicas;
 mod store;
 
+use std::sync::Arc;
+
 pub use peers::{Activity, Load, Peers};
+pub use queue::{Backlog, DeadLetter, Lease, Queue, QueueError, QueuedCall, Receipt, StoredRequest, Verdict};
 pub use replicas::{Endpoint, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Usage};
-pub use store::{Change, Function, Origin, Store, StoreError};
+pub use store::{Change, Function, Namespace, Origin, Store, StoreError, Write};
+
+/// The four parts of one backend.
+#[derive(Clone)]
+pub struct Backend {
+    /// What `/system/info` calls it.
+    pub name: &'static str,
+    pub store: Arc<dyn Store>,
+    pub replicas: Arc<dyn Replicas>,
+    pub queue: Arc<dyn Queue>,
+    pub peers: Arc<dyn Peers>,
+}
 
 /// Gives the present state first, then every change to it, in order.
 pub type Watch<T> = tokio::sync::mpsc::UnboundedReceiver<T>;

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use funi_loader::{Package, Request, Watch};
-use funi_local::LocalStore;
-use funi_model::Diagnostic;
+use funi_local::{Difference, LocalStore};
+use funi_model::{Declared, Diagnostic};
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::logging;
@@ -20,8 +20,13 @@ const LONGEST_SETTLE: Duration = Duration::from_secs(1);
 /// A file may be empty or absent for a moment while it is saved, so a removal must last this long.
 const CONFIRM_REMOVAL: Duration = Duration::from_secs(1);
 
+pub(super) struct Source {
+    pub request: Request,
+    pub prefers_images: bool,
+}
+
 pub(super) struct Follower {
-    request: Request,
+    source: Source,
     store: Arc<LocalStore>,
     url: String,
     watcher: RecommendedWatcher,
@@ -35,7 +40,7 @@ pub(super) struct Follower {
 impl Follower {
     /// Puts `package` into the store. Its diagnostics have been shown.
     pub(super) fn new(
-        request: Request,
+        source: Source,
         store: Arc<LocalStore>,
         url: String,
         mut package: Package,
@@ -45,9 +50,9 @@ impl Follower {
         let watcher = RecommendedWatcher::new(sender, config).context("cannot watch files")?;
         let shown = package.diagnostics.iter().map(Diagnostic::summary).collect();
         let mut follower =
-            Self { request, store, url, watcher, events, watch: Watch::default(), shown, is_broken: false };
+            Self { source, store, url, watcher, events, watch: Watch::default(), shown, is_broken: false };
         follower.watch(&mut package);
-        follower.store.set_package(package.functions, package.secrets);
+        follower.put(package);
         Ok(follower)
     }
 
@@ -66,7 +71,7 @@ impl Follower {
         let began = Instant::now();
         let package = loop {
             while began.elapsed() < LONGEST_SETTLE && self.changes_within(SETTLE) {}
-            let mut package = funi_loader::load(&self.request);
+            let mut package = funi_loader::load(&self.source.request);
             // What was written to a new folder before it was watched has not been reported.
             let has_new_folders = self.watch(&mut package);
             let removes =
@@ -96,8 +101,15 @@ impl Follower {
         }
     }
 
+    fn put(&self, mut package: Package) -> Difference {
+        for Declared { workload, .. } in &mut package.functions {
+            workload.handler.take_if(|_| self.source.prefers_images && workload.image.is_some());
+        }
+        self.store.set_package(package.functions, package.secrets)
+    }
+
     fn apply(&self, package: Package) {
-        let difference = self.store.set_package(package.functions, package.secrets);
+        let difference = self.put(package);
         for function in difference.added {
             tracing::info!(%function, "added at {}/function/{function}", self.url);
         }

@@ -3,12 +3,13 @@
 
 mod http;
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
@@ -72,6 +73,21 @@ pub(crate) fn has_ended(pid: &str) -> bool {
     matches!(state.trim_ascii(), [] | [b'Z', ..])
 }
 
+/// Standard output if the command succeeds, else both outputs.
+pub(crate) fn outcome(command: &mut Command, input: &str) -> Result<String, String> {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // It need not read its input.
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    if output.status.success() {
+        Ok(text(&output.stdout))
+    } else {
+        Err(text(&output.stdout) + &text(&output.stderr))
+    }
+}
+
 /// A folder with a package and, beside it, a home for its state.
 pub(crate) struct Package(TempDir);
 
@@ -115,6 +131,10 @@ impl Package {
         let mut command = self.funi();
         command.args(["up", "--listen", "127.0.0.1:0"]);
         adjust(&mut command);
+        self.up_by(command)
+    }
+
+    pub(crate) fn up_by(self, command: Command) -> Up {
         let process = Process::start(command);
         let address = process.word_after("Serving on http://");
         process.wait_for("Ctrl-C");
@@ -205,6 +225,45 @@ impl Up {
 
     pub(crate) fn post(&self, target: &str, body: impl Into<Vec<u8>>) -> Reply {
         self.request("POST", &format!("/function/{target}")).body(body).send()
+    }
+
+    /// Kills it, and starts it again on the same state.
+    pub(crate) fn restart(self) -> Self {
+        drop(self.process);
+        self.package.up()
+    }
+
+    pub(crate) fn password(&self) -> String {
+        std::fs::read_to_string(self.process.word_after("its password is in ")).unwrap()
+    }
+
+    pub(crate) fn authorization(&self) -> String {
+        format!("Basic {}", BASE64_STANDARD.encode(format!("admin:{}", self.password())))
+    }
+
+    /// `METHOD /system/PATH`, logged in. A `null` is no body.
+    pub(crate) fn api(&self, method: &str, path: &str, body: &serde_json::Value) -> Reply {
+        let call =
+            self.request(method, &format!("/system/{path}")).header("Authorization", &self.authorization());
+        if body.is_null() { call } else { call.body(body.to_string()) }.send()
+    }
+
+    pub(crate) fn read(&self, path: &str) -> serde_json::Value {
+        self.api("GET", path, &serde_json::Value::Null).json()
+    }
+
+    /// `funi ARGUMENTS` against this gateway.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let mut command = self.package.funi();
+        command
+            .args(shlex::split(arguments).unwrap())
+            .env("OPENFAAS_URL", format!("http://{}", self.address));
+        command
+    }
+
+    /// What `funi ARGUMENTS` prints, or else what it complains of.
+    pub(crate) fn run(&self, arguments: &str) -> Result<String, String> {
+        outcome(&mut self.command(arguments), "")
     }
 
     pub(crate) fn metric(&self, series: &str) -> Option<f64> {

@@ -31,7 +31,7 @@ impl Launch<'_> {
             self.workload().environment.get("content_type").map(HeaderValue::try_from).transpose();
         let content_type = content_type.map_err(|_| "`content_type` cannot stand in a header")?;
         let handler = Arc::new(Fork { program, mode, content_type, log: self.log.clone() });
-        Ok(Running { handler, child: None, _resources: Box::new(scratch) })
+        Ok(Running::new(handler, None, scratch))
     }
 
     async fn server(&self, program: &Program, scratch: Scratch) -> Result<Running, LaunchError> {
@@ -45,7 +45,7 @@ impl Launch<'_> {
         child.log_output(&self.log);
         unless_it_ends(&mut child, until_listening(port.0)).await?;
         let handler = Arc::new(Upstream::new(Address::Tcp(port.0)));
-        Ok(Running { handler, child: Some(child), _resources: Box::new((scratch, port)) })
+        Ok(Running::new(handler, Some(child), (scratch, port)))
     }
 }
 
@@ -53,10 +53,14 @@ impl Launch<'_> {
 /// would get each other's calls.
 static RESERVED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
 
-struct Port(SocketAddr);
+pub(super) struct Port(SocketAddr);
 
 impl Port {
-    fn reserve() -> io::Result<Self> {
+    pub(super) fn address(&self) -> SocketAddr {
+        self.0
+    }
+
+    pub(super) fn reserve() -> io::Result<Self> {
         let mut taken = Vec::new();
         loop {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;

@@ -23,17 +23,20 @@ impl Scratch {
         let scratch =
             Self { _assignment: janitor.assign(Chore::RemoveFolder(folder.path().to_owned())), folder };
         fs_err::create_dir(scratch.secrets())?;
+        // A container may run as any user. Outside it, the folder above keeps others out.
+        fs_err::set_permissions(scratch.secrets(), Permissions::from_mode(0o755))?;
         for (key, value) in secrets {
             fs_err::write(scratch.secrets().join(key), value)?;
+            fs_err::set_permissions(scratch.secrets().join(key), Permissions::from_mode(0o444))?;
         }
         Ok(scratch)
     }
 
     pub(super) fn secrets(&self) -> PathBuf {
-        self.folder.path().join("secrets")
+        self.file("secrets")
     }
 
-    pub(super) fn socket(&self) -> PathBuf {
-        self.folder.path().join("socket")
+    pub(super) fn file(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
     }
 }

@@ -73,7 +73,7 @@ impl Launch<'_> {
                 .iter()
                 .map(|(name, value)| (text(name), text(value)))
                 .collect(),
-            socket: scratch.socket(),
+            socket: scratch.file("socket"),
         })?;
         unless_it_ends(&mut child, async move {
             let sent = input.write_all(&setup).await;
@@ -89,7 +89,7 @@ impl Launch<'_> {
             tokio::time::sleep(REFILL_DELAY).await;
             machine.starlark.keep_spare();
         });
-        let handler = Arc::new(Upstream::new(Address::Unix(scratch.socket())));
-        Ok(Running { handler, child: Some(child), _resources: Box::new(scratch) })
+        let handler = Arc::new(Upstream::new(Address::Unix(scratch.file("socket"))));
+        Ok(Running::new(handler, Some(child), scratch))
     }
 }

@@ -15,7 +15,7 @@ use crate::source::{Source, Span};
 use crate::tree::shape::Shape::{self, Open, Word};
 use crate::tree::shape::{optional, required};
 use crate::tree::{Data, Entry, Value};
-use crate::workload::Workload;
+use crate::workload::{Resources, Workload};
 
 /// Go's clients send `null` for an empty map or list, so each is optional.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +69,37 @@ impl Deployment {
         let errors: Vec<_> =
             diagnostics.iter().filter(|found| found.is_error()).map(Diagnostic::summary).collect();
         workload.filter(|_| errors.is_empty()).ok_or(InvalidDeployment(errors))
+    }
+}
+
+/// All of a workload that OpenFaaS's API can show.
+impl From<&Workload> for Deployment {
+    fn from(workload: &Workload) -> Self {
+        fn unless_empty<T: Default + PartialEq>(value: T) -> Option<T> {
+            (value != T::default()).then_some(value)
+        }
+        let quantities = |resources: &Resources| {
+            let named = [("cpu", &resources.cpu), ("memory", &resources.memory)];
+            let named = named.into_iter().filter_map(|(name, quantity)| Some((name, quantity.as_ref()?)));
+            let all =
+                named.chain(resources.extended.iter().map(|(name, quantity)| (name.as_str(), quantity)));
+            unless_empty(all.map(|(name, quantity)| (name.to_owned(), quantity.text.clone())).collect())
+        };
+        let mut environment = workload.environment.clone();
+        Self {
+            service: workload.id.name.clone(),
+            image: workload.image.clone().unwrap_or_default(),
+            namespace: Some(workload.id.namespace.clone()),
+            env_process: environment.remove("fprocess"),
+            env_vars: unless_empty(environment),
+            constraints: unless_empty(workload.constraints.clone()),
+            secrets: unless_empty(workload.secrets.clone()),
+            labels: unless_empty(workload.labels.clone()),
+            annotations: unless_empty(workload.annotations.clone()),
+            limits: quantities(&workload.limits),
+            requests: quantities(&workload.requests),
+            read_only_root_filesystem: workload.read_only_root,
+        }
     }
 }
 

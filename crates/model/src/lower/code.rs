@@ -34,8 +34,9 @@ impl<'a> Scripts<'a> {
 
     pub(crate) fn check_template(&mut self, spec: &Value, faults: &mut Faults) {
         refuse_placeholders(spec, faults);
-        if let Some(handler) = spec.get("handler").filter(|handler| handler.text_at("lang") == Some(STARLARK))
-        {
+        let is_script =
+            |handler: &&Value| handler.text_at("lang") == Some(STARLARK) && !self.host.is_remote();
+        if let Some(handler) = spec.get("handler").filter(is_script) {
             self.script(handler, faults);
         }
     }
@@ -51,6 +52,7 @@ impl<'a> Scripts<'a> {
     ) -> Value {
         refuse_placeholders(spec, faults);
         check_choice(name, spec, faults);
+        let spec = &if self.host.is_remote() { admit(spec, faults) } else { spec.clone() };
         if let Some(process) = spec.get("process") {
             workload.process = lower_process(process, faults);
             workload.directory = process.get("command").map(|command| command.span.source.folder.clone());
@@ -205,6 +207,19 @@ fn refuse_placeholders(spec: &Value, faults: &mut Faults) {
         let fault = Fault::error(&site.span, "a parameter cannot choose the code that runs");
         faults.add(fault.help("code reads parameters from `ctx.params`, or as JSON from `$FUNI_PARAMS`"));
     }
+}
+
+/// Leaves only the code that needs no file and no program of the machine that serves it.
+fn admit(spec: &Value, faults: &mut Faults) -> Value {
+    let handler = spec.get("handler").filter(|_| spec.lacks("image"));
+    let is_inline =
+        |handler: &&Value| handler.get("path").is_none() && handler.text_at("lang") == Some(STARLARK);
+    let refused = spec.get("process").into_iter().chain(handler.filter(|handler| !is_inline(handler)));
+    for code in refused.filter(|code| !code.is_invalid()) {
+        let fault = Fault::error(code, "only `image`, `build` and inline Starlark can be deployed");
+        faults.add(fault.help("`funi resolve` inlines Starlark files; other code needs an image"));
+    }
+    spec.with("process", None).with("handler", handler.filter(is_inline).cloned())
 }
 
 fn check_choice(name: &Value, spec: &Value, faults: &mut Faults) {

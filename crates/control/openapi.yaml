@@ -1,0 +1,298 @@
+openapi: 3.0.3
+info:
+  title: Funicular
+  version: 0.1.0
+  description: >-
+    OpenFaaS's REST API, with queues and dead letters added. Errors are plain text. A write is durable
+    when it is answered.
+  license: {name: Apache-2.0}
+servers: [{url: "http://127.0.0.1:8080"}]
+security: [{basic: []}]
+paths:
+  /system/functions:
+    get:
+      summary: List a namespace's functions
+      parameters: [{$ref: "#/components/parameters/namespace"}]
+      responses:
+        "200":
+          description: Sorted by name
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Deploy a new function. Its namespace and secrets must exist
+      requestBody: {$ref: "#/components/requestBodies/Declaration"}
+      responses: &write
+        "202": {description: Done}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      summary: Update a function, and replace its replicas
+      requestBody: {$ref: "#/components/requestBodies/Declaration"}
+      responses: *write
+    delete:
+      summary: Remove a function. Its queued calls become dead letters
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [functionName]
+              properties: {functionName: {type: string}, namespace: {type: string}}
+      responses: *write
+  /system/function/{name}:
+    parameters: &function
+      - {$ref: "#/components/parameters/name"}
+      - {$ref: "#/components/parameters/namespace"}
+    get:
+      summary: Describe a function
+      parameters: [{name: usage, in: query, description: Measure its processor and memory use, schema: {type: boolean}}]
+      responses:
+        "200": {description: Its status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /system/scale-function/{name}:
+    parameters: *function
+    post:
+      summary: Set the number of replicas. The autoscaler does not lower it for a minute
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {replicas: {type: integer, minimum: 0, maximum: 1000}, namespace: {type: string}}
+      responses: *write
+  /system/logs:
+    get:
+      summary: Read a function's log
+      parameters:
+        - {name: name, in: query, required: true, schema: {type: string}}
+        - {$ref: "#/components/parameters/namespace"}
+        - {name: instance, in: query, schema: {type: string}}
+        - {name: tail, in: query, description: 0 or less gives all, schema: {type: integer}}
+        - {name: since, in: query, schema: {type: string, format: date-time}}
+        - {name: follow, in: query, schema: {type: boolean}}
+      responses:
+        "200":
+          description: One object on each line
+          content:
+            application/x-ndjson:
+              schema:
+                type: object
+                properties:
+                  name: {type: string}
+                  namespace: {type: string}
+                  instance: {type: string}
+                  timestamp: {type: string, format: date-time}
+                  text: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+  /system/secrets:
+    get:
+      summary: List a namespace's secrets, without their values
+      parameters: [{$ref: "#/components/parameters/namespace"}]
+      responses:
+        "200":
+          description: Sorted by name
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Secret"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Create a secret
+      requestBody: &secret
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Secret"}}}
+      responses: *write
+    put: {summary: Change a secret, requestBody: *secret, responses: *write}
+    delete: {summary: Remove a secret, requestBody: *secret, responses: *write}
+  /system/namespaces:
+    get:
+      summary: List the namespaces
+      responses:
+        "200": {description: Their names, content: {application/json: {schema: {type: array, items: {type: string}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /system/namespace/:
+    post:
+      summary: Create a namespace
+      requestBody: &namespace
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Namespace"}}}
+      responses: *write
+  /system/namespace/{name}:
+    description: Also at /system/namespaces/{name}.
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get:
+      summary: Describe a namespace
+      responses:
+        "200": {description: The namespace, content: {application/json: {schema: {$ref: "#/components/schemas/Namespace"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    put: {summary: Replace its labels and annotations, requestBody: *namespace, responses: *write}
+    delete: {summary: "Remove a namespace that holds no function, with its secrets", responses: *write}
+  /system/queues:
+    get:
+      summary: List the queues that are in use
+      responses:
+        "200":
+          description: One for each function
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name: {type: string}
+                    namespace: {type: string}
+                    pending: {type: integer, description: Calls that wait or run}
+                    deadLetters: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+  /system/dead-letters/{name}:
+    parameters: *function
+    get:
+      summary: List a function's oldest 1,000 dead letters
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    callId: {type: string, format: uuid}
+                    request: {type: string, example: "POST /orders?id=7"}
+                    attempts: {type: integer}
+                    reason: {type: string}
+                    time: {type: string, format: date-time}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Delete one dead letter, or all
+      parameters: &letter [{name: callId, in: query, schema: {type: string, format: uuid}}]
+      responses: &count
+        "200":
+          description: How many there were
+          content: {application/json: {schema: {type: object, properties: {count: {type: integer}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /system/dead-letters/{name}/replay:
+    parameters: *function
+    post: {summary: "Queue one dead letter again, or all", parameters: *letter, responses: *count}
+  /system/info:
+    get:
+      summary: The version, and the backend as `provider.orchestration`
+      responses:
+        "200": {description: As OpenFaaS gives it, content: {application/json: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /system/openapi.yaml:
+    get:
+      summary: This description
+      responses:
+        "200": {description: OpenAPI 3, content: {application/yaml: {schema: {type: object}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      summary: Prometheus metrics. They need no password on loopback
+      responses:
+        "200": {description: The text format, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /healthz:
+    get:
+      summary: Whether the gateway serves
+      security: []
+      responses: {"200": {description: It does}}
+  /function/{name}:
+    description: A path and a query may follow. HEAD, PUT, PATCH, DELETE and OPTIONS are passed on too.
+    parameters: [{$ref: "#/components/parameters/name"}]
+    get: &call
+      summary: Call a function, as NAME or NAME.NAMESPACE
+      security: []
+      responses:
+        default: {description: "The function's reply, or an error marked with X-OpenFaaS-Internal"}
+    post: *call
+  /async-function/{name}:
+    parameters: [{$ref: "#/components/parameters/name"}]
+    post:
+      summary: Queue a call of up to 1 MiB. A path and a query may follow
+      security: []
+      parameters: [{name: X-Callback-Url, in: header, description: Where its reply is posted, schema: {type: string}}]
+      responses:
+        "202": {description: It is durable, headers: {X-Call-Id: {schema: {type: string, format: uuid}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Cancel the call whose X-Call-Id is given as the name
+      security: []
+      responses: *write
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+  parameters:
+    name: {name: name, in: path, required: true, schema: {type: string}}
+    namespace: {name: namespace, in: query, schema: {type: string, default: openfaas-fn}}
+  responses:
+    Error:
+      description: >-
+        400 or 422, the request is not valid. 401, the login is wrong. 403, the thing comes from a file, or a
+        web page sent the request. 404, it does not exist. 409, it exists. 413, the body is too large. 429 or
+        507, the queue or its disk is full. 503, the store failed.
+      content: {text/plain: {schema: {type: string}}}
+  requestBodies:
+    Declaration:
+      required: true
+      content:
+        application/json:
+          schema:
+            oneOf:
+              - allOf:
+                  - {$ref: "#/components/schemas/Settings"}
+                  - {type: object, required: [service, image], properties: {service: {type: string}}}
+              - type: object
+                description: A Function as `funi resolve -o json` prints it, with an image or inline Starlark
+                required: [apiVersion, kind, metadata, spec]
+                properties:
+                  apiVersion: {type: string}
+                  kind: {type: string, enum: [Function]}
+                  metadata: {type: object}
+                  spec: {type: object}
+  schemas:
+    Texts: {type: object, nullable: true, additionalProperties: {type: string}}
+    Settings:
+      type: object
+      properties:
+        image: {type: string}
+        namespace: {type: string}
+        envProcess: {type: string}
+        envVars: {$ref: "#/components/schemas/Texts"}
+        constraints: {type: array, nullable: true, items: {type: string}}
+        secrets: {type: array, nullable: true, items: {type: string}}
+        labels: {$ref: "#/components/schemas/Texts"}
+        annotations: {$ref: "#/components/schemas/Texts"}
+        limits: {$ref: "#/components/schemas/Texts"}
+        requests: {$ref: "#/components/schemas/Texts"}
+        readOnlyRootFilesystem: {type: boolean}
+    Status:
+      allOf:
+        - {$ref: "#/components/schemas/Settings"}
+        - type: object
+          properties:
+            name: {type: string}
+            replicas: {type: integer}
+            availableReplicas: {type: integer}
+            invocationCount: {type: number, description: Calls through this gateway since it started}
+            createdAt: {type: string, format: date-time}
+            usage:
+              type: object
+              properties: {cpu: {type: number, description: Millicores}, totalMemoryBytes: {type: number}}
+            code: {type: string, description: "What runs, if not the image: `starlark`, or a command"}
+            file: {type: string, description: "The file that declares it, which the API cannot change"}
+            stalled: {type: string, description: Why it cannot start}
+    Secret:
+      type: object
+      required: [name]
+      properties:
+        name: {type: string}
+        namespace: {type: string}
+        value: {type: string, writeOnly: true}
+        rawValue: {type: string, format: byte, writeOnly: true, description: Beats `value`}
+    Namespace:
+      type: object
+      properties:
+        name: {type: string}
+        labels: {$ref: "#/components/schemas/Texts"}
+        annotations: {$ref: "#/components/schemas/Texts"}

@@ -1,0 +1,46 @@
+//! Who may use the REST API.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use funi_proxy::{Response, reply};
+use http::header::{AUTHORIZATION, ORIGIN, USER_AGENT, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use subtle::ConstantTimeEq;
+
+/// `USER:PASSWORD`, as Basic authentication sends it.
+#[derive(Clone)]
+pub struct Login(String);
+
+impl Login {
+    pub fn new(user: &str, password: &str) -> Self {
+        Self(BASE64_STANDARD.encode(format!("{user}:{password}")))
+    }
+
+    pub(crate) fn is_given(&self, headers: &HeaderMap) -> bool {
+        let matches = |value: &HeaderValue| {
+            let parts = value.as_bytes().split_at_checked("Basic ".len());
+            parts.is_some_and(|(scheme, token)| {
+                scheme.eq_ignore_ascii_case(b"Basic ") && token.ct_eq(self.0.as_bytes()).into()
+            })
+        };
+        headers.get_all(AUTHORIZATION).iter().any(matches)
+    }
+
+    /// A page that a function serves has the API's own origin, so a browser would lend it a saved login. A
+    /// browser is therefore never asked for one, and what a page sends is refused.
+    pub(crate) fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
+        if headers.contains_key(ORIGIN) || headers.get("sec-fetch-site").is_some_and(|site| site != "none") {
+            return Some(reply::error(StatusCode::FORBIDDEN, "web pages may not use the API"));
+        }
+        if self.is_given(headers) {
+            return None;
+        }
+        let mut response =
+            reply::error(StatusCode::UNAUTHORIZED, "the user name or password is missing or wrong");
+        if !headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(b"Mozilla/")) {
+            response
+                .headers_mut()
+                .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"Restricted\""));
+        }
+        Some(response)
+    }
+}

@@ -1,0 +1,169 @@
+//! Which gateway a command talks to, as whom, and what its errors mean.
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use funi_local::StateFolder;
+use funi_model::{DEFAULT_NAMESPACE, Id};
+use funi_outbound::reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
+use funi_outbound::reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::logins;
+
+const DEFAULT_GATEWAY: &str = "http://127.0.0.1:8080";
+const API_TIMEOUT: Duration = Duration::from_mins(1);
+
+#[derive(Debug, clap::Args)]
+pub(super) struct GatewayArgs {
+    /// The gateway's URL [default: `$OPENFAAS_URL`, else `http://127.0.0.1:8080`]
+    #[arg(short, long, value_name = "URL", global = true)]
+    gateway: Option<String>,
+
+    /// The namespace of functions and secrets that name none
+    #[arg(short, long, value_name = "NAME", global = true)]
+    pub namespace: Option<String>,
+}
+
+impl GatewayArgs {
+    pub(super) fn connect(&self) -> anyhow::Result<Connection> {
+        self.connect_for_stacks(&BTreeSet::new())
+    }
+
+    /// Stack files are made with the default in them, so there it counts as unset.
+    pub(super) fn connect_for_stacks(&self, in_stacks: &BTreeSet<String>) -> anyhow::Result<Connection> {
+        let named: BTreeSet<&str> = in_stacks.iter().map(|url| url.trim_end_matches('/')).collect();
+        if self.gateway.is_none() && named.len() > 1 {
+            bail!(
+                "the stack files name different gateways ({}); choose one with --gateway",
+                Vec::from_iter(named).join(", ")
+            );
+        }
+        let in_stack = named.into_iter().find(|url| *url != DEFAULT_GATEWAY).map(str::to_owned);
+        let given = [self.gateway.clone(), in_stack, std::env::var("OPENFAAS_URL").ok()];
+        let url =
+            given.into_iter().flatten().find(|url| !url.is_empty()).unwrap_or_else(|| DEFAULT_GATEWAY.into());
+        Connection::new(&url, self.namespace.clone())
+    }
+}
+
+pub(super) struct Connection {
+    /// With no slash at its end, as logins are saved.
+    pub name: String,
+    pub url: Url,
+    pub namespace: Option<String>,
+    client: Client,
+    /// Given in place of the saved one.
+    pub authorization: Option<String>,
+}
+
+impl Connection {
+    fn new(text: &str, namespace: Option<String>) -> anyhow::Result<Self> {
+        let name = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let url = Url::parse(&name).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.with_context(|| format!("the gateway `{text}` is not an http or https URL"))?;
+        let is_local = address_of(&url).is_some_and(|address| address.ip().is_loopback());
+        let client = if is_local { funi_outbound::client().no_proxy() } else { funi_outbound::client() };
+        let client = funi_outbound::build(client, url.scheme() == "https")?;
+        Ok(Self { name: name.trim_end_matches('/').to_owned(), url, namespace, client, authorization: None })
+    }
+
+    /// Reads `NAME` or `NAME.NAMESPACE`.
+    pub(super) fn function(&self, name: &str) -> anyhow::Result<Id> {
+        let (name, namespace) =
+            name.split_once('.').unwrap_or((name, self.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE)));
+        funi_model::validate_name(name).and_then(|()| funi_model::validate_name(namespace))?;
+        Ok(Id::new(name, namespace))
+    }
+
+    /// A request that carries no login, as those to functions must not.
+    pub(super) fn open(
+        &self,
+        method: Method,
+        target: &str,
+        query: &[(&str, &str)],
+    ) -> anyhow::Result<RequestBuilder> {
+        let mut url = Url::parse(&format!("{}{target}", self.name))?;
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        Ok(self.client.request(method, url))
+    }
+
+    pub(super) fn api(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> anyhow::Result<RequestBuilder> {
+        let request = self.open(method, &format!("/system/{path}"), query)?;
+        let running =
+            || Some(logins::basic("admin", &StateFolder::advertised_password(address_of(&self.url)?)?));
+        let authorization = match self.authorization.clone().or_else(running) {
+            Some(authorization) => Some(authorization),
+            None => logins::saved(&self.name)?,
+        };
+        Ok(authorization.into_iter().fold(request, |request, value| request.header(AUTHORIZATION, value)))
+    }
+
+    pub(super) async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        request.send().await.map_err(|error| {
+            let hint = if self.name == DEFAULT_GATEWAY { "; is `funi up` running?" } else { "" };
+            anyhow!("cannot reach the gateway {}: {}{hint}", self.name, funi_outbound::cause(&error))
+        })
+    }
+
+    /// Fails with the gateway's own words.
+    pub(super) async fn expect(&self, response: Response) -> anyhow::Result<Response> {
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            StatusCode::UNAUTHORIZED => {
+                bail!("the gateway refused the login; run `funi login --gateway {}`", self.name)
+            }
+            status => match response.text().await.unwrap_or_default().trim() {
+                "" => bail!("the gateway answered {status}"),
+                text => bail!("{}", crate::logging::printable(text)),
+            },
+        }
+    }
+
+    pub(super) async fn read<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> anyhow::Result<T> {
+        let response =
+            self.expect(self.send(self.api(method, path, query)?.timeout(API_TIMEOUT)).await?).await?;
+        serde_json::from_slice(&response.bytes().await?)
+            .with_context(|| format!("{} does not answer as a gateway does", self.name))
+    }
+
+    pub(super) async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> anyhow::Result<Response> {
+        let request =
+            self.api(method, path, &[])?.timeout(API_TIMEOUT).header(CONTENT_TYPE, "application/json");
+        self.send(request.body(serde_json::to_vec(body)?)).await
+    }
+
+    /// The query that lists the chosen namespace.
+    pub(super) fn in_namespace(&self) -> Vec<(&str, &str)> {
+        self.namespace.iter().map(|namespace| ("namespace", namespace.as_str())).collect()
+    }
+}
+
+/// `None` for a name, which only `localhost` is known without asking.
+pub(super) fn address_of(url: &Url) -> Option<SocketAddr> {
+    let ip = match url.host_str()? {
+        "localhost" => Ipv4Addr::LOCALHOST.into(),
+        host => host.trim_matches(['[', ']']).parse().ok()?,
+    };
+    Some(SocketAddr::new(ip, url.port_or_known_default()?))
+}

@@ -1,0 +1,74 @@
+//! `funi invoke`.
+
+use std::io::{self, IsTerminal, Read, Write};
+
+use anyhow::{Context, anyhow, bail};
+use funi_outbound::reqwest::Method;
+
+use super::connection::GatewayArgs;
+use super::pair;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// NAME or NAME.NAMESPACE, and after it any path and query
+    function: String,
+
+    #[command(flatten)]
+    gateway: GatewayArgs,
+
+    #[arg(short = 'X', long, short_alias = 'm', default_value = "POST")]
+    method: Method,
+
+    #[arg(short = 'H', long, value_name = "NAME: VALUE", value_parser = header)]
+    header: Vec<(String, String)>,
+
+    #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
+    query: Vec<(String, String)>,
+
+    /// The body, in place of standard input
+    #[arg(short, long, value_name = "TEXT")]
+    data: Option<String>,
+
+    /// Queue the call, and print its id
+    #[arg(short = 'a', long = "async", conflicts_with = "method")]
+    is_async: bool,
+}
+
+/// As curl writes it, or as faas-cli does.
+fn header(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once([':', '=']).ok_or("expected NAME: VALUE")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+pub(super) async fn run(args: Args) -> anyhow::Result<()> {
+    let gateway = args.gateway.connect()?;
+    let (name, rest) = args.function.split_at(args.function.find(['/', '?']).unwrap_or(args.function.len()));
+    let id = gateway.function(name)?;
+    let target = format!("/{}/{id}{rest}", if args.is_async { "async-function" } else { "function" });
+    let mut body = Vec::new();
+    match args.data {
+        Some(data) => body = data.into_bytes(),
+        None if io::stdin().is_terminal() || matches!(args.method, Method::GET | Method::HEAD) => {}
+        None => drop(io::stdin().read_to_end(&mut body).context("cannot read standard input")?),
+    }
+    let query: Vec<_> = args.query.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+    let request = gateway.open(args.method, &target, &query)?.body(body);
+    let mut response = gateway
+        .send(args.header.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
+        .await?;
+
+    let status = response.status();
+    let has_failed = status.as_u16() >= 400;
+    let mut out: Box<dyn Write> = if has_failed { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+    if let Some(call) = response.headers().get("x-call-id").filter(|_| args.is_async && !has_failed) {
+        out.write_all(&[call.as_bytes(), b"\n"].concat())?;
+    }
+    let broke_off = |error| anyhow!("the reply broke off: {}", funi_outbound::cause(&error));
+    while let Some(chunk) = response.chunk().await.map_err(broke_off)? {
+        out.write_all(&chunk).and_then(|()| out.flush())?;
+    }
+    if has_failed {
+        bail!("{id} answered {status}");
+    }
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! A client for URLs that strangers choose. It checks each address after it is resolved, and dials that one.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use reqwest::{Client, Url};
+
+use crate::{Reach, cause};
+
+#[derive(Debug, thiserror::Error)]
+pub enum GuardedError {
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub struct Guarded {
+    resolver: Arc<Resolver>,
+    timeout: Duration,
+    /// For `http` and for `https`, each made when it is first needed.
+    clients: [OnceLock<Result<Client, String>>; 2],
+}
+
+impl Guarded {
+    pub fn new(reach: Reach, timeout: Duration) -> Self {
+        Self { resolver: Arc::new(Resolver(reach)), timeout, clients: Default::default() }
+    }
+
+    /// Finds what can be known to be wrong without resolving a name.
+    pub fn check(&self, url: &Url) -> Result<(), GuardedError> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(GuardedError::Refused("it is neither http nor https".into()));
+        }
+        // An address in the URL is never given to the resolver.
+        match url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse::<IpAddr>() {
+            Ok(address) => self.resolver.0.permits(None, address).map_err(GuardedError::Refused),
+            Err(_) => Ok(()),
+        }
+    }
+
+    pub async fn post(
+        &self,
+        url: Url,
+        headers: HeaderMap,
+        body: Bytes,
+    ) -> Result<reqwest::Response, GuardedError> {
+        self.check(&url)?;
+        let with_tls = url.scheme() == "https";
+        let client = self.clients[usize::from(with_tls)].get_or_init(|| {
+            // A proxy would resolve the name itself, unchecked.
+            let client =
+                crate::client().no_proxy().dns_resolver(Arc::clone(&self.resolver)).timeout(self.timeout);
+            crate::build(client.pool_idle_timeout(Duration::from_secs(1)), with_tls)
+                .map_err(|error| cause(&error))
+        });
+        let client = client.as_ref().map_err(|cause| GuardedError::Failed(cause.clone()))?;
+        client
+            .post(url)
+            .headers(headers)
+            .body(body)
+            .send()
+            .await
+            .map_err(|error| GuardedError::Failed(cause(&error.without_url())))
+    }
+}
+
+struct Resolver(Reach);
+
+impl Resolve for Resolver {
+    fn resolve(&self, name: Name) -> Resolving {
+        let reach = self.0.clone();
+        Box::pin(async move {
+            let addresses: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            addresses.iter().try_for_each(|address| reach.permits(Some(name.as_str()), address.ip()))?;
+            Ok(Box::new(addresses.into_iter()) as Addrs)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_checked_however_the_url_spells_it() {
+        let client = Guarded::new(Reach::Public(Vec::new()), Duration::ZERO);
+        for url in [
+            "http://2130706433/",
+            "http://0x7f.1/",
+            "https://[::ffff:7f00:1]/",
+            "http://a@169.254.0.1/",
+            "file:///etc/passwd",
+        ] {
+            assert!(client.check(&url.parse().unwrap()).is_err(), "{url}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_name_is_checked_once_it_is_resolved() {
+        let refusal =
+            Resolver(Reach::Public(Vec::new())).resolve("localhost".parse().unwrap()).await.err().unwrap();
+        assert!(refusal.to_string().contains("private address"));
+    }
+}

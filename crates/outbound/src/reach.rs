@@ -1,0 +1,144 @@
+//! Which addresses a call may go to when a stranger chose its URL.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::str::FromStr;
+
+use ipnet::IpNet;
+
+/// Clouds' metadata services that lie outside the link-local ranges.
+const METADATA: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+];
+
+#[derive(Clone, Debug)]
+pub enum Reach {
+    /// Whoever chose the URL is on this machine, and could call it themselves.
+    Private,
+    /// Public addresses, and these.
+    Public(Vec<Allowed>),
+}
+
+/// A host name, an address or a network.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Allowed {
+    Name(String),
+    Network(IpNet),
+}
+
+impl FromStr for Allowed {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)) {
+            Ok(network) => Ok(Self::Network(network)),
+            Err(_)
+                if !text.is_empty()
+                    && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte)) =>
+            {
+                Ok(Self::Name(text.to_ascii_lowercase()))
+            }
+            Err(_) => {
+                Err("give a host name, an address or a network such as 10.0.0.0/8, with no port".into())
+            }
+        }
+    }
+}
+
+impl Reach {
+    /// `name` is the host name that resolved to `address`. The error says why it is refused.
+    pub fn permits(&self, name: Option<&str>, address: IpAddr) -> Result<(), String> {
+        let address = unwrap(address);
+        let (is_special, is_private) = match address {
+            IpAddr::V4(v4) => (
+                v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,
+                v4.is_private()
+                    || matches!(
+                        v4.octets(),
+                        [100, 64..128, ..] | [198, 18 | 19, ..] | [192, 0, 0, _] | [240..=255, ..]
+                    ),
+            ),
+            IpAddr::V6(v6) => {
+                (v6.is_unicast_link_local() || v6.is_unspecified(), v6.segments()[0] & 0xe000 != 0x2000)
+            }
+        };
+        if is_special || address.is_multicast() || METADATA.contains(&address) {
+            return Err(format!("{address} is a link-local or special address, which is always refused"));
+        }
+        let covers = |allowed: &Allowed| match allowed {
+            Allowed::Name(allowed) => name.is_some_and(|name| name.eq_ignore_ascii_case(allowed)),
+            Allowed::Network(network) => network.contains(&address),
+        };
+        match self {
+            Self::Public(allowed) if (is_private || address.is_loopback()) && !allowed.iter().any(covers) => {
+                Err(format!("{address} is a private address; --callback-allow can permit it"))
+            }
+            Self::Private | Self::Public(_) => Ok(()),
+        }
+    }
+}
+
+/// The IPv4 address that an IPv6 address stands for: mapped, or through NAT64 or 6to4.
+fn unwrap(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(v6) = address else { return address };
+    match v6.segments() {
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into(),
+        _ => address,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn permits(reach: &Reach, address: &str) -> bool {
+        reach.permits(None, address.parse().unwrap()).is_ok()
+    }
+
+    #[test]
+    fn link_local_addresses_are_refused_in_every_spelling_and_whatever_is_allowed() {
+        let everything = Reach::Public(vec!["0.0.0.0/0".parse().unwrap(), "::/0".parse().unwrap()]);
+        for address in [
+            "169.254.169.254",
+            "::ffff:169.254.0.1",
+            "64:ff9b::a9fe:1",
+            "2002:a9fe:1::",
+            "fe80::1",
+            "fd00:ec2::254",
+            "0.0.0.0",
+            "::",
+            "224.0.0.1",
+        ] {
+            assert!(!permits(&Reach::Private, address) && !permits(&everything, address), "{address}");
+        }
+    }
+
+    #[test]
+    fn private_addresses_are_for_callers_on_this_machine() {
+        let public = Reach::Public(Vec::new());
+        for address in [
+            "127.0.0.1",
+            "::1",
+            "::ffff:127.0.0.1",
+            "10.1.2.3",
+            "172.16.0.1",
+            "192.168.1.1",
+            "100.64.0.1",
+            "fd12::1",
+        ] {
+            assert!(permits(&Reach::Private, address) && !permits(&public, address), "{address}");
+        }
+        assert!(permits(&public, "203.0.113.7") && permits(&public, "2001:db8::1"));
+    }
+
+    #[test]
+    fn a_network_or_a_name_can_be_allowed() {
+        let reach = Reach::Public(["10.1.0.0/16", "Hooks.Example"].map(|text| text.parse().unwrap()).into());
+        assert!(permits(&reach, "10.1.2.3") && !permits(&reach, "10.2.0.1"));
+        let named = |name| reach.permits(Some(name), "10.2.0.1".parse().unwrap()).is_ok();
+        assert!(named("hooks.example") && !named("evil.hooks.example"));
+        assert!("host:80".parse::<Allowed>().is_err());
+    }
+}

@@ -1,0 +1,179 @@
+//! Calls that wait for their turn, in one queue for each function.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use funi_model::Id;
+use http::{HeaderName, HeaderValue};
+use jiff::Timestamp;
+use uuid::Uuid;
+
+use crate::Watch;
+
+#[derive(Clone, Debug)]
+pub struct QueuedCall {
+    /// Begins with the time of its arrival, and cannot be guessed: whoever knows it may cancel the call.
+    pub id: Uuid,
+    pub function: Id,
+    pub request: StoredRequest,
+}
+
+/// A whole request as stored: a format version of one byte, `METHOD TARGET`, a `name:value` line for each
+/// header, an empty line and the body.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredRequest(pub Bytes);
+
+impl StoredRequest {
+    const VERSION: u8 = 1;
+
+    pub fn new(head: &http::request::Parts, body: &[u8]) -> Self {
+        let mut bytes = Vec::with_capacity(256 + body.len());
+        let mut line = |parts: &[&[u8]]| {
+            for part in parts {
+                bytes.extend_from_slice(part);
+            }
+            bytes.push(b'\n');
+        };
+        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+        line(&[&[Self::VERSION], head.method.as_str().as_bytes(), b" ", target.as_bytes()]);
+        for (name, value) in &head.headers {
+            line(&[name.as_ref(), b":", value.as_bytes()]);
+        }
+        line(&[]);
+        bytes.extend_from_slice(body);
+        Self(bytes.into())
+    }
+
+    pub fn first_line(&self) -> String {
+        let line =
+            self.0.split(|&byte| byte == b'\n').next().and_then(|line| line.strip_prefix(&[Self::VERSION]));
+        String::from_utf8_lossy(line.unwrap_or_default()).into_owned()
+    }
+
+    /// `None` if it is damaged, or of an unknown version.
+    pub fn read(&self) -> Option<http::Request<Bytes>> {
+        let end = self.0.windows(2).position(|pair| pair == b"\n\n")?;
+        let mut lines = self.0[..end].strip_prefix(&[Self::VERSION])?.split(|&byte| byte == b'\n');
+        let (method, target) = split(lines.next()?, b' ')?;
+        let mut request =
+            http::Request::builder().method(method).uri(target).body(self.0.slice(end + 2..)).ok()?;
+        for line in lines {
+            let (name, value) = split(line, b':')?;
+            request
+                .headers_mut()
+                .append(HeaderName::from_bytes(name).ok()?, HeaderValue::from_bytes(value).ok()?);
+        }
+        Some(request)
+    }
+}
+
+fn split(line: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = line.iter().position(|&byte| byte == separator)?;
+    Some((&line[..at], &line[at + 1..]))
+}
+
+/// A call that is this process's to deliver, for as long as it holds the receipt.
+pub struct Lease {
+    pub call: QueuedCall,
+    /// How many tries have failed.
+    pub failures: u32,
+    pub receipt: Box<dyn Receipt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Done,
+    /// Counts as a failure.
+    RetryAfter(Duration),
+    /// Counts as a failure, and moves the call to the dead letters with this reason.
+    Dead(String),
+}
+
+/// If it is dropped unsettled, or the process dies, the call is delivered again.
+#[async_trait]
+pub trait Receipt: Send + Sync {
+    /// Returns if the call is cancelled.
+    async fn cancelled(&self);
+
+    /// Returns once the verdict is durable, however long that takes.
+    async fn settle(self: Box<Self>, verdict: Verdict);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    /// Calls that wait or run.
+    pub pending: u64,
+    pub dead: u64,
+    /// Since this process started.
+    pub submitted: u64,
+    pub processed: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeadLetter {
+    pub id: Uuid,
+    /// `METHOD TARGET`.
+    pub request_line: String,
+    pub attempts: u32,
+    pub reason: String,
+    pub time: Timestamp,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueueError {
+    #[error("its queue is full, at {0} calls and dead letters")]
+    Full(u64),
+    #[error("the queue's disk is full")]
+    NoSpace,
+    #[error("the queue failed: {0}")]
+    Failed(String),
+}
+
+#[async_trait]
+pub trait Queue: Send + Sync {
+    /// Returns once the call would survive the end of this process and a loss of power.
+    async fn push(&self, call: QueuedCall) -> Result<(), QueueError>;
+
+    /// Names each function that has calls pending, at least once after its queue was last empty.
+    fn watch(&self) -> Watch<Id>;
+
+    /// Waits until calls are due, and leases up to `most` of them, the longest due first. Returns none only
+    /// if the queue is empty.
+    async fn lease(&self, function: &Id, most: usize) -> Result<Vec<Lease>, QueueError>;
+
+    /// Removes a pending call, and stops it if it runs. Returns whether there was one.
+    async fn cancel(&self, call: Uuid) -> Result<bool, QueueError>;
+
+    async fn backlogs(&self) -> BTreeMap<Id, Backlog>;
+
+    /// The oldest `most`.
+    async fn dead_letters(&self, function: &Id, most: usize) -> Result<Vec<DeadLetter>, QueueError>;
+
+    /// Queues one dead letter again, or all, with no failures counted. Returns how many.
+    async fn replay(&self, function: &Id, call: Option<Uuid>) -> Result<u64, QueueError>;
+
+    /// Deletes one dead letter, or all. Returns how many.
+    async fn discard(&self, function: &Id, call: Option<Uuid>) -> Result<u64, QueueError>;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_reads_back_whole_from_the_first_format() {
+        let request =
+            http::Request::put("/a%0A?b").header("x-a", "1: 2").header("x-a", &b"\xff"[..]).header("x-b", "");
+        let (head, ()) = request.body(()).unwrap().into_parts();
+        let stored = StoredRequest::new(&head, b"\n\nbody\0");
+        assert_eq!(stored.0, &b"\x01PUT /a%0A?b\nx-a:1: 2\nx-a:\xff\nx-b:\n\n\n\nbody\0"[..]);
+        let (read, body) = stored.read().unwrap().into_parts();
+        assert_eq!(
+            (read.method, read.uri, read.headers, &body[..]),
+            (head.method, head.uri, head.headers, &b"\n\nbody\0"[..])
+        );
+        assert!(StoredRequest(Bytes::from_static(b"\x02GET /\n\n")).read().is_none());
+    }
+}
