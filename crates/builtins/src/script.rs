@@ -1,6 +1,7 @@
 //! `starlark`: runs a script over the resources.
 
 use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -134,7 +135,9 @@ pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     let inputs: Vec<_> =
         inputs.map(|(position, item)| item.for_function(position, call.render_root)).collect();
     let (log, reports) = (RefCell::new(String::new()), Reports::default());
-    let outputs = evaluate(call, &script, &inputs, &log, &reports);
+    // The interpreter panics at a string or list of more than 4 GiB.
+    let outputs = catch_unwind(AssertUnwindSafe(|| evaluate(call, &script, &inputs, &log, &reports)))
+        .unwrap_or_else(|_| bail!("the script broke the interpreter; did it build a huge value?"));
     call.log = log.take();
     for (finding, identity) in reports.take() {
         call.findings.push(match identity {

@@ -81,8 +81,12 @@ impl File {
     }
 }
 
+pub(crate) fn has_extension(path: &str, wanted: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| extension.eq_ignore_ascii_case(wanted))
+}
+
 pub(crate) fn is_json(path: &str) -> bool {
-    Path::new(path).extension().is_some_and(|extension| extension == "json")
+    has_extension(path, "json")
 }
 
 pub(crate) fn read_bytes(location: &Path) -> Result<(Vec<u8>, Stamp), Error> {
@@ -160,6 +164,10 @@ impl Package {
     }
 }
 
+fn looks_like_resource(node: &Node) -> bool {
+    ["apiVersion", "kind", "metadata"].iter().filter(|key| node.get(key).is_some()).count() > 1
+}
+
 fn resources_of(file: &Arc<File>, package: &Arc<str>) -> (Vec<Resource>, Vec<String>) {
     let path: Arc<str> = file.path[package.len()..].trim_start_matches('/').into();
     let (mut resources, mut warnings) = (Vec::new(), Vec::new());
@@ -170,7 +178,7 @@ fn resources_of(file: &Arc<File>, package: &Arc<str>) -> (Vec<Resource>, Vec<Str
                 index: Some(resources.len()),
                 ..value
             }),
-            Some(field @ "metadata.name") if warnings.is_empty() => {
+            Some(field) if warnings.is_empty() && looks_like_resource(&value.node) => {
                 let message =
                     format!("this document lacks `{field}`, so it is no resource and is left alone");
                 warnings.push(file.error(value.node.span(), message).to_string());

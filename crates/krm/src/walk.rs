@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::files::PRIVATE_FOLDERS;
+use crate::package::has_extension;
 use crate::{Error, KPTFILE};
 
 #[derive(Default)]
@@ -23,9 +24,8 @@ struct Owner {
     ignored: Gitignore,
 }
 
-pub(crate) fn is_resource_file(name: &str) -> bool {
-    name.rsplit('/').next() == Some(KPTFILE)
-        || matches!(name.rsplit_once('.'), Some((_, "yaml" | "yml" | "json")))
+fn is_resource_file(name: &str) -> bool {
+    name == KPTFILE || ["yaml", "yml", "json"].iter().any(|extension| has_extension(name, extension))
 }
 
 pub(crate) fn list(root: &Path) -> Result<Listing, Error> {

@@ -15,6 +15,7 @@ use starlark::environment::{GlobalsBuilder, LibraryExtension, Module};
 use starlark::syntax::{AstModule, Dialect};
 use starlark::values::Value;
 
+pub(crate) use self::format::float_text;
 pub use self::format::text_of;
 use crate::{Failure, Host, Place, on_large_stack};
 
@@ -40,10 +41,8 @@ fn parse_after(prelude: &str, name: &str, source: &str) -> Result<AstModule, Fai
         return Err(fault(1, format!("the script is larger than {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
     let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let rewritten = rewrite::rewrite(&source).map_err(|rewrite::TooDeep(at)| {
-        let message = format!("brackets are nested more than {} levels deep", rewrite::MAX_BRACKETS);
-        fault(source[..at].matches('\n').count() + 1, message)
-    })?;
+    let rewritten = rewrite::rewrite(&source)
+        .map_err(|rewrite::TooDeep(at, message)| fault(source[..at].matches('\n').count() + 1, message))?;
     let dialect = Dialect {
         enable_keyword_only_arguments: true,
         enable_top_level_stmt: true,

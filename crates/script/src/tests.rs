@@ -65,6 +65,8 @@ fn limits_end_a_runaway_script() {
     let failure = run_with(grows, |host| host.heap_limit = Some(1 << 20)).unwrap_err();
     assert!(failure.message.contains("limit"), "{failure}");
     assert!(run(&"(".repeat(100_000)).unwrap_err().message.contains("nested"));
+    assert!(run(&format!("x = {}1", "-".repeat(100_000))).unwrap_err().message.contains("chained"));
+    assert_eq!(run(&format!("print(len([{}]))", "1 + 1,".repeat(20_000))).unwrap(), "20000");
 }
 
 #[test]

@@ -27,8 +27,9 @@ impl Layout {
     /// The layout of the first map and the first list below `root`, which was parsed from `text`.
     pub fn of(text: &str, root: &Node) -> Self {
         let start = root.span.start as usize;
-        let mut layout =
-            Self { crlf: text[scan::line_end(text, start)..].starts_with("\r\n"), ..Self::COMPACT };
+        // Looking no further keeps this quick for each item of a long list on one line.
+        let head = &text[start..text.floor_char_boundary(start + 4096)];
+        let mut layout = Self { crlf: head[scan::line_end(head, 0)..].starts_with("\r\n"), ..Self::COMPACT };
         let first_key = root.as_map().and_then(|map| map.keys().next()).map(|key| key.span.start as usize);
         if let Some(key) = first_key.filter(|&key| root.style == Style::Flow && text[key..].starts_with('"'))
         {

@@ -76,7 +76,7 @@ fn write_quoted(out: &mut String, text: &str) {
 }
 
 /// Go's `%g`, with a point if it would look like an integer.
-fn float_text(number: f64) -> String {
+pub(crate) fn float_text(number: f64) -> String {
     let scientific = format!("{number:e}");
     match scientific.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
         Some((digits, Ok(exponent @ (..-4 | 6..)))) => format!("{digits}e{exponent:+03}"),

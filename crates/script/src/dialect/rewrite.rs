@@ -6,16 +6,35 @@ use super::INSERTED_BREAK;
 use super::strings::BRIDGED_METHODS;
 use super::tokens::{Kind, Token, tokenize};
 
-pub(super) const MAX_BRACKETS: usize = 200;
+const MAX_BRACKETS: usize = 200;
+/// The parser and the compiler recurse for each operator of an expression, and for each `elif`.
+const MAX_CHAIN: usize = 5000;
 
-/// The offset of a bracket beyond [`MAX_BRACKETS`].
-pub(super) struct TooDeep(pub(super) usize);
+/// Where a source passes a limit, and which.
+pub(super) struct TooDeep(pub(super) usize, pub(super) String);
+
+fn check_depth(tokens: &[Token<'_>]) -> Result<(), TooDeep> {
+    // For each open bracket, the length of the chain that leads to it.
+    let mut chains = [0; MAX_BRACKETS + 2];
+    let mut branches = 0;
+    for &Token { kind, text, start, depth } in tokens.iter().filter(|token| token.kind != Kind::Blank) {
+        if depth > MAX_BRACKETS {
+            return Err(TooDeep(start, format!("brackets are nested more than {MAX_BRACKETS} levels deep")));
+        }
+        let outer = depth.checked_sub(1).map_or(0, |outer| chains[outer]);
+        chains[depth] = if kind == Kind::Newline || text == "," { outer } else { chains[depth] + 1 };
+        chains[depth + 1] = chains[depth];
+        branches += usize::from(text == "elif");
+        if chains[depth].max(branches) > MAX_CHAIN {
+            return Err(TooDeep(start, format!("more than {MAX_CHAIN} parts or `elif`s are chained")));
+        }
+    }
+    Ok(())
+}
 
 pub(super) fn rewrite(source: &str) -> Result<String, TooDeep> {
     let all = tokenize(source);
-    if let Some(token) = all.iter().find(|token| token.depth > MAX_BRACKETS) {
-        return Err(TooDeep(token.start));
-    }
+    check_depth(&all)?;
     let tokens: Vec<_> = all.iter().copied().filter(|token| token.kind != Kind::Blank).collect();
     let edits = tokens.iter().map(|token| Edit { before: Vec::new(), text: token.text.into() }).collect();
     let mut rewriter = Rewriter { source, tokens: &tokens, edits };

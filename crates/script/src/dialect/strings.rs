@@ -16,7 +16,7 @@ use starlark_syntax::convert_indices::convert_indices;
 use super::format::repr_of;
 
 /// The methods whose calls go through a helper.
-pub(super) const BRIDGED_METHODS: [&str; 14] = [
+pub(super) const BRIDGED_METHODS: [&str; 15] = [
     "codepoint_ords",
     "codepoints",
     "count",
@@ -30,6 +30,7 @@ pub(super) const BRIDGED_METHODS: [&str; 14] = [
     "replace",
     "rfind",
     "rindex",
+    "splitlines",
     "startswith",
 ];
 
@@ -44,6 +45,13 @@ pub(super) fn call<'v>(
         ("codepoints" | "elems", []) => heap.alloc(AllocList(text.chars())),
         ("codepoint_ords", []) => heap.alloc(AllocList(text.chars().map(u32::from))),
         ("elem_ords", []) => heap.alloc(AllocList(text.bytes().map(u32::from))),
+        ("splitlines", [] | [_]) => {
+            let keeps_ends = arguments.first().is_some_and(|keeps| keeps.to_bool());
+            heap.alloc(AllocList(
+                text.split_inclusive('\n')
+                    .map(|line| if keeps_ends { line } else { line.trim_end_matches('\n') }),
+            ))
+        }
         ("format" | "pop" | "replace", _) | ("startswith" | "endswith", [_]) => return None,
         (_, [needle, bounds @ ..]) if bounds.len() <= 2 => {
             return Some(search(text, name, needle.unpack_str()?, bounds, heap));

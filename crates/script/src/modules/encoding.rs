@@ -10,20 +10,59 @@ use starlark::environment::GlobalsBuilder;
 use starlark::starlark_module;
 use starlark::values::{Heap, Value};
 
+use crate::dialect::float_text;
 use crate::{from_json, from_node, to_node};
 
-/// A copy of `node` with its keys sorted, as Go writes them, and `scalar` applied to each scalar.
-fn sorted(node: &Node, scalar: &impl Fn(&Node) -> Result<Node>) -> Result<Node> {
-    Ok(match node.value() {
-        Yaml::Seq(seq) => seq.iter().map(|element| sorted(element, scalar)).collect::<Result<Seq>>()?.into(),
+/// A copy of `node` with its keys sorted, as Go writes them.
+fn sorted(node: &Node) -> Node {
+    match node.value() {
+        Yaml::Seq(seq) => seq.iter().map(sorted).collect::<Seq>().into(),
         Yaml::Map(map) => {
-            let entries = map.iter().map(|(key, value)| Ok((key.clone(), sorted(value, scalar)?)));
-            let mut entries = entries.collect::<Result<Vec<_>>>()?;
+            let mut entries: Vec<_> = map.iter().map(|(key, value)| (key.clone(), sorted(value))).collect();
             entries.sort_by(|a, b| a.0.cmp(&b.0));
             Map::from_distinct(entries).into()
         }
-        _ => scalar(node)?,
-    })
+        _ => node.clone(),
+    }
+}
+
+/// Writes the very bytes that Go does, since scripts put hashes of them into annotations.
+fn write_json(out: &mut String, node: &Node) -> Result<()> {
+    match node.value() {
+        Yaml::Seq(seq) => {
+            out.push('[');
+            for (index, element) in seq.iter().enumerate() {
+                out.extend((index > 0).then_some(','));
+                write_json(out, element)?;
+            }
+            out.push(']');
+        }
+        Yaml::Map(map) => {
+            out.push('{');
+            for (index, (key, value)) in map.iter().enumerate() {
+                out.extend([if index > 0 { "," } else { "" }, &json_string(key)?, ":"]);
+                write_json(out, value)?;
+            }
+            out.push('}');
+        }
+        Yaml::String(text) => out.push_str(&json_string(text)?),
+        Yaml::Float(number) if !number.is_finite() => bail!("json.encode: JSON has no {number}"),
+        // A float node without a point is a long integer.
+        Yaml::Float(number) if node.text().is_some_and(|text| text.contains('.')) => {
+            out.push_str(&float_text(*number))
+        }
+        _ => out.push_str(&node.text().unwrap_or_default()),
+    }
+    Ok(())
+}
+
+/// Go escapes HTML's signs, but only in a string that has control or astral characters.
+fn json_string(text: &str) -> Result<String> {
+    let quoted = serde_json::to_string(text)?;
+    if !text.contains(|c| !(' '..='\u{ffff}').contains(&c)) {
+        return Ok(quoted);
+    }
+    Ok(quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"))
 }
 
 /// kpt's `yaml.loads` follows YAML 1.1, which has more booleans.
@@ -40,11 +79,9 @@ fn read_old_booleans(node: &mut Node) {
 #[starlark_module]
 pub(super) fn json(builder: &mut GlobalsBuilder) {
     fn encode<'v>(x: Value<'v>) -> anyhow::Result<String> {
-        let finite = |node: &Node| match node.as_f64() {
-            Some(number) if !number.is_finite() => bail!("json.encode: JSON has no {number}"),
-            _ => Ok(node.clone()),
-        };
-        Ok(serde_json::to_string(&sorted(&to_node(x)?, &finite)?)?)
+        let mut out = String::new();
+        write_json(&mut out, &sorted(&to_node(x)?))?;
+        Ok(out)
     }
 
     fn decode<'v>(x: &str, default: Option<Value<'v>>, heap: Heap<'v>) -> anyhow::Result<Value<'v>> {
@@ -79,7 +116,7 @@ pub(super) fn yaml(builder: &mut GlobalsBuilder) {
     }
 
     fn dumps<'v>(source: Value<'v>) -> anyhow::Result<String> {
-        Ok(funi_yaml::emit(&sorted(&to_node(source)?, &|node| Ok(node.clone()))?))
+        Ok(funi_yaml::emit(&sorted(&to_node(source)?)))
     }
 }
 

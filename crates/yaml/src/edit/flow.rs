@@ -32,8 +32,9 @@ impl Editor<'_> {
     pub(super) fn flow(&mut self, old: &Node, children: &Children<'_>) {
         let Children { written, wanted } = children;
         let text = self.text;
+        let is_indented = self.emitter.layout.json && self.emitter.layout.indent > 0;
         let slot = |child: &Written<'_>| {
-            let line = scan::line_start(text, child.head);
+            let line = if is_indented { scan::line_start(text, child.head) } else { child.head };
             Slot {
                 parent: Parent::Flow,
                 opening: child.opening,
