@@ -24,6 +24,8 @@ pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 
 /// How the names of all helpers start.
 pub(crate) const HELPER_PREFIX: &str = "__funi";
+/// What goes before a `return` that is all of a function.
+pub(crate) const KEEP_FRAME: &str = "__funi_frame(); ";
 /// A line break that the source did not have.
 pub(crate) const INSERTED_BREAK: &str = "#\u{1}\n";
 

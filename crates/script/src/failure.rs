@@ -4,7 +4,7 @@ use std::fmt;
 
 use starlark::codemap::FileSpan;
 
-use crate::dialect::{HELPER_PREFIX, INSERTED_BREAK};
+use crate::dialect::{HELPER_PREFIX, INSERTED_BREAK, KEEP_FRAME};
 
 /// How many frames a traceback shows at each of its ends.
 const SHOWN_FRAMES: usize = 10;
@@ -56,7 +56,7 @@ impl Place {
     /// Undoes the lines that the dialect inserted, and gives no column where it inserted text.
     fn of(span: &FileSpan) -> Self {
         let before = &span.file.source()[..span.span.begin().get() as usize];
-        let line = before.rsplit('\n').next().unwrap_or_default();
+        let line = before.rsplit('\n').next().unwrap_or_default().replace(KEEP_FRAME, "");
         Self {
             file: span.filename().into(),
             line: span.resolve_span().begin.line + 1 - before.matches(INSERTED_BREAK).count(),

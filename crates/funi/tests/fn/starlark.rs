@@ -64,7 +64,7 @@ fn a_traceback_names_each_file_and_line() {
         .with("lib/outer.star", "load('inner.star', 'inner')\ndef outer():\n\twhile True:\n\t\tinner()")
         .with("lib/inner.star", "def inner():\n  return {}['key']");
     let stderr = folder.fails("eval --star f.star", "Traceback").stderr;
-    let places = ["f.star:3:1: in <toplevel>", "lib/outer.star:4:", "lib/inner.star:2: in inner"];
+    let places = ["f.star:3:1: in <toplevel>", "lib/outer.star:4:", "lib/inner.star:2:10: in inner"];
     assert!(places.iter().all(|place| stderr.contains(place)), "{stderr}");
     folder.with("f.star", "x = 1\nif x\n").fails("eval --star f.star", "f.star:2:");
 }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::INSERTED_BREAK;
 use super::strings::BRIDGED_METHODS;
 use super::tokens::{Kind, Token, tokenize};
+use super::{INSERTED_BREAK, KEEP_FRAME};
 
 const MAX_BRACKETS: usize = 200;
 /// The parser and the compiler recurse for each operator of an expression, and for each `elif`.
@@ -125,7 +125,7 @@ impl Rewriter<'_> {
         let is_code = |token: &Token<'_>| !matches!(token.kind, Kind::Newline | Kind::String);
         let first = body + self.tokens[body..].iter().position(is_code)?;
         (self.tokens[first].text == "return")
-            .then(|| self.edits[first].text = "__funi_frame(); return".into())
+            .then(|| self.edits[first].text = format!("{KEEP_FRAME}return").into())
     }
 
     /// `for x in 1, 2:` gets brackets.

@@ -49,17 +49,17 @@ fn write_json(out: &mut String, node: &Node) -> Result<()> {
         Yaml::Float(number) if !number.is_finite() => bail!("json.encode: JSON has no {number}"),
         // A float node without a point is a long integer.
         Yaml::Float(number) if node.text().is_some_and(|text| text.contains('.')) => {
-            out.push_str(&float_text(*number))
+            out.push_str(&float_text(*number));
         }
         _ => out.push_str(&node.text().unwrap_or_default()),
     }
     Ok(())
 }
 
-/// Go escapes HTML's signs, but only in a string that has control or astral characters.
+/// Go escapes HTML's signs, but only in a string that is not all printable ASCII.
 fn json_string(text: &str) -> Result<String> {
     let quoted = serde_json::to_string(text)?;
-    if !text.contains(|c| !(' '..='\u{ffff}').contains(&c)) {
+    if !text.contains(|c| !(' '..='~').contains(&c)) {
         return Ok(quoted);
     }
     Ok(quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"))
