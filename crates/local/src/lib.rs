@@ -13,10 +13,10 @@ mod state;
 mod store;
 mod supervisor;
 mod usage;
-mod watchers;
 
 use async_trait::async_trait;
 use funi_platform::{Load, Peers};
+use tokio::sync::watch;
 
 pub use database::{Database, DatabaseError};
 pub use launch::{Containers, Door, Machine, StarlarkProcesses};
@@ -33,5 +33,9 @@ pub struct Alone;
 impl Peers for Alone {
     async fn exchange(&self, own: Load) -> Option<Load> {
         Some(own)
+    }
+
+    fn leading(&self) -> watch::Receiver<bool> {
+        watch::channel(true).1
     }
 }

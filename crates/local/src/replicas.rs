@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use funi_model::Id;
-use funi_platform::{Change, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Store, Usage, Watch};
+use funi_platform::{
+    Change, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Store, Usage, Watch, Watchers,
+};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -15,7 +17,6 @@ use crate::launch::Machine;
 use crate::logs::Log;
 use crate::supervisor::{Message, Supervisor};
 use crate::usage::Meter;
-use crate::watchers::Watchers;
 
 pub struct LocalReplicas(Arc<Shared>);
 

@@ -5,6 +5,7 @@ mod peers;
 mod queue;
 mod replicas;
 mod store;
+mod watchers;
 
 use std::sync::Arc;
 
@@ -12,6 +13,7 @@ pub use peers::{Activity, Load, Peers};
 pub use queue::{Backlog, DeadLetter, Lease, Queue, QueueError, QueuedCall, Receipt, StoredRequest, Verdict};
 pub use replicas::{Endpoint, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Usage};
 pub use store::{Change, Function, Namespace, Origin, Store, StoreError, Write};
+pub use watchers::Watchers;
 
 /// The four parts of one backend.
 #[derive(Clone)]

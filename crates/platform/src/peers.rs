@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use funi_model::Id;
+use tokio::sync::watch;
 
 /// What one gateway, or all of them, saw of a function since the last exchange.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -23,4 +24,8 @@ pub type Load = HashMap<Id, Activity>;
 pub trait Peers: Send + Sync {
     /// Publishes this gateway's load. The leader, which alone scales, gets the sum over all gateways.
     async fn exchange(&self, own: Load) -> Option<Load>;
+
+    /// Whether this process leads. At most one does, and for some seconds none may. Where that can never
+    /// change, the sender is gone.
+    fn leading(&self) -> watch::Receiver<bool>;
 }

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use funi_model::Id;
-use funi_platform::{Backlog, QueueError, Watch};
+use funi_platform::{Backlog, QueueError, Watch, Watchers};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
-
-use crate::watchers::Watchers;
 
 /// Left free on the disk, or a quarter of a smaller one, since finishing a call takes room too.
 const RESERVE: u64 = 64 << 20;

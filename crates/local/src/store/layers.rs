@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use funi_model::{DEFAULT_NAMESPACE, Declared, Id, Secret};
-use funi_platform::{Change, Function, Namespace, Origin, Watch};
+use funi_platform::{Change, Function, Namespace, Origin, Watch, Watchers};
 use jiff::Timestamp;
-
-use crate::watchers::Watchers;
 
 #[derive(Default)]
 pub(super) struct Layer {

@@ -1,10 +1,11 @@
 //! The senders behind a watch.
 
-use funi_platform::Watch;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
+use crate::Watch;
+
 /// Kept under the same lock as the state that it reports, so a watcher misses nothing and sees nothing twice.
-pub(crate) struct Watchers<T>(Vec<UnboundedSender<T>>);
+pub struct Watchers<T>(Vec<UnboundedSender<T>>);
 
 impl<T> Default for Watchers<T> {
     fn default() -> Self {
@@ -13,7 +14,7 @@ impl<T> Default for Watchers<T> {
 }
 
 impl<T: Clone> Watchers<T> {
-    pub(crate) fn add(&mut self, present: impl IntoIterator<Item = T>) -> Watch<T> {
+    pub fn add(&mut self, present: impl IntoIterator<Item = T>) -> Watch<T> {
         let (sender, watch) = unbounded_channel();
         for item in present {
             // The receiver is right here.
@@ -23,7 +24,7 @@ impl<T: Clone> Watchers<T> {
         watch
     }
 
-    pub(crate) fn send(&mut self, item: &T) {
+    pub fn send(&mut self, item: &T) {
         self.0.retain(|watcher| watcher.send(item.clone()).is_ok());
     }
 }
