@@ -4,11 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_model::{CallTimeout, Handler, Workload};
+use funi_platform::ReplicaId;
 use funi_proxy::headers::{self, DURATION_SECONDS};
-use funi_proxy::{Deadline, Failure, Peer, Relay, Request, Response};
+use funi_proxy::{Deadline, Failure, Peer, Relay, Request, Response, body, reply};
+use http::StatusCode;
+use http_body::Body as _;
 use tokio::time::Instant;
 
 use crate::call::{Call, Seat};
+use crate::route::SEAT_WAIT;
 use crate::{Refusal, Route, Stamp};
 
 /// For an HTTP caller.
@@ -21,6 +25,9 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(512);
 /// A process that ends closes its connections a moment before its port. A failure is held back for this
 /// long, so that the caller's next call is not accepted by the dying replica and lost with it.
 const DYING_TIME: Duration = Duration::from_millis(25);
+
+/// The largest body that is kept, to be sent again if a replica is full.
+const REPLAY_LIMIT: usize = 1 << 20;
 
 impl Route {
     /// Answers an HTTP caller. The request's URL is already the one that the function should see.
@@ -42,7 +49,15 @@ impl Route {
     ) -> Result<Response, Refusal> {
         let (mut call, function) = Call::begin(self);
         let relay = Relay::new(&mut request);
-        match self.send(request, &function.workload, patience).await {
+        let workload = &function.workload;
+        let is_replayable = workload.max_inflight.is_some()
+            && request.body().size_hint().exact().is_some_and(|length| length <= REPLAY_LIMIT as u64);
+        let outcome = if is_replayable {
+            Box::pin(self.send_until_taken(request, workload, patience)).await
+        } else {
+            self.send(request, workload, patience, None).await
+        };
+        match outcome {
             Ok((mut response, seat, deadline)) => {
                 call.status = Some(response.status());
                 response
@@ -61,13 +76,44 @@ impl Route {
         }
     }
 
+    /// Other gateways' calls may fill a replica that seems free from here. A call that it refuses goes to the
+    /// next, for as long as it would wait for a seat.
+    async fn send_until_taken(
+        self: &Arc<Self>,
+        request: Request,
+        workload: &Workload,
+        patience: Duration,
+    ) -> Result<(Response, Seat, Deadline), Refusal> {
+        let (head, content) = request.into_parts();
+        let content = body::read(content, REPLAY_LIMIT).await;
+        let request =
+            http::Request::from_parts(head, content.map_err(|error| Refusal::Failed(Failure::sent(error)))?);
+        let (mut refused_by, mut give_up, mut pause) = (None, None, Duration::from_millis(1));
+        loop {
+            let (response, seat, deadline) =
+                self.send(request.clone().map(body::full), workload, patience, refused_by).await?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS
+                || response.headers().get(reply::INTERNAL) != Some(&reply::REPLICA_FULL)
+            {
+                return Ok((response, seat, deadline));
+            }
+            if Instant::now() >= *give_up.get_or_insert_with(|| Instant::now() + SEAT_WAIT) {
+                return Err(Refusal::Busy);
+            }
+            refused_by = Some(seat.endpoint.id.clone());
+            drop((response, seat));
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE / 4);
+        }
+    }
+
     async fn send(
         self: &Arc<Self>,
         mut request: Request,
         workload: &Workload,
         patience: Duration,
+        mut refused_by: Option<ReplicaId>,
     ) -> Result<(Response, Seat, Deadline), Refusal> {
-        let mut refused_by = None;
         let mut pause = Duration::from_millis(1);
         loop {
             let seat = self.take_seat(refused_by.as_ref()).await?;

@@ -15,7 +15,7 @@ use crate::call::Seat;
 use crate::{Counters, Refusal};
 
 /// How long a call waits while every replica is full.
-const SEAT_WAIT: Duration = Duration::from_secs(10);
+pub(crate) const SEAT_WAIT: Duration = Duration::from_secs(10);
 const MOST_WAITING: usize = 10_000;
 
 pub struct Route {

@@ -10,6 +10,9 @@ use crate::{Body, Response};
 /// Marks an error as the platform's and not the function's.
 pub const INTERNAL: HeaderName = HeaderName::from_static("x-openfaas-internal");
 
+/// The value of [`INTERNAL`] on a replica's 429 for a call beyond its `max_inflight`, which it has not begun.
+pub const REPLICA_FULL: HeaderValue = HeaderValue::from_static("faas-middleware");
+
 pub const PLAIN_TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=utf-8");
 
 pub fn empty(status: StatusCode) -> Response {
