@@ -8,6 +8,7 @@ use anyhow::{Context, anyhow};
 pub(crate) enum Helper {
     Janitor,
     Starlark,
+    StarlarkPod,
 }
 
 impl Helper {
@@ -18,6 +19,7 @@ impl Helper {
                 Ok(())
             }
             Self::Starlark => funi_runtimes::starlark::serve(),
+            Self::StarlarkPod => funi_runtimes::starlark::serve_in_pod(),
         }
     }
 }

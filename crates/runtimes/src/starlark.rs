@@ -2,6 +2,7 @@
 
 mod context;
 mod guard;
+mod pod;
 mod reply;
 mod request;
 mod script;
@@ -39,6 +40,15 @@ pub struct Setup {
 
 /// The replica's whole life. It ends with its process.
 pub fn serve() -> anyhow::Result<()> {
+    guarded(load_and_serve)
+}
+
+/// The same, as a pod's first process.
+pub fn serve_in_pod() -> anyhow::Result<()> {
+    guarded(pod::load_and_serve)
+}
+
+fn guarded(life: impl AsyncFnOnce(Arc<Guard>) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime =
         runtime.enable_all().max_blocking_threads(THREADS).thread_stack_size(script::STACK_BYTES).build()?;
@@ -46,7 +56,7 @@ pub fn serve() -> anyhow::Result<()> {
         let guard = Arc::new(Guard::new());
         tokio::select! {
             cause = guard.until_breached() => Err(cause),
-            outcome = load_and_serve(Arc::clone(&guard)) => outcome,
+            outcome = life(Arc::clone(&guard)) => outcome,
         }
     });
     // A script that cannot be stopped is why the process ends, so nothing waits for it.

@@ -1,0 +1,66 @@
+//! The replica as a pod's first process: set up from its environment, on a TCP port, and draining on SIGTERM.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use funi_proxy::{Listener, Peer, Request, Response, Service, reply};
+use http::StatusCode;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::guard::Guard;
+use super::script::Script;
+use super::{Replica, Setup};
+
+/// Reads the script from `$FUNI_SCRIPT`. It listens once the script has loaded, so an open port means ready.
+pub(super) async fn load_and_serve(guard: Arc<Guard>) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut environment: BTreeMap<_, _> = std::env::vars_os()
+        .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
+        .collect();
+    let source = environment.remove("FUNI_SCRIPT").context("FUNI_SCRIPT is not set")?;
+    let params = serde_json::from_str(environment.get("FUNI_PARAMS").map_or("{}", String::as_str))?;
+    let port: u16 = environment.get("PORT").context("PORT is not set")?.parse()?;
+    let most = environment.get("max_inflight").and_then(|most| most.parse().ok()).filter(|most| *most > 0);
+    let setup = Setup { file: "handler.star".into(), source, params, environment, socket: PathBuf::new() };
+
+    let (waiting, running) = guard.watch();
+    let script = spawn_blocking(move || Script::load(Script::prepare(), &setup, &running)).await??;
+    drop(waiting);
+    let listener =
+        funi_proxy::listen(&[(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()])
+            .with_context(|| format!("cannot listen on port {port}"))?;
+    let places = Semaphore::new(most.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS));
+    let service = Arc::new(Limited { replica: Arc::new(Replica { script, guard }), places });
+    let drain = CancellationToken::new();
+    let stop = async {
+        terminate.recv().await;
+        drain.cancel();
+    };
+    tokio::join!(funi_proxy::serve(Listener::Tcp(listener), service, drain.clone()), stop);
+    Ok(())
+}
+
+/// Several gateways share the replica, so it enforces `max_inflight` itself.
+struct Limited {
+    replica: Arc<Replica>,
+    places: Semaphore,
+}
+
+#[funi_proxy::async_trait]
+impl Service for Limited {
+    async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response {
+        let Ok(_place) = self.places.try_acquire() else {
+            let mut refusal =
+                reply::error(StatusCode::TOO_MANY_REQUESTS, "the replica is at its max_inflight");
+            refusal.headers_mut().insert(reply::INTERNAL, reply::REPLICA_FULL);
+            return refusal;
+        };
+        Arc::clone(&self.replica).handle(request, peer).await
+    }
+}
