@@ -1,11 +1,12 @@
 //! The front door: sends each request to a function, to its queue or to the API.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use funi_events::Dispatcher;
 use funi_gateway::{Route, Target};
 use funi_proxy::{Peer, Request, Response, Service, reply};
-use http::header::{ALLOW, AUTHORIZATION, HOST};
+use http::header::{ALLOW, AUTHORIZATION, CONNECTION, HOST};
 use http::{HeaderValue, Method, StatusCode};
 
 use crate::{Api, Hosts, Login};
@@ -16,6 +17,9 @@ pub struct Front {
     pub dispatcher: Arc<Dispatcher>,
     pub login: Login,
     pub hosts: Hosts,
+    /// Once set, each reply asks its caller to use a new connection, which another gateway will get. Closing
+    /// idle connections instead would race with the callers' next requests.
+    pub is_leaving: Arc<AtomicBool>,
 }
 
 #[funi_proxy::async_trait]
@@ -27,12 +31,16 @@ impl Service for Front {
                 "this Host is not served; allow it with --allow-host",
             );
         }
-        match self.route(&mut request, "/function/") {
+        let mut response = match self.route(&mut request, "/function/") {
             Some(Ok(route)) => route.serve(request, peer).await,
             Some(Err(refusal)) => *refusal,
             // Boxed, so that the state of these does not weigh on every call.
             None => Box::pin(self.other(request, peer)).await,
+        };
+        if self.is_leaving.load(Ordering::Relaxed) {
+            response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
+        response
     }
 }
 

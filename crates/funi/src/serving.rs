@@ -128,8 +128,13 @@ impl Platform {
         let stop = CancellationToken::new();
         let delivery = tokio::spawn(Arc::clone(&dispatcher).run(stop.clone()));
         let api = Arc::new(Api { gateway, backend, check_starlark: funi_loader::check_starlark });
-        let front =
-            Front { api, dispatcher, login, hosts: Hosts::for_listener(address, args.allow_host.clone()) };
+        let front = Front {
+            api,
+            dispatcher,
+            login,
+            hosts: Hosts::for_listener(address, args.allow_host.clone()),
+            is_leaving: Arc::default(),
+        };
         let server =
             tokio::spawn(funi_proxy::serve(Listener::Tcp(listener), Arc::new(front.clone()), stop.clone()));
         Ok(Self { front, stop, server, delivery })
