@@ -30,13 +30,13 @@ pub(crate) struct PackageArgs {
 impl PackageArgs {
     pub(crate) fn request(&self) -> Request {
         let Self { paths, params, values, allow_exec } = self.clone();
-        Request { paths, params, values, allow_exec, check_starlark: None }
+        Request { paths, params, values, allow_exec, runs_here: false, check_starlark: None }
     }
 }
 
 /// Loads a package and shows its faults. Fails if any is an error.
-pub(crate) fn load_sound(args: &PackageArgs) -> anyhow::Result<Package> {
-    let package = funi_loader::load(&args.request());
+pub(crate) fn load_sound(request: &Request) -> anyhow::Result<Package> {
+    let package = funi_loader::load(request);
     print_diagnostics(&package.diagnostics);
     match package.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() {
         0 => {}

@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Context;
 use funi_control::Login;
 use funi_gateway::Gateway;
-use funi_loader::Package;
+use funi_loader::{Package, Request};
 use funi_local::{
     Alone, Containers, Database, LocalQueue, LocalReplicas, LocalStore, Machine, StarlarkProcesses,
     StateFolder,
@@ -41,8 +41,14 @@ pub(crate) struct Args {
     images: bool,
 }
 
+impl Args {
+    fn request(&self) -> Request {
+        Request { runs_here: true, ..self.package.request() }
+    }
+}
+
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let package = load_sound(&args.package)?;
+    let package = load_sound(&args.request())?;
     let state = args.state.clone().map_or_else(|| StateFolder::default_path(&args.package.paths), Ok)?;
     let state = StateFolder::open(&state)?;
     let _logging = logging::start(args.listen.log_format)?;
@@ -62,7 +68,7 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
     let queue = Arc::new(
         LocalQueue::open(database, args.listen.queue_limit).await.context("cannot read the queues")?,
     );
-    let source = Source { request: args.package.request(), prefers_images: args.images };
+    let source = Source { request: args.request(), prefers_images: args.images };
     let follower = Follower::new(source, Arc::clone(&store), url.clone(), package)?;
 
     let janitor = Janitor::start(helper::janitor()?).context("cannot start the process that cleans up")?;

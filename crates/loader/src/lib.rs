@@ -27,6 +27,8 @@ pub struct Request {
     pub values: Vec<PathBuf>,
     /// Whether a Kptfile's pipeline may run programs of this machine.
     pub allow_exec: bool,
+    /// Warns of the fields that only a cluster honours.
+    pub runs_here: bool,
     /// Replaces the built-in check of syntax, names and `handle`.
     pub check_starlark: Option<StarlarkCheck>,
 }
@@ -83,7 +85,10 @@ pub fn load(request: &Request) -> Package {
 
     let variable = |name: &str| std::env::var(name).ok();
     let files = in_parallel(sources, |(source, chosen)| File::parse(source, chosen, &variable));
-    let resolution = funi_model::resolve(Input { files, values, params: request.params.clone() }, &mut disk);
+    let resolution = funi_model::resolve(
+        Input { files, values, params: request.params.clone(), runs_here: request.runs_here },
+        &mut disk,
+    );
 
     let workloads = resolution.functions.iter().chain(&resolution.runs).map(|declared| &declared.workload);
     let secrets = secrets::add_local(resolution.secrets, workloads, &mut disk);

@@ -30,6 +30,8 @@ pub struct Input {
     pub values: Vec<Source>,
     /// Each `FUNCTION.NAME=VALUE`; they beat `values`.
     pub params: Vec<String>,
+    /// Warns of the fields that only a cluster honours.
+    pub runs_here: bool,
 }
 
 /// A workload, and the file that declares it.
@@ -58,6 +60,7 @@ pub fn resolve(input: Input, host: &mut dyn Host) -> Resolution {
         library: Library::default(),
         scripts: Scripts::new(host),
         documents: Vec::new(),
+        runs_here: input.runs_here,
         resolution: Resolution::default(),
     };
     let items = resolver.read(input.files);
@@ -86,6 +89,7 @@ struct Resolver<'a> {
     scripts: Scripts<'a>,
     /// All that were parsed, for finding the fields of faults.
     documents: Vec<Value>,
+    runs_here: bool,
     resolution: Resolution,
 }
 
@@ -185,7 +189,7 @@ impl Resolver<'_> {
         self.faults.context = Some(resource.name.span.clone());
         let made = self.workload(resource, overrides);
         if let Some((_, instance)) = &made {
-            pending::report(resource, &instance.spec, &mut self.faults);
+            pending::report(resource, &instance.spec, self.runs_here, &mut self.faults);
         }
         self.faults.context = None;
         // An invalid value that is left was reported while resolving something else.

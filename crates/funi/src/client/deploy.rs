@@ -56,7 +56,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
             vec![(Id::new(&deployment.service, namespace), Declaration::Deployment(deployment.into()))],
         )
     } else {
-        let package = load_sound(&args.package)?;
+        let package = load_sound(&args.package.request())?;
         (args.gateway.connect_for_stacks(&package.gateways)?, declarations(package, &args.only, namespace)?)
     };
     let mut failures = 0;

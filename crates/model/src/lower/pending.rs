@@ -7,20 +7,17 @@ use crate::tree::{Entry, Value};
 
 const NO_EVENTS: &str = "events are not supported yet";
 const NO_BUILDS: &str = "images are not built yet";
-const NO_CLUSTER: &str = "it needs Kubernetes, which is not supported yet";
+const NO_CLUSTER: &str = "it needs Kubernetes";
 
-const FIELDS: [(&str, &str); 6] = [
+const FIELDS: [(&str, &str); 5] = [
     ("build", NO_BUILDS),
     ("serving.inputs", NO_EVENTS),
     ("serving.outputs", NO_EVENTS),
     ("serving.triggers", NO_EVENTS),
     ("serving.annotations.topic", NO_EVENTS),
-    ("imageCredentials", "images are pulled with the container engine's own login"),
 ];
 
 const STACK_FIELDS: [&str; 4] = ["build_args", "build_options", "build_secrets", "platforms"];
-
-const CLUSTER_ANNOTATIONS: [&str; 2] = ["com.openfaas.serviceaccount", "com.openfaas.profile"];
 
 /// Fields that are honoured when they have this value.
 const ONLY_VALUES: [(&str, &str, &str); 3] = [
@@ -29,7 +26,7 @@ const ONLY_VALUES: [(&str, &str, &str); 3] = [
     ("serving.scaleOptions.keda.scaledObject.workloadType", "Deployment", "replicas are interchangeable"),
 ];
 
-pub(crate) fn report(resource: &Resource, spec: &Value, faults: &mut Faults) {
+pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults: &mut Faults) {
     let mut warn = |value: &Value, reason| {
         if !value.is_invalid() && value.clone().unless_empty().is_some() {
             faults.add(Fault::unsupported(value, reason));
@@ -44,10 +41,16 @@ pub(crate) fn report(resource: &Resource, spec: &Value, faults: &mut Faults) {
             .into_iter()
             .for_each(|value| warn(value, reason));
     }
-    let annotations = spec.entries_at("serving.annotations").iter();
-    let for_cluster =
-        annotations.filter(|entry| CLUSTER_ANNOTATIONS.contains(&&*entry.key)).map(|entry| &entry.value);
-    for_cluster.chain(pod_fields(spec)).for_each(|value| warn(value, NO_CLUSTER));
+    let annotation = |name| spec.at("serving.annotations").and_then(|all| all.get(name)).into_iter();
+    annotation("com.openfaas.profile").for_each(|value| warn(value, "Profiles are not read"));
+    if runs_here {
+        annotation("com.openfaas.serviceaccount")
+            .chain(pod_fields(spec))
+            .for_each(|value| warn(value, NO_CLUSTER));
+        spec.get("imageCredentials")
+            .into_iter()
+            .for_each(|value| warn(value, "images are pulled with the container engine's own login"));
+    }
 
     for entry in resource.metadata.entries_at("annotations") {
         if matches!(&*entry.key, "plugins" | "plugins.tracing") {
