@@ -16,6 +16,9 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::sleep;
 use tokio_util::io::poll_read_buf;
 
+/// A pod whose node is gone refuses nothing, and the call should go to another.
+const CONNECT_TIME: Duration = Duration::from_millis(3500);
+
 /// An idle connection is closed at its third sweep. That is sooner than any common server's keep-alive time
 /// ends, so a call never races the server's close.
 const SWEEP_PERIOD: Duration = Duration::from_millis(250);
@@ -114,7 +117,7 @@ impl Pool {
     pub(super) async fn connect(self: &Arc<Self>) -> io::Result<Box<Connection>> {
         let stream: Box<dyn Stream> = match &self.address {
             Address::Tcp(address) => {
-                let stream = TcpStream::connect(address).await?;
+                let stream = tokio::time::timeout(CONNECT_TIME, TcpStream::connect(address)).await??;
                 stream.set_nodelay(true)?;
                 Box::new(stream)
             }
