@@ -27,13 +27,13 @@ http {{
 """
 
 
-def options(description: str | None, benchmarks: Sequence[str]) -> argparse.Namespace:
+def options(description: str | None, benchmarks: Sequence[str], rounds: int = 3) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(benchmarks)}")
     parser.add_argument("--funi", type=lambda path: Path(path).resolve(), default=target / "release/funi")
     parser.add_argument("--seconds", type=int, default=3, help="length of each load")
-    parser.add_argument("--rounds", type=int, default=3, help="loads to take the median of")
+    parser.add_argument("--rounds", type=int, default=rounds, help="loads to take the median of")
     parsed = parser.parse_args()
     if unknown := set(parsed.only) - set(benchmarks):
         parser.error(f"no such benchmark: {', '.join(unknown)}")

@@ -57,7 +57,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
 }
 
 /// Reads `NAME=VALUE` on the command line.
-fn pair(text: &str) -> Result<(String, String), String> {
+pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
         .ok_or_else(|| "expected NAME=VALUE".to_owned())

@@ -2,8 +2,11 @@
 
 mod client;
 mod configure;
+mod crds;
+mod generate;
 mod helper;
 mod logging;
+mod operator;
 mod package;
 mod resolve;
 mod serving;
@@ -34,6 +37,12 @@ enum Command {
     Fn(configure::Args),
     #[command(flatten)]
     Client(client::Command),
+    /// Print a stack file's or a store's functions as OpenFaaS Function resources
+    Generate(generate::Args),
+    /// Print the custom resource definitions for Kubernetes
+    Crds,
+    /// Run the operator and the gateway for a Kubernetes cluster
+    Operator(operator::Args),
     #[command(hide = true)]
     Helper { helper: helper::Helper },
 }
@@ -44,6 +53,9 @@ fn main() -> ExitCode {
         Command::Fn(args) => configure::run(&args),
         Command::Up(args) => up::run(&args),
         Command::Client(command) => client::run(command),
+        Command::Generate(args) => generate::run(&args),
+        Command::Crds => crds::run(),
+        Command::Operator(args) => operator::run(&args),
         Command::Helper { helper } => helper.run(),
         Command::Resolve(args) => resolve::run(&args),
     };

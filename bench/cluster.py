@@ -1,0 +1,237 @@
+"""Times the operator on a cluster, beside plain Deployments and Services.
+
+Run it as root, with a release build:
+
+    tools/testcluster up
+    tools/testcluster exec tools/test-images target/release
+    tools/testcluster exec python3 bench/cluster.py
+    tools/testcluster down
+
+It runs `funi operator` outside the cluster, so the chart must not be installed.
+"""
+
+import contextlib
+import json
+import os
+import socket
+import statistics
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import harness
+
+Resource = dict[str, Any]
+FUNCTIONS = 1000
+
+
+def kubectl(*arguments: str, resources: list[Resource] | None = None) -> str:
+    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": resources}) if resources else None
+    return subprocess.check_output([harness.peer("kubectl"), *arguments], input=text, text=True)
+
+
+def apply(namespace: str, resources: list[Resource]) -> None:
+    kubectl("apply", "-n", namespace, "-f", "-", resources=resources)
+
+
+def namespace(name: str, served: bool) -> None:
+    metadata = {"name": name, "annotations": {"openfaas": "1"} if served else {}}
+    apply("default", [{"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}])
+
+
+def function(name: str) -> Resource:
+    spec = {
+        "image": f"{os.environ['TESTCLUSTER_REGISTRY']}/fixture:test",
+        "handler": "cat",
+        "labels": {"com.openfaas.scale.min": "0"},
+    }
+    return {"apiVersion": "openfaas.com/v1", "kind": "Function", "metadata": {"name": name}, "spec": spec}
+
+
+def plain(model: Resource, name: str) -> list[Resource]:
+    """The Deployment and Service that the operator makes, as a user would write them."""
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": model["spec"]["template"]["spec"]}
+    deployment = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
+    service = {"selector": labels, "ports": [{"port": 8080}]}
+    return [
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": deployment},
+        {"apiVersion": "v1", "kind": "Service", "metadata": {"name": name}, "spec": service},
+    ]
+
+
+@contextlib.contextmanager
+def operator(funi: Path) -> Iterator[tuple[int, int]]:
+    """Gives the port and the process id."""
+    subprocess.run(["kubectl", "apply", "-f", "-"], input=subprocess.check_output([funi, "crds"]),
+                   stdout=subprocess.DEVNULL, check=True)  # fmt: skip
+    kubectl("wait", "crd", "--all", "--for=condition=Established")
+    namespace("openfaas", served=False)
+    port = harness.free_port()
+    with harness.scratch() as folder:
+        command: list[str | Path] = [funi, "operator", "--listen", f"127.0.0.1:{port}"]
+        with harness.running(command, folder, {**os.environ, "XDG_STATE_HOME": str(folder)}) as process:
+            harness.wait_for_reply(port, "/healthz")
+            yield port, process.pid
+
+
+@contextlib.contextmanager
+def watching(path: str, observe: Callable[[str, Resource], None]) -> Iterator[None]:
+    """Calls `observe` on another thread, with each event's type and object."""
+    command = ["kubectl", "get", "--raw", f"{path}?watch=true"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+
+        def read() -> None:
+            for line in process.stdout or ():
+                event = json.loads(line)
+                observe(event["type"], event["object"])
+
+        threading.Thread(target=read, daemon=True).start()
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def until(holds: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 300
+    while not holds():
+        if time.monotonic() > deadline:
+            raise SystemExit("gave up waiting")
+        time.sleep(0.01)
+
+
+def answers(address: str) -> bool:
+    """A short timeout, since a refused or lost attempt must not hide the first good one."""
+    with contextlib.suppress(OSError), socket.create_connection((address, 8080), timeout=0.05) as connection:
+        connection.settimeout(5)
+        connection.sendall(b"GET / HTTP/1.1\r\nHost: plain\r\nConnection: close\r\n\r\n")
+        return connection.recv(12)[9:] == b"200"
+    return False
+
+
+def wake(funi: Path, rounds: int) -> None:
+    namespace("wake", served=True)
+    pods: set[str] = set()
+    addressed: dict[str, float] = {}
+
+    def observe(kind: str, pod: Resource) -> None:
+        name = pod["metadata"]["name"]
+        if kind == "DELETED":
+            pods.discard(name)
+        else:
+            pods.add(name)
+            if pod["status"].get("podIP"):
+                addressed.setdefault(name, time.monotonic())
+
+    def sleep(name: str) -> None:
+        kubectl("scale", "-n", "wake", f"deployment/{name}", "--replicas=0")
+        kubectl("delete", "-n", "wake", "pods", "--all", "--grace-period=1")
+        until(lambda: not pods)
+        # Lets the node finish with the old pod.
+        time.sleep(0.5)
+
+    with operator(funi) as (port, _), watching("/api/v1/namespaces/wake/pods", observe):
+        apply("wake", [function("ours")])
+        kubectl("wait", "-n", "wake", "function/ours", "--for=condition=Ready")
+        totals, lags = [], []
+        for _ in range(rounds):
+            start = time.monotonic()
+            reply = harness.get(port, "/function/ours.wake")
+            end = time.monotonic()
+            if reply[9:12] != b"200":
+                raise SystemExit(reply.decode())
+            until(lambda: pods & addressed.keys())
+            totals.append(end - start)
+            lags.append(end - min(addressed[name] for name in pods & addressed.keys()))
+            sleep("ours")
+        ours = statistics.median(totals)
+        print(
+            f"first reply: {ours:.2f} s, {statistics.median(lags) * 1000:.0f} ms after the API shows the address"
+        )
+
+        model = json.loads(kubectl("get", "-n", "wake", "deployment/ours", "-o", "json"))
+        container = model["spec"]["template"]["spec"]["containers"][0]
+        del container["startupProbe"]
+        for period in (2, 1):
+            name = f"plain-{period}"
+            for probe in ("readinessProbe", "livenessProbe"):
+                container[probe] |= {"initialDelaySeconds": period, "periodSeconds": period}
+            apply("wake", plain(model, name))
+            address = kubectl("get", "-n", "wake", f"service/{name}", "-o", "jsonpath={.spec.clusterIP}")
+            totals = []
+            for _ in range(rounds):
+                kubectl("scale", "-n", "wake", f"deployment/{name}", "--replicas=1")
+                start = time.monotonic()
+                until(lambda address=address: answers(address))  # type: ignore[misc]
+                totals.append(time.monotonic() - start)
+                sleep(name)
+            theirs = statistics.median(totals)
+            print(f"plain, with {period} s probes: {theirs:.2f} s, {theirs / ours:.1f} times as long")
+    kubectl("delete", "namespace", "wake", "--wait=false")
+
+
+def writes() -> dict[str, float]:
+    """The API server's counts of writes to what the operator may write, but Leases."""
+    counts: dict[str, float] = {}
+    for line in kubectl("get", "--raw", "/metrics").splitlines():
+        is_write = any(f'verb="{verb}"' in line for verb in ("APPLY", "PATCH", "POST", "DELETE"))
+        is_ours = any(f'resource="{name}"' in line for name in ("functions", "deployments", "services"))
+        if line.startswith("apiserver_request_total") and is_write and is_ours:
+            series, count = line.rsplit(" ", 1)
+            counts[series] = float(count)
+    return counts
+
+
+def many(funi: Path, count: int) -> None:
+    namespace("many", served=True)
+    namespace("plain", served=False)
+    names = [f"f{number}" for number in range(count)]
+    ready: set[str] = set()
+
+    def observe(_: str, resource: Resource) -> None:
+        conditions = resource["status"]["conditions"]
+        if any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions):
+            ready.add(resource["metadata"]["name"])
+
+    with operator(funi) as (_, pid), watching("/apis/openfaas.com/v1/namespaces/many/functions", observe):
+        apply("many", [function("model")])
+        until(lambda: ready)
+        model = json.loads(kubectl("get", "-n", "many", "deployment/model", "-o", "json"))
+
+        # The plain objects go first, so the operator meets the busier cluster.
+        start = time.monotonic()
+        apply("plain", [resource for name in names for resource in plain(model, name)])
+        theirs = time.monotonic() - start
+
+        start = time.monotonic()
+        apply("many", [function(name) for name in names])
+        until(lambda: len(ready) > count)
+        ours = time.monotonic() - start
+        print(
+            f"{count} Functions Ready: {ours:.1f} s; kubectl apply: {theirs:.1f} s; ratio {ours / theirs:.2f}"
+        )
+
+        before = writes()
+        time.sleep(15)
+        print(f"writes in the next 15 s: {sum(writes().values()) - sum(before.values()):.0f}")
+        print(f"peak memory: {harness.memory_mib(pid, 'VmHWM'):.0f} MiB")
+    with operator(funi) as (_, pid):
+        time.sleep(5)
+        print(f"writes up to 5 s after a restart: {sum(writes().values()) - sum(before.values()):.0f}")
+        print(f"peak memory after it: {harness.memory_mib(pid, 'VmHWM'):.0f} MiB")
+
+
+def main() -> None:
+    options = harness.options(__doc__, ["wake", "many"], rounds=20)
+    if "wake" in options.only:
+        wake(options.funi, options.rounds)
+    if "many" in options.only:
+        many(options.funi, FUNCTIONS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,547 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: functions.openfaas.com
+spec:
+  group: openfaas.com
+  scope: Namespaced
+  names:
+    kind: Function
+    plural: functions
+    singular: function
+    categories:
+      - funi
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Image
+          type: string
+          jsonPath: .spec.image
+          priority: 0
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type == "Ready")].status
+          priority: 0
+        - name: Healthy
+          type: string
+          jsonPath: .status.conditions[?(@.type == "Healthy")].status
+          priority: 0
+        - name: Replicas
+          type: integer
+          jsonPath: .status.replicas
+          priority: 1
+        - name: Available
+          type: integer
+          jsonPath: .status.availableReplicas
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                name:
+                  type: string
+                  description: The same as metadata.name.
+                  nullable: true
+                image:
+                  type: string
+                  description: A container image that serves HTTP on port 8080.
+                handler:
+                  type: string
+                  description: The process that the image's watchdog runs.
+                  nullable: true
+                environment:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Environment variables.
+                labels:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Labels of the pods, and the com.openfaas.scale settings.
+                annotations:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Annotations of the pods, and the settings for probes, retries and the service account.
+                constraints:
+                  type: array
+                  items:
+                    type: string
+                  description: Node labels, each as key=value.
+                  nullable: true
+                secrets:
+                  type: array
+                  items:
+                    type: string
+                  description: Secrets whose keys become files under /var/openfaas/secrets. A registry secret pulls the image.
+                  nullable: true
+                limits:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The most cpu and memory for a replica.
+                requests:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The cpu and memory that are set aside for a replica.
+                readOnlyRootFilesystem:
+                  type: boolean
+                  description: Leaves only /tmp writable.
+                  nullable: true
+              required:
+                - image
+              description: A function that runs a container image.
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that the conditions speak of.
+                  default: 0
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        nullable: true
+                      lastTransitionTime:
+                        type: string
+                        nullable: true
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                  description: Reconciling, Stalled, Ready and Healthy.
+                replicas:
+                  type: integer
+                  format: int64
+                  description: How many replicas there should be.
+                  nullable: true
+                availableReplicas:
+                  type: integer
+                  format: int64
+                  description: How many have passed their readiness check.
+                  nullable: true
+                template:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    digest:
+                      type: string
+                  required:
+                    - name
+                    - digest
+                  description: The template that the serving version was made from.
+                  nullable: true
+                applied:
+                  type: string
+                  description: A hash of what was last applied and of what came of it, by which drift is seen.
+                  nullable: true
+                lastGood:
+                  type: string
+                  description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
+                  nullable: true
+              description: What the operator has made of the function.
+              default:
+                observedGeneration: -1
+                conditions:
+                  - type: Reconciling
+                    status: "True"
+                    reason: Created
+                    message: "Waiting for the operator, which serves namespaces annotated `openfaas: 1`"
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ofnfunctions.core.openfunction.io
+spec:
+  group: core.openfunction.io
+  scope: Namespaced
+  names:
+    kind: Function
+    plural: ofnfunctions
+    singular: ofnfunction
+    categories:
+      - funi
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Template
+          type: string
+          jsonPath: .status.template.name
+          priority: 0
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type == "Ready")].status
+          priority: 0
+        - name: Healthy
+          type: string
+          jsonPath: .status.conditions[?(@.type == "Healthy")].status
+          priority: 0
+        - name: Replicas
+          type: integer
+          jsonPath: .status.replicas
+          priority: 1
+        - name: Available
+          type: integer
+          jsonPath: .status.availableReplicas
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                functionRef:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: "The template in this namespace: its name, and a digest to pin it."
+                params:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Arguments for the template, or without one, declarations.
+                functionSpec:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The code and how it is served. It is laid over the template's.
+                scaleOptions:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The fewest and most replicas.
+              description: A function, made from a template or written out.
+              x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that the conditions speak of.
+                  default: 0
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        nullable: true
+                      lastTransitionTime:
+                        type: string
+                        nullable: true
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                  description: Reconciling, Stalled, Ready and Healthy.
+                replicas:
+                  type: integer
+                  format: int64
+                  description: How many replicas there should be.
+                  nullable: true
+                availableReplicas:
+                  type: integer
+                  format: int64
+                  description: How many have passed their readiness check.
+                  nullable: true
+                template:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    digest:
+                      type: string
+                  required:
+                    - name
+                    - digest
+                  description: The template that the serving version was made from.
+                  nullable: true
+                applied:
+                  type: string
+                  description: A hash of what was last applied and of what came of it, by which drift is seen.
+                  nullable: true
+                lastGood:
+                  type: string
+                  description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
+                  nullable: true
+              description: What the operator has made of the function.
+              default:
+                observedGeneration: -1
+                conditions:
+                  - type: Reconciling
+                    status: "True"
+                    reason: Created
+                    message: "Waiting for the operator, which serves namespaces annotated `openfaas: 1`"
+      subresources:
+        status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: functiontemplates.core.openfunction.io
+spec:
+  group: core.openfunction.io
+  scope: Namespaced
+  names:
+    kind: FunctionTemplate
+    plural: functiontemplates
+    singular: functiontemplate
+    categories:
+      - funi
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Image
+          type: string
+          jsonPath: .spec.functionSpec.image
+          priority: 0
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                params:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Declarations, each with name, value, type, description, enum, pattern, minimum and maximum.
+                functionSpec:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The code and how it is served. Any value may hold placeholders.
+                release:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The template's version in a catalog.
+              description: A function with parameters, from which others are made.
+              x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: functionruns.core.openfunction.io
+spec:
+  group: core.openfunction.io
+  scope: Namespaced
+  names:
+    kind: FunctionRun
+    plural: functionruns
+    singular: functionrun
+    categories:
+      - funi
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Template
+          type: string
+          jsonPath: .spec.functionRef.name
+          priority: 0
+        - name: Schedule
+          type: string
+          jsonPath: .spec.schedule
+          priority: 0
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                functionRef:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: "The template in this namespace: its name, and a digest to pin it."
+                params:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Arguments for the template, or without one, declarations.
+                functionSpec:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The code and how it is served. It is laid over the template's.
+                scaleOptions:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The fewest and most replicas.
+                retries:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Tries after the first.
+                timeout:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: How long a run may take.
+                schedule:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: A cron expression.
+              description: A function that is run to completion.
+              x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ofnbindings.openfunction.io
+spec:
+  group: openfunction.io
+  scope: Namespaced
+  names:
+    kind: Binding
+    plural: ofnbindings
+    singular: ofnbinding
+    categories:
+      - funi
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Type
+          type: string
+          jsonPath: .spec.type
+          priority: 0
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                params:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Declarations, as in a template.
+                type:
+                  type: string
+                  description: Such as bindings.cron or pubsub.kafka.
+                version:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The version of the type.
+                metadata:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Settings, each with a name, and a value or a reference to a secret.
+              required:
+                - type
+              description: A source or target of events, as a Dapr component with parameters.
+              x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ofnpubsubs.openfunction.io
+spec:
+  group: openfunction.io
+  scope: Namespaced
+  names:
+    kind: PubSub
+    plural: ofnpubsubs
+    singular: ofnpubsub
+    categories:
+      - funi
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Type
+          type: string
+          jsonPath: .spec.type
+          priority: 0
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                params:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Declarations, as in a template.
+                type:
+                  type: string
+                  description: Such as bindings.cron or pubsub.kafka.
+                version:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The version of the type.
+                metadata:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Settings, each with a name, and a value or a reference to a secret.
+              required:
+                - type
+              description: A source or target of events, as a Dapr component with parameters.
+              x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ofntriggers.openfunction.io
+spec:
+  group: openfunction.io
+  scope: Namespaced
+  names:
+    kind: Trigger
+    plural: ofntriggers
+    singular: ofntrigger
+    categories:
+      - funi
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - name: Type
+          type: string
+          jsonPath: .spec.type
+          priority: 0
+      schema:
+        openAPIV3Schema:
+          type: object
+          required:
+            - spec
+          properties:
+            spec:
+              type: object
+              properties:
+                params:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: Declarations, as in a template.
+                type:
+                  type: string
+                  description: Such as kafka.
+                metadata:
+                  x-kubernetes-preserve-unknown-fields: true
+                  description: The scaler's settings.
+              required:
+                - type
+              description: What scales a function, as a KEDA scaler with parameters.
+              x-kubernetes-preserve-unknown-fields: true

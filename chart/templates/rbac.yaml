@@ -1,0 +1,99 @@
+{{- $name := printf "funicular-%s" .Release.Namespace }}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" "funicular" "namespace" .Release.Namespace) | toJson }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: funicular
+  namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: funicular
+  namespace: {{ .Release.Namespace }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: funicular
+  namespace: {{ .Release.Namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: funicular}
+subjects: {{ $subjects }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-namespaces
+rules:
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch{{ if .Values.clusterWide }}, create, patch, delete{{ end }}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-namespaces
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-namespaces}
+subjects: {{ $subjects }}
+---
+# What the platform does in a namespace of functions.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-functions
+rules:
+  - apiGroups: [openfaas.com, core.openfunction.io]
+    resources: [functions, ofnfunctions]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [openfaas.com, core.openfunction.io]
+    resources: [functions/status, ofnfunctions/status]
+    verbs: [patch]
+  - apiGroups: [core.openfunction.io, openfunction.io]
+    resources: [functiontemplates, ofnbindings, ofnpubsubs, ofntriggers]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
+  # The patch marks the idle pods that a scale-down should take.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+{{- if .Values.clusterWide }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}-functions
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-functions}
+subjects: {{ $subjects }}
+{{- else }}
+{{- range .Values.functionNamespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ . | quote }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}-functions}
+subjects: {{ $subjects }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,56 @@
+# The image that the repository's Dockerfile builds. Required. It also runs Starlark functions.
+image: ""
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+# "[::]" where pods have IPv6 addresses.
+listenAddress: 0.0.0.0
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+nodeSelector: {}
+tolerations: []
+# How long a replica may take to finish its open calls.
+terminationGracePeriodSeconds: 300
+# More flags for `funi operator`, such as --callback-allow=10.0.0.0/8.
+extraArgs: []
+
+service:
+  type: ClusterIP
+  annotations: {}
+
+# A Secret with the key basic-auth-password. Without one, the Secret basic-auth is generated.
+passwordSecret: ""
+
+# The platform has rights in these namespaces only. One that does not exist is made, and outlives the chart.
+functionNamespaces: [openfaas-fn]
+# Gives it those rights in every namespace, and lets the REST API make and delete namespaces.
+clusterWide: false
+
+functions:
+  imagePullPolicy: Always
+  # Runs every function as user 12000.
+  nonRoot: false
+  # For what a function's annotations leave open.
+  livenessProbe: {path: /_/health, initialDelaySeconds: 0, periodSeconds: 2, timeoutSeconds: 1, failureThreshold: 3}
+  readinessProbe:
+    {path: /_/health, initialDelaySeconds: 0, periodSeconds: 2, timeoutSeconds: 1, failureThreshold: 3, successThreshold: 1}
+  # Each of these gives whoever may create a Function a way to the node, or to other identities.
+  allow:
+    privileged: false
+    hostNamespaces: false
+    hostPath: false
+    anyServiceAccount: false
+
+nats:
+  # Your own NATS with JetStream, such as tls://nats.example:4222. Without it the chart runs one server.
+  url: ""
+  # A Secret with the keys user and password. Without one, the chart's own server gets the Secret nats-auth.
+  loginSecret: ""
+  image: docker.io/library/nats:2.11-alpine
+  # Writes each call to disk before it is accepted. Needs NATS 2.10.
+  syncAlways: true
+  storage: 5Gi
+  storageClassName: ""
+  resources:
+    requests: {cpu: 20m, memory: 64Mi}

@@ -1,0 +1,112 @@
+//! The specs as the API server sees them. Values are checked by the operator, after placeholders are filled
+//! in, so a field that may hold one is [`Any`].
+#![expect(dead_code, reason = "these types only describe schemas")]
+
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+/// An optional field of any type.
+struct Any;
+
+impl JsonSchema for Any {
+    fn schema_name() -> Cow<'static, str> {
+        "Any".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+/// A function that runs a container image.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+pub(super) struct OpenFaasFunction {
+    /// The same as metadata.name.
+    name: Option<String>,
+    /// A container image that serves HTTP on port 8080.
+    image: String,
+    /// The process that the image's watchdog runs.
+    handler: Option<String>,
+    /// Environment variables.
+    environment: Option<Any>,
+    /// Labels of the pods, and the com.openfaas.scale settings.
+    labels: Option<Any>,
+    /// Annotations of the pods, and the settings for probes, retries and the service account.
+    annotations: Option<Any>,
+    /// Node labels, each as key=value.
+    constraints: Option<Vec<String>>,
+    /// Secrets whose keys become files under /var/openfaas/secrets. A registry secret pulls the image.
+    secrets: Option<Vec<String>>,
+    /// The most cpu and memory for a replica.
+    limits: Option<Any>,
+    /// The cpu and memory that are set aside for a replica.
+    requests: Option<Any>,
+    /// Leaves only /tmp writable.
+    read_only_root_filesystem: Option<bool>,
+}
+
+/// A function, made from a template or written out.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "they are the resource's")]
+pub(super) struct Function {
+    /// The template in this namespace: its name, and a digest to pin it.
+    function_ref: Option<Any>,
+    /// Arguments for the template, or without one, declarations.
+    params: Option<Any>,
+    /// The code and how it is served. It is laid over the template's.
+    function_spec: Option<Any>,
+    /// The fewest and most replicas.
+    scale_options: Option<Any>,
+}
+
+/// A function with parameters, from which others are made.
+#[derive(JsonSchema)]
+#[schemars(rename_all = "camelCase")]
+pub(super) struct Template {
+    /// Declarations, each with name, value, type, description, enum, pattern, minimum and maximum.
+    params: Option<Any>,
+    /// The code and how it is served. Any value may hold placeholders.
+    function_spec: Option<Any>,
+    /// The template's version in a catalog.
+    release: Option<Any>,
+}
+
+/// A function that is run to completion.
+#[derive(JsonSchema)]
+pub(super) struct Run {
+    #[schemars(flatten)]
+    function: Function,
+    /// Tries after the first.
+    retries: Option<Any>,
+    /// How long a run may take.
+    timeout: Option<Any>,
+    /// A cron expression.
+    schedule: Option<Any>,
+}
+
+/// A source or target of events, as a Dapr component with parameters.
+#[derive(JsonSchema)]
+pub(super) struct Component {
+    /// Declarations, as in a template.
+    params: Option<Any>,
+    /// Such as bindings.cron or pubsub.kafka.
+    r#type: String,
+    /// The version of the type.
+    version: Option<Any>,
+    /// Settings, each with a name, and a value or a reference to a secret.
+    metadata: Option<Any>,
+}
+
+/// What scales a function, as a KEDA scaler with parameters.
+#[derive(JsonSchema)]
+pub(super) struct Trigger {
+    /// Declarations, as in a template.
+    params: Option<Any>,
+    /// Such as kafka.
+    r#type: String,
+    /// The scaler's settings.
+    metadata: Option<Any>,
+}

@@ -1,0 +1,143 @@
+//! The pod that runs a workload's code, whether it serves or runs to completion.
+
+use funi_model::{Handler, Workload};
+use serde_json::{Value, json};
+
+use crate::Settings;
+
+/// The container of `serving.template` that runs the code.
+const FUNCTION_CONTAINER: &str = "function";
+const SECRETS_FOLDER: &str = "/var/openfaas/secrets";
+const NON_ROOT_USER: u32 = 12_000;
+/// Where the platform's image has the program.
+const FUNI: &str = "/usr/local/bin/funi";
+
+/// `serving.template` with the code, environment and secrets filled in. The first container runs the code, and
+/// is named after the function. `pull_secrets` are those of the workload's secrets that hold a registry's login.
+pub fn spec(workload: &Workload, pull_secrets: &[String], settings: &Settings) -> Value {
+    let mut spec = workload.pod_template.as_deref().cloned().unwrap_or_default();
+    let containers = list(&mut spec, "containers");
+    let given = containers.iter().position(|container| container["name"] == FUNCTION_CONTAINER);
+    let mut container = given.map_or_else(|| json!({}), |position| containers.remove(position));
+    container["name"] = json!(workload.id.name);
+    set_environment(&mut container, workload, settings);
+    set_code(&mut container, workload, settings);
+
+    let files = workload.secrets.iter().filter(|name| !pull_secrets.contains(name));
+    let sources: Vec<_> = files.map(|name| json!({"secret": {"name": name}})).collect();
+    if !sources.is_empty() {
+        list(&mut spec, "volumes").push(json!({"name": "funi-secrets", "projected": {"sources": sources}}));
+        list(&mut container, "volumeMounts")
+            .push(json!({"name": "funi-secrets", "mountPath": SECRETS_FOLDER, "readOnly": true}));
+    }
+    let has_tmp = items(&container["volumeMounts"]).any(|mount| mount["mountPath"] == "/tmp");
+    if workload.read_only_root && !has_tmp {
+        list(&mut spec, "volumes").push(json!({"name": "funi-tmp", "emptyDir": {}}));
+        list(&mut container, "volumeMounts").push(json!({"name": "funi-tmp", "mountPath": "/tmp"}));
+    }
+    for name in pull_secrets.iter().chain(&workload.image_credentials) {
+        let (listed, secret) = (list(&mut spec, "imagePullSecrets"), json!({"name": name}));
+        if !listed.contains(&secret) {
+            listed.push(secret);
+        }
+    }
+    if settings.non_root {
+        set_default(&mut spec, &["securityContext", "runAsUser"], json!(NON_ROOT_USER));
+        set_default(&mut spec, &["securityContext", "runAsNonRoot"], json!(true));
+    }
+    match &workload.service_account {
+        Some(account) => spec["serviceAccountName"] = json!(account),
+        // A pod without volumes also starts sooner.
+        None => set_default(&mut spec, &["automountServiceAccountToken"], json!(false)),
+    }
+    // Each function has a Service, and would otherwise get seven variables for every other one.
+    set_default(&mut spec, &["enableServiceLinks"], json!(false));
+    list(&mut spec, "containers").insert(0, container);
+    spec
+}
+
+/// What a Starlark replica reads from `$FUNI_SCRIPT`. An image beats a handler.
+pub(crate) fn script(workload: &Workload) -> Option<&str> {
+    match (&workload.image, &workload.handler) {
+        (None, Some(Handler::Starlark { source, .. })) => Some(source),
+        _ => None,
+    }
+}
+
+fn set_code(container: &mut Value, workload: &Workload, settings: &Settings) {
+    let Some(source) = script(workload) else {
+        container["image"] = json!(workload.image);
+        let is_pinned = workload.image.as_ref().is_some_and(|image| image.contains("@sha256:"));
+        let policy = if is_pinned { json!("IfNotPresent") } else { json!(settings.image_pull_policy) };
+        return set_default(container, &["imagePullPolicy"], policy);
+    };
+    container["image"] = json!(settings.starlark_image);
+    container["command"] = json!([FUNI, "helper", "starlark-pod"]);
+    set_variable(container, "FUNI_SCRIPT", source);
+    set_variable(container, "PORT", &workload.port.to_string());
+    set_default(container, &["imagePullPolicy"], json!("IfNotPresent"));
+    // Kubernetes's restricted standard, which the platform's image is known to meet.
+    for (field, value) in [
+        ("runAsNonRoot", json!(true)),
+        ("allowPrivilegeEscalation", json!(false)),
+        ("readOnlyRootFilesystem", json!(true)),
+        ("capabilities", json!({"drop": ["ALL"]})),
+        ("seccompProfile", json!({"type": "RuntimeDefault"})),
+    ] {
+        set_default(container, &["securityContext", field], value);
+    }
+}
+
+fn set_environment(container: &mut Value, workload: &Workload, settings: &Settings) {
+    let written = std::mem::take(list(container, "env"));
+    set_variable(container, "OPENFAAS_NAME", &workload.id.name);
+    set_variable(container, "OPENFAAS_URL", &settings.gateway_url);
+    set_variable(container, "FUNI_SECRETS", SECRETS_FOLDER);
+    set_variable(container, "FUNI_PARAMS", &json!(workload.params).to_string());
+    // The template's own variables stay as they are written, and may refer to those before them.
+    for variable in &written {
+        put_variable(container, variable.clone());
+    }
+    for (name, value) in &workload.environment {
+        if !written.iter().any(|variable| variable["name"] == *name && variable["value"] == *value) {
+            set_variable(container, name, value);
+        }
+    }
+}
+
+/// Kubernetes reads `$(NAME)` and `$$` in a value, so they are escaped.
+fn set_variable(container: &mut Value, name: &str, value: &str) {
+    let is_read = value.contains("$(") || value.contains("$$");
+    let value = if is_read { value.replace('$', "$$") } else { value.to_owned() };
+    put_variable(container, json!({"name": name, "value": value}));
+}
+
+fn put_variable(container: &mut Value, variable: Value) {
+    let variables = list(container, "env");
+    variables.retain(|other| other["name"] != variable["name"]);
+    variables.push(variable);
+}
+
+/// Sets a field that is absent. One that a template gave the wrong type is left for the API server to refuse.
+pub fn set_default(object: &mut Value, path: &[&str], value: Value) {
+    match path.split_first() {
+        None if object.is_null() => *object = value,
+        Some((key, rest)) if object.is_null() || object.is_object() => {
+            set_default(&mut object[key], rest, value);
+        }
+        _ => {}
+    }
+}
+
+pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+/// The list under `key`. A single item that stands in its place becomes its first.
+fn list<'a>(object: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
+    let field = &mut object[key];
+    if !field.is_array() {
+        *field = Some(field.take()).into_iter().filter(|item| !item.is_null()).collect();
+    }
+    field.as_array_mut().expect("it was just made a list")
+}

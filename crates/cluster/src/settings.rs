@@ -1,0 +1,76 @@
+//! What holds for a whole installation. The chart writes it from its values.
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    /// The platform's own image, which runs Starlark functions.
+    pub starlark_image: Option<String>,
+    /// Where functions reach the gateway.
+    pub gateway_url: String,
+    pub image_pull_policy: PullPolicy,
+    /// Runs every function as user 12000.
+    pub non_root: bool,
+    pub liveness_probe: ProbeDefaults,
+    pub readiness_probe: ProbeDefaults,
+    pub allow: Allowances,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            starlark_image: None,
+            gateway_url: "http://gateway.openfaas:8080".into(),
+            image_pull_policy: PullPolicy::Always,
+            non_root: false,
+            liveness_probe: ProbeDefaults::default(),
+            readiness_probe: ProbeDefaults::default(),
+            allow: Allowances::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, serde::Serialize)]
+pub enum PullPolicy {
+    Always,
+    IfNotPresent,
+    Never,
+}
+
+/// For what a function's annotations leave open.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ProbeDefaults {
+    /// For OpenFaaS Functions. Other images promise no such path, and their port is checked instead.
+    pub path: String,
+    pub initial_delay_seconds: u64,
+    pub period_seconds: u64,
+    pub timeout_seconds: u64,
+    pub success_threshold: u32,
+    pub failure_threshold: u32,
+}
+
+impl Default for ProbeDefaults {
+    fn default() -> Self {
+        Self {
+            path: "/_/health".into(),
+            initial_delay_seconds: 0,
+            period_seconds: 2,
+            timeout_seconds: 1,
+            success_threshold: 1,
+            failure_threshold: 3,
+        }
+    }
+}
+
+/// What a function's pod may have beyond Kubernetes's baseline standard.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
+pub struct Allowances {
+    pub privileged: bool,
+    pub host_namespaces: bool,
+    pub host_path: bool,
+    pub any_service_account: bool,
+}

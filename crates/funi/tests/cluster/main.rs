@@ -1,0 +1,13 @@
+//! The chart and the operator on a real cluster. `tools/test-cluster` runs these.
+#![cfg(test)]
+
+mod api;
+mod chart;
+mod faults;
+mod functions;
+mod harness;
+mod queue;
+mod scaling;
+#[path = "../support/mod.rs"]
+mod support;
+mod templates;
