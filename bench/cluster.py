@@ -1,7 +1,8 @@
 """Times the operator on a cluster, beside plain Deployments and Services.
 
-Run it as root, with a release build:
+Run it as root:
 
+    cargo build --release --bins --examples
     tools/testcluster up
     tools/testcluster exec tools/test-images target/release
     tools/testcluster exec python3 bench/cluster.py

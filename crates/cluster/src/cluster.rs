@@ -1,6 +1,6 @@
 //! Follows the served namespaces, and tells the gateway and the reconciler what changes in them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use funi_model::{Id, StarlarkCheck};
@@ -54,8 +54,8 @@ pub(crate) struct State {
     is_listed: bool,
     pub namespaces: HashMap<String, Namespace>,
     watches: HashMap<String, JoinSet<()>>,
-    /// The namespaces that have a failing watch, each with its kinds.
-    failing: HashMap<String, HashSet<Kind>>,
+    /// The namespaces that have a failing watch, each with its kinds and their HTTP statuses.
+    failing: HashMap<String, HashMap<Kind, Option<u16>>>,
     /// The functions that are being woken, and when a call last asked for that.
     pub waking: HashMap<Id, Instant>,
     pub functions: Watchers<Change>,
@@ -105,7 +105,8 @@ impl Cluster {
         tokio::spawn(reconcile::run(Arc::clone(&cluster), work, leading));
         // A namespace that the platform has no rights in must not keep it from serving the others.
         let is_settled = |state: &State, name: &str| {
-            state.namespaces[name].is_listed() || state.failing.contains_key(name)
+            state.namespaces[name].is_listed()
+                || state.failing.get(name).is_some_and(|kinds| kinds.values().any(|code| *code == Some(403)))
         };
         cluster
             .until(|state| state.is_listed && state.namespaces.keys().all(|name| is_settled(state, name)))
@@ -196,7 +197,10 @@ impl Cluster {
         match &event {
             Ok(Event::Init) => {}
             Ok(_) => {
-                if failing.get_mut(namespace).is_some_and(|kinds| kinds.remove(&kind) && kinds.is_empty()) {
+                if failing
+                    .get_mut(namespace)
+                    .is_some_and(|kinds| kinds.remove(&kind).is_some() && kinds.is_empty())
+                {
                     failing.remove(namespace);
                 }
             }
@@ -204,7 +208,7 @@ impl Cluster {
                 if !failing.contains_key(namespace) {
                     tracing::warn!("cannot watch {}, and will keep trying: {error}", kind.plural());
                 }
-                failing.entry(namespace.into()).or_default().insert(kind);
+                failing.entry(namespace.into()).or_default().insert(kind, error.code);
                 self.changes.send_replace(());
             }
         }

@@ -9,6 +9,7 @@ use crate::harness::{
     GATEWAY, alone, apply, gateways, kill, kubectl, server, sh, under_load, until, until_whole, wait,
 };
 use crate::queue::{backlog, submit};
+use crate::support::Call;
 
 #[test]
 #[ignore = "needs a cluster"]
@@ -23,7 +24,11 @@ fn replacing_the_leader_fails_no_call_and_rewrites_nothing() {
     };
     let before = writes();
     under_load(GATEWAY, "steady/sleep?100", || {
-        sh(&format!("kubectl delete -n openfaas pod/{}", gateways()[0].0));
+        let (leader, address) = &gateways()[0];
+        sh(&format!("kubectl delete -n openfaas pod/{leader} --wait=false"));
+        until("it to ask callers to move on", || {
+            Call::new(address, "GET", "/healthz").send().header("connection") == Some("close")
+        });
         until_whole();
     });
     assert_eq!(writes(), before);
