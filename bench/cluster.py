@@ -27,6 +27,8 @@ import harness
 
 Resource = dict[str, Any]
 FUNCTIONS = 1000
+# The initial delay and the period of the plain pods' probes, in seconds.
+PERIODS = (2, 1)
 
 
 def kubectl(*arguments: str, resources: list[Resource] | None = None) -> str:
@@ -115,63 +117,57 @@ def answers(address: str) -> bool:
 
 
 def wake(funi: Path, rounds: int) -> None:
+    """Each round wakes functions of its own, so that none waits for a pod to end."""
     namespace("wake", served=True)
-    pods: set[str] = set()
     addressed: dict[str, float] = {}
 
-    def observe(kind: str, pod: Resource) -> None:
-        name = pod["metadata"]["name"]
-        if kind == "DELETED":
-            pods.discard(name)
-        else:
-            pods.add(name)
-            if pod["status"].get("podIP"):
-                addressed.setdefault(name, time.monotonic())
+    def observe(_: str, pod: Resource) -> None:
+        if pod["status"].get("podIP"):
+            addressed.setdefault(pod["metadata"]["labels"].get("faas_function", ""), time.monotonic())
 
-    def sleep(name: str) -> None:
-        kubectl("scale", "-n", "wake", f"deployment/{name}", "--replicas=0")
-        kubectl("delete", "-n", "wake", "pods", "--all", "--grace-period=1")
-        until(lambda: not pods)
-        # Lets the node finish with the old pod.
-        time.sleep(0.5)
+    def ours(name: str) -> tuple[float, float]:
+        start = time.monotonic()
+        reply = harness.get(port, f"/function/{name}.wake")
+        end = time.monotonic()
+        if reply[9:12] != b"200":
+            raise SystemExit(reply.decode())
+        until(lambda: name in addressed)
+        return end - start, end - addressed[name]
+
+    def theirs(name: str) -> float:
+        address = kubectl("get", "-n", "wake", f"service/{name}", "-o", "jsonpath={.spec.clusterIP}")
+        kubectl("scale", "-n", "wake", f"deployment/{name}", "--replicas=1")
+        start = time.monotonic()
+        until(lambda: answers(address))
+        return time.monotonic() - start
 
     with operator(funi) as (port, _), watching("/api/v1/namespaces/wake/pods", observe):
-        apply("wake", [function("ours")])
-        kubectl("wait", "-n", "wake", "function/ours", "--for=condition=Ready")
-        totals, lags = [], []
-        for _ in range(rounds):
-            start = time.monotonic()
-            reply = harness.get(port, "/function/ours.wake")
-            end = time.monotonic()
-            if reply[9:12] != b"200":
-                raise SystemExit(reply.decode())
-            until(lambda: pods & addressed.keys())
-            totals.append(end - start)
-            lags.append(end - min(addressed[name] for name in pods & addressed.keys()))
-            sleep("ours")
-        ours = statistics.median(totals)
-        print(
-            f"first reply: {ours:.2f} s, {statistics.median(lags) * 1000:.0f} ms after the API shows the address"
-        )
-
-        model = json.loads(kubectl("get", "-n", "wake", "deployment/ours", "-o", "json"))
+        apply("wake", [function(f"ours-{number}") for number in range(rounds)])
+        kubectl("wait", "-n", "wake", "functions", "--all", "--for=condition=Ready")
+        model = json.loads(kubectl("get", "-n", "wake", "deployment/ours-0", "-o", "json"))
         container = model["spec"]["template"]["spec"]["containers"][0]
         del container["startupProbe"]
-        for period in (2, 1):
-            name = f"plain-{period}"
+        for period in PERIODS:
             for probe in ("readinessProbe", "livenessProbe"):
                 container[probe] |= {"initialDelaySeconds": period, "periodSeconds": period}
-            apply("wake", plain(model, name))
-            address = kubectl("get", "-n", "wake", f"service/{name}", "-o", "jsonpath={.spec.clusterIP}")
-            totals = []
-            for _ in range(rounds):
-                kubectl("scale", "-n", "wake", f"deployment/{name}", "--replicas=1")
-                start = time.monotonic()
-                until(lambda address=address: answers(address))  # type: ignore[misc]
-                totals.append(time.monotonic() - start)
-                sleep(name)
-            theirs = statistics.median(totals)
-            print(f"plain, with {period} s probes: {theirs:.2f} s, {theirs / ours:.1f} times as long")
+            apply("wake", [one for number in range(rounds) for one in plain(model, f"p{period}-{number}")])
+
+        results = []
+        for number in range(rounds):
+            # The kubelet looks at its pods once a second. The starts are spread over that second.
+            phase = number / rounds
+            time.sleep(phase)
+            result = list(ours(f"ours-{number}"))
+            for period in PERIODS:
+                time.sleep(phase)
+                result.append(theirs(f"p{period}-{number}"))
+            results.append(result)
+            kubectl("delete", "-n", "wake", "--wait=false", f"function/ours-{number}",
+                    *(f"deployment/p{period}-{number}" for period in PERIODS))  # fmt: skip
+    total, lag, *others = (statistics.median(column) for column in zip(*results, strict=True))
+    print(f"first reply: {total:.2f} s, {lag * 1000:.0f} ms after the API shows the address")
+    for period, other in zip(PERIODS, others, strict=True):
+        print(f"plain, with {period} s probes: {other:.2f} s, {other / total:.1f} times as long")
     kubectl("delete", "namespace", "wake", "--wait=false")
 
 
@@ -212,9 +208,7 @@ def many(funi: Path, count: int) -> None:
         apply("many", [function(name) for name in names])
         until(lambda: len(ready) > count)
         ours = time.monotonic() - start
-        print(
-            f"{count} Functions Ready: {ours:.1f} s; kubectl apply: {theirs:.1f} s; ratio {ours / theirs:.2f}"
-        )
+        print(f"{count} Functions Ready: {ours:.1f} s; kubectl apply: {theirs:.1f} s; ratio {ours / theirs:.2f}")
 
         before = writes()
         time.sleep(15)
