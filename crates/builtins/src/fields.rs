@@ -232,7 +232,18 @@ pub(crate) fn with_text(field: &Node, trail: &str, text: &str) -> Node {
     let is_string = text.is_empty()
         || field.as_str().is_some() && field.style() != funi_yaml::Style::Plain
         || (field.as_str().is_some() || field.is_null()) && takes_only_strings(trail);
-    with_value(field, if is_string { text.into() } else { Node::plain(text) })
+    if is_string {
+        return with_value(field, text);
+    }
+    let boolean = funi_yaml::old_boolean(text).and_then(|value| with_boolean(field, value));
+    boolean.unwrap_or_else(|| with_value(field, Node::plain(text)))
+}
+
+/// `field` with this value, if Kubernetes reads it as a boolean. Set as text, `no` would be written
+/// in quotes, which Kubernetes refuses there.
+pub(crate) fn with_boolean(field: &Node, value: bool) -> Option<Node> {
+    let current = field.as_bool().or(field.as_old_boolean())?;
+    Some(if current == value { field.clone() } else { with_value(field, value) })
 }
 
 fn takes_only_strings(trail: &str) -> bool {

@@ -8,7 +8,7 @@ use funi_yaml::{Node, Style};
 
 use self::select::Select;
 use crate::config::{Config, field, list, scalar_text, text};
-use crate::fields::{FieldPath, Step, with_value};
+use crate::fields::{FieldPath, Step, with_boolean, with_value};
 use crate::{Call, Version};
 
 const DEFAULT_PATH: &str = "metadata.name";
@@ -80,6 +80,10 @@ impl Options {
             text = Some(parts.join(&self.delimiter));
         }
         // A scalar keeps its type.
+        let boolean = value.as_bool().or(value.as_old_boolean()).filter(|_| self.delimiter.is_empty());
+        if let Some(new) = boolean.and_then(|value| with_boolean(target, value)) {
+            return Ok(new);
+        }
         Ok(match text {
             Some(text) if target.as_str().is_some() => with_value(target, text),
             Some(text) if target.is_scalar() && !(target.is_null() && self.delimiter.is_empty()) => {

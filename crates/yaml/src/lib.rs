@@ -28,4 +28,5 @@ pub use crate::layout::Layout;
 pub use crate::map::{Entry, Key, Map};
 pub use crate::node::{Node, Seq, Style, Value};
 pub use crate::parse::{MAX_ALIAS_NODES, MAX_BYTES, MAX_DEPTH, parse, parse_one};
+pub use crate::scalar::old_boolean;
 pub use crate::span::{SourceId, Span};

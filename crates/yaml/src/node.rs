@@ -175,6 +175,11 @@ impl Node {
         if let Value::Bool(value) = self.value { Some(value) } else { None }
     }
 
+    /// What Kubernetes reads for a string that was written as a bare `yes`, `off` or the like.
+    pub fn as_old_boolean(&self) -> Option<bool> {
+        scalar::old_boolean(self.spelling()?)
+    }
+
     pub fn as_i64(&self) -> Option<i64> {
         if let Value::Int(value) = self.value { Some(value) } else { None }
     }

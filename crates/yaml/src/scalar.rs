@@ -64,6 +64,15 @@ pub(crate) fn float_text(number: f64) -> String {
     format!("{mantissa}{point}e{sign}{exponent}")
 }
 
+/// The boolean that Kubernetes, which follows YAML 1.1, reads for a word that is a string here.
+pub fn old_boolean(word: &str) -> Option<bool> {
+    match word {
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),
+        _ => None,
+    }
+}
+
 /// Whether `text` without quotes is a string here, but not to Kubernetes, which follows YAML 1.1:
 /// that adds `yes`, `on`, dates and numbers in base 60.
 pub(crate) fn is_typed_in_yaml_1_1(text: &str) -> bool {

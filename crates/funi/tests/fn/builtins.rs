@@ -183,3 +183,31 @@ fn include_file_follows_the_file() {
         format!("{CM}data:\n  f: | # include-file: lib/f.txt\n    one\n    2\n")
     );
 }
+
+#[test]
+fn a_setter_keeps_a_boolean_field_boolean() {
+    let file = |value| format!("{CM}f: {value} # kpt-set: ${{v}}\n");
+    for (old, given, new) in [
+        ("yes", "no", "false"),
+        ("false", "on", "true"),
+        ("off", "true", "true"),
+        ("yes", "yes", "yes"),
+        ("'yes'", "no", "'no'"),
+        ("se", "no", "\"no\""),
+    ] {
+        let folder = Folder::of(&file(old));
+        folder.passes(&format!("eval -i apply-setters -- v={given}"));
+        assert_eq!(folder.text("a.yaml"), file(new));
+    }
+}
+
+#[test]
+fn a_replacement_keeps_a_boolean_field_boolean() {
+    let config = "apiVersion: fn.kpt.dev/v1alpha1\nkind: ApplyReplacements\nmetadata: {name: r}\nreplacements:\n\
+        - {source: {name: a, fieldPath: from}, targets: [{select: {name: a}, fieldPaths: [to]}]}\n";
+    for (from, to) in [("false", "yes"), ("off", "true")] {
+        let folder = Folder::of(&format!("{CM}from: {from}\nto: {to}\n")).with("../r.yaml", config);
+        folder.passes("eval -i apply-replacements --fn-config ../r.yaml");
+        assert_eq!(folder.text("a.yaml"), format!("{CM}from: {from}\nto: false\n"));
+    }
+}

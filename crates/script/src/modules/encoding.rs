@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::{self, GeneralPurpose};
-use funi_yaml::{Map, Node, Seq, SourceId, Style, Value as Yaml};
+use funi_yaml::{Map, Node, Seq, SourceId, Value as Yaml};
 use serde::Serialize;
 use sha2::Digest;
 use starlark::environment::GlobalsBuilder;
@@ -67,10 +67,8 @@ fn json_string(text: &str) -> Result<String> {
 
 /// kpt's `yaml.loads` follows YAML 1.1, which has more booleans.
 fn read_old_booleans(node: &mut Node) {
-    match node.as_str().filter(|_| node.style() == Style::Plain) {
-        Some("y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON") => node.set(true),
-        Some("n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF") => node.set(false),
-        _ => {}
+    if let Some(value) = node.as_old_boolean() {
+        node.set(value);
     }
     node.as_seq_mut().into_iter().flat_map(|seq| seq.iter_mut()).for_each(read_old_booleans);
     node.as_map_mut().into_iter().flat_map(Map::entries_mut).for_each(|(_, value)| read_old_booleans(value));

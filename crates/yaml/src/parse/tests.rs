@@ -118,3 +118,11 @@ fn the_shortcut_reads_what_the_general_parser_reads() {
     }
     assert!(taken > 10_000, "{taken}");
 }
+
+#[test]
+fn only_a_bare_word_is_an_old_boolean() {
+    for text in ["[&a yes, *a, Off, 'yes', !!str no, yEs]", "- yes\n- on\n- n\n- \"no\"\n- 1:20\n- true\n"] {
+        let found: Vec<_> = read(text).elements().iter().map(Node::as_old_boolean).collect();
+        assert_eq!(found, [Some(true), Some(true), Some(false), None, None, None], "{text}");
+    }
+}
