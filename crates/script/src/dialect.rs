@@ -42,7 +42,7 @@ fn parse_after(prelude: &str, name: &str, source: &str) -> Result<AstModule, Fai
     if source.len() > MAX_SOURCE_BYTES {
         return Err(fault(1, format!("the script is larger than {} MiB", MAX_SOURCE_BYTES >> 20)));
     }
-    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     let rewritten = rewrite::rewrite(&source)
         .map_err(|rewrite::TooDeep(at, message)| fault(source[..at].matches('\n').count() + 1, message))?;
     let dialect = Dialect {

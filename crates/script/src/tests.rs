@@ -46,6 +46,13 @@ fn a_traceback_has_the_lines_of_the_source() {
 }
 
 #[test]
+fn every_kind_of_line_break_ends_a_comment() {
+    for line_break in ["\n", "\r\n", "\r"] {
+        assert_eq!(run(&["# note", "if True:", "  print(1)"].join(line_break)).unwrap(), "1");
+    }
+}
+
+#[test]
 fn recursion_goes_deep_and_then_fails_cleanly() {
     let count = "def count(n):\n  return 1 + count(n - 1) if n else 0\n";
     assert_eq!(
