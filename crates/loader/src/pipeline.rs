@@ -1,6 +1,6 @@
 //! Runs the pipelines of Kptfiles in memory, and puts their outcome in the place of the files' text.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use funi_krm::{Change, Files, KPTFILE, Package, assemble};
@@ -17,20 +17,24 @@ pub(crate) fn render_below(
     disk: &mut Disk,
 ) {
     let folders = disk.watch.folders.iter().filter(|folder| folder.starts_with(root));
-    let kptfiles =
-        folders.filter_map(|folder| Some((folder.clone(), read_file(&folder.join(KPTFILE)).ok()?)));
     // Each outermost package, and whether a Kptfile in it may have steps.
     let mut packages: Vec<(PathBuf, bool)> = Vec::new();
-    for (folder, text) in kptfiles {
-        let has_pipeline = String::from_utf8_lossy(&text).contains("pipeline");
+    for folder in folders.filter(|folder| folder.join(KPTFILE).is_file()).cloned() {
+        let has_pipeline = read_file(&folder.join(KPTFILE)).map_or(true, funi_pipeline::may_have_steps);
         match packages.last_mut().filter(|(outer, _)| folder.starts_with(outer)) {
             Some((_, outer_has_pipeline)) => *outer_has_pipeline |= has_pipeline,
             None => packages.push((folder, has_pipeline)),
         }
     }
-    for (folder, _) in packages.into_iter().filter(|(_, has_pipeline)| *has_pipeline) {
+    packages.retain(|(_, has_pipeline)| *has_pipeline);
+    let walked = if packages.is_empty() { BTreeSet::new() } else { disk.watch.files.clone() };
+    for (folder, _) in packages {
         match funi_pipeline::on_workers(|| render(&folder, options, disk)) {
-            Ok(changes) => overlay(&folder, root, changes, sources, disk),
+            Ok(mut changes) => {
+                // A file that the walk passed over stays out, changed or not.
+                changes.retain(|change| change.old.is_none() || walked.contains(&folder.join(&change.path)));
+                overlay(&folder, root, changes, sources, disk);
+            }
             Err(error) => {
                 disk.report(Severity::Error, format!("cannot render `{}`: {error:#}", disk.name(&folder)));
                 // What the pipeline did not finish must not be served.
@@ -71,10 +75,7 @@ fn overlay(
     sources.retain(|(source, _)| !names.contains(&source.name));
     for change in changes {
         let path = folder.join(&change.path);
-        // A file that the walk passed over stays out, changed or not.
-        let is_walked = path.parent().is_some_and(|parent| disk.watch.folders.contains(parent));
-        let is_wanted = crate::walk::is_manifest(&path) && (is_walked || change.old.is_none());
-        let Some(text) = change.new.filter(|_| is_wanted) else { continue };
+        let Some(text) = change.new.filter(|_| crate::walk::is_manifest(&path)) else { continue };
         let lines_moved = change.old.is_none_or(|old| old.text.lines().count() != text.lines().count());
         match disk.source(&path, root, text.into()) {
             Ok(mut source) => {

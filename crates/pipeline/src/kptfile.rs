@@ -9,6 +9,7 @@ use funi_yaml::{Map, Node, SourceId};
 
 use crate::{Function, Options, function_input};
 
+const API_VERSION: &str = "kpt.dev/v1";
 const FIELDS: [&str; 9] =
     ["apiVersion", "kind", "metadata", "upstream", "upstreamLock", "info", "pipeline", "inventory", "status"];
 const STEP_FIELDS: [&str; 8] =
@@ -45,6 +46,17 @@ pub(crate) fn path_of(package: &str) -> String {
     if package.is_empty() { KPTFILE.into() } else { format!("{package}/{KPTFILE}") }
 }
 
+/// Whether a package with this Kptfile needs rendering. One that is broken does, so that its fault is
+/// reported and its validators are not passed over.
+pub fn may_have_steps(kptfile: Vec<u8>) -> bool {
+    let Ok(file) = File::parse(KPTFILE, kptfile, SourceId::NONE) else { return true };
+    let Ok(root) = file.only_resource() else { return true };
+    // Earlier versions have other fields, and no pipeline.
+    let is_current = root.get("apiVersion").and_then(Node::as_str) == Some(API_VERSION);
+    let mut keys = root.as_map().into_iter().flatten().map(|(key, _)| key.as_str());
+    keys.any(|key| key == "pipeline" || is_current && !FIELDS.contains(&key))
+}
+
 pub(crate) struct Reader<'a> {
     pub(crate) root: &'a Package,
     /// The folder of the Kptfile, from the root.
@@ -57,7 +69,7 @@ pub(crate) struct Reader<'a> {
 impl Reader<'_> {
     pub(crate) fn read(&self) -> Result<Kptfile> {
         let root = self.file.only_resource()?;
-        for (key, expected) in [("apiVersion", "kpt.dev/v1"), ("kind", KPTFILE)] {
+        for (key, expected) in [("apiVersion", API_VERSION), ("kind", KPTFILE)] {
             if self.text(root, key)?.as_deref() != Some(expected) {
                 return Err(self.fault(root.get(key).unwrap_or(root), format!("`{key}` must be {expected}")));
             }

@@ -20,6 +20,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use crate::eval::{ConfigSource, Evaluation, eval, function_input};
 pub use crate::function::{DEFAULT_IMAGE_PREFIX, Function};
 pub use crate::journal::{Failed, Journal};
+pub use crate::kptfile::may_have_steps;
 pub use crate::render::{Rendered, render};
 pub use crate::save::{Role, save_step};
 pub use crate::step::place;
