@@ -11,7 +11,7 @@ use funi_krm::annotations::{pair, receive};
 use funi_krm::{
     Files, Finding, Resource, Selection, Severity, Stream, missing_identity, normalize, resource_list,
 };
-use funi_yaml::Node;
+use funi_yaml::{Node, SourceId};
 
 use crate::Options;
 use crate::function::{Function, Runner};
@@ -101,19 +101,22 @@ impl Step<'_> {
             Runner::Program(words) => outside::run_program(words, input)?,
             Runner::Builtin(..) | Runner::Script(_) => bail!("{} is built in", self.function.name),
         };
-        let output = Stream::parse("the function's output", stdout);
+        let output = Stream::parse("the function's output", stdout.clone());
         let findings = output.as_ref().map(Stream::findings).unwrap_or_default();
         *report = Report { code, findings, stderr };
         ensure!(code == 0, Reported);
         let output = output?;
         if output.is_empty() {
-            // To remove all resources, a function writes a list without items.
             report
                 .findings
                 .push(Finding::new(Severity::Warning, "the function wrote nothing, so nothing changes"));
             return Ok(items.to_vec());
         }
         let outputs = output.items();
+        ensure!(
+            !outputs.is_empty() || items.is_empty() || has_items(&stdout),
+            "the function's output lacks `items`; to remove all resources, it must write `items: []`"
+        );
         let partners = pair(items, &outputs);
         let received = outputs
             .into_iter()
@@ -121,6 +124,12 @@ impl Step<'_> {
             .map(|(output, partner)| receive(output, partner.map(|position| &items[position]), self.package));
         Ok(received.collect::<Result<_, _>>()?)
     }
+}
+
+/// A validator that writes only its `results` does not mean to empty the package.
+fn has_items(output: &[u8]) -> bool {
+    let documents = funi_yaml::parse(&String::from_utf8_lossy(output), SourceId::NONE);
+    documents.is_ok_and(|documents| documents.iter().any(|list| list.get("items").is_some()))
 }
 
 /// Puts `outputs` in the places of the resources that were `chosen`, and new ones at the end.

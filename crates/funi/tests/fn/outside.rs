@@ -37,6 +37,7 @@ fn a_program_that_fails_or_talks_nonsense_changes_nothing() {
         (format!("echo '{results}'; exit 1"), "[error] X/y: bad"),
         ("echo hello".into(), "lacks `apiVersion`"),
         ("echo '{kind: ResourceList, items: 1}'".into(), "lacks `apiVersion`"),
+        ("echo '{kind: ResourceList, results: []}'".into(), "lacks `items`"),
         ("echo '[1'".into(), "the function's output:"),
         ("kill -9 $$".into(), "signal"),
     ] {
@@ -45,6 +46,13 @@ fn a_program_that_fails_or_talks_nonsense_changes_nothing() {
     let folder = Folder::of(CM).with_program("f", "true");
     assert!(folder.passes("eval --exec ./f").stderr.contains("wrote nothing"));
     assert_eq!(folder.text("a.yaml"), CM);
+}
+
+#[test]
+fn an_empty_list_removes_every_resource() {
+    let folder = Folder::of(CM).with_program("f", "echo '{kind: ResourceList, items: []}'");
+    folder.passes("eval --exec ./f");
+    assert!(!folder.path("a.yaml").exists());
 }
 
 #[track_caller]
