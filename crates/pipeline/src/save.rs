@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use funi_builtins::STARLARK;
 use funi_krm::{KPTFILE, Resource, Selector};
 use funi_yaml::{Map, Node};
 
@@ -89,7 +90,11 @@ pub fn save_step(resources: &mut [Resource], step: Map, role: Role) -> Result<St
     let name = step.get("image").or(step.get("exec")).and_then(Node::as_str).unwrap_or_default().to_owned();
     let identity = |step: &Node| {
         let image = step.get("image").and_then(Node::as_str).map(|image| short_name(image).to_owned());
-        (image, step.get("exec").cloned(), step.at(&["configMap", "sourceFile"]).cloned())
+        // All scripts share one image, and are different functions even so.
+        let is_script = image.as_ref().is_some_and(|image| image.split(':').next() == Some(STARLARK.name));
+        let script = [&["configPath"][..], &["configMap", "source"], &["configMap", "sourceFile"]]
+            .map(|keys| step.at(keys).filter(|_| is_script).cloned());
+        (image, step.get("exec").cloned(), script)
     };
     let verb = if let Some(former) = steps.iter_mut().find(|former| identity(former) == identity(&step)) {
         *former = former.updated_to(&step);

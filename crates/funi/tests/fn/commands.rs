@@ -68,6 +68,24 @@ fn save_adds_a_step_and_then_replaces_it() {
 }
 
 #[test]
+fn save_does_not_replace_another_script() {
+    let config = |name| {
+        format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{source: pass}}\n")
+    };
+    let folder = Folder::of(&config("a")).with("b.yaml", config("b")).with("Kptfile", kptfile(""));
+    for script in
+        ["--fn-config a.yaml", "--fn-config b.yaml", "-- source=pass", "-- source=1", "--fn-config a.yaml"]
+    {
+        folder.passes(&format!("eval -s -t validator -i starlark {script}"));
+    }
+    let saved = folder.values("Kptfile");
+    let steps = saved[0]["pipeline"]["validators"].as_array().unwrap().iter();
+    let steps: Vec<_> =
+        steps.map(|step| step.get("configPath").unwrap_or(&step["configMap"]).clone()).collect();
+    assert_eq!(steps, [json!("a.yaml"), json!("b.yaml"), json!({"source": "pass"}), json!({"source": "1"})]);
+}
+
+#[test]
 fn exec_picks_the_function_by_kind_and_keeps_annotations() {
     let annotations = json!({"kustomize.config.k8s.io/id": "kind: ConfigMap\n", "config.k8s.io/id": "9"});
     let item = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "annotations": annotations}});
