@@ -188,7 +188,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let mut resources = args.output.record(&journal, outcome, failed)?;
     if !in_place {
         journal.order(&mut resources);
-        destination.export(&files, &resources)?;
+        destination.export(&root, &files, &resources)?;
     }
     let kept = if in_place { &mut resources } else { &mut untouched };
     let saved = step.map(|step| save_step(kept, step, args.role())).transpose()?;

@@ -1,5 +1,7 @@
 //! The flags that `eval` and `render` share, and where their outcome goes.
 
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -70,19 +72,36 @@ impl<'a> Destination<'a> {
         Ok(Self::Folder(folder))
     }
 
-    /// Gives out `resources`, which came from `files`, anywhere but in place.
-    pub(super) fn export(self, files: &[Arc<File>], resources: &[Resource]) -> Result<()> {
+    /// Gives out `resources`, which came from `files` below `root`, anywhere but in place.
+    pub(super) fn export(self, root: &Path, files: &[Arc<File>], resources: &[Resource]) -> Result<()> {
         match self {
-            Self::Folder(folder) => {
-                let changes = assemble(files, resources)?.into_iter().filter(|change| change.new.is_some());
-                Ok(commit(folder, &changes.map(|change| Change { old: None, ..change }).collect::<Vec<_>>())?)
-            }
+            Self::Folder(folder) => write_copy(root, folder, assemble(files, resources)?),
             Self::Documents => print(&unwrapped(resources)?),
             Self::List | Self::InPlace => {
                 print(&resource_list(resources.iter().map(Resource::with_place).collect(), None, &[]))
             }
         }
     }
+}
+
+/// Writes the new texts into `folder`. A file that not everyone may read stays so.
+fn write_copy(root: &Path, folder: &Path, mut changes: Vec<Change>) -> Result<()> {
+    changes.retain(|change| change.new.is_some());
+    let private = |change: &mut Change| {
+        let permissions = root.join(&change.old.take()?.path).metadata().ok()?.permissions();
+        (permissions.mode() & 0o004 == 0).then(|| (folder.join(&change.path), permissions))
+    };
+    let private: Vec<_> = changes.iter_mut().filter_map(private).collect();
+    if private.is_empty() {
+        return Ok(commit(folder, &changes)?);
+    }
+    // The folder shields the files until they have their modes.
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    made.with_context(|| format!("cannot create {}", folder.display()))?;
+    commit(folder, &changes).inspect_err(|_| _ = fs::remove_dir(folder))?;
+    private.into_iter().try_for_each(|(path, permissions)| {
+        fs::set_permissions(&path, permissions).with_context(|| format!("cannot protect {}", path.display()))
+    })
 }
 
 impl Args {
@@ -108,8 +127,7 @@ impl Args {
     pub(super) fn record<T>(&self, journal: &Journal<'_>, outcome: Result<T>, failed: bool) -> Result<T> {
         if let Some(folder) = &self.results_dir {
             let path = folder.join("results.yaml");
-            let written =
-                std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, journal.results(failed)));
+            let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, journal.results(failed)));
             written.with_context(|| format!("cannot write {}", path.display()))?;
             progress(&format!("For complete results, see {}\n", path.display()));
         }

@@ -57,7 +57,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         (_, None) => {
             resources.iter_mut().for_each(Resource::move_to_root_package);
             journal.order(&mut resources);
-            destination.export(&package.files, &resources)?;
+            destination.export(&package.root, &package.files, &resources)?;
         }
     }
     progress(&format!(

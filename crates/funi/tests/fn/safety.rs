@@ -98,3 +98,13 @@ fn a_file_keeps_its_mode() {
         assert_eq!(folder.path("a.yaml").metadata().unwrap().permissions().mode() & 0o777, mode);
     }
 }
+
+#[test]
+fn the_copy_of_a_private_file_is_private() {
+    let folder = Folder::of(CM);
+    fs::set_permissions(folder.path("a.yaml"), fs::Permissions::from_mode(0o600)).unwrap();
+    folder.passes("eval -o ../copy -i set-labels -- k=v");
+    let mode = |name| folder.path(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode("../copy"), mode("../copy/a.yaml")), (0o700, 0o600));
+    assert!(folder.text("../copy/a.yaml").contains("k: v"));
+}
