@@ -174,6 +174,19 @@ paths:
   /system/dead-letters/{name}/replay:
     parameters: *function
     post: {summary: "Queue one dead letter again, or all", parameters: *letter, responses: *count}
+  /system/inputs/{name}/{input}:
+    parameters:
+      - {$ref: "#/components/parameters/name"}
+      - {$ref: "#/components/parameters/namespace"}
+      - {name: input, in: path, required: true, schema: {type: string}}
+    post:
+      summary: Deliver the body once, as an event of this input, without its broker
+      parameters: [{name: contentType, in: query, schema: {type: string}}]
+      requestBody: {content: {"*/*": {schema: {type: string, format: binary}}}}
+      responses:
+        "200": {description: The function took it. The body is its reply}
+        "502": {description: It did not. The body says why}
+        default: {$ref: "#/components/responses/Error"}
   /system/info:
     get:
       summary: The version, and the backend as `provider.orchestration`
@@ -281,6 +294,7 @@ components:
               properties: {cpu: {type: number, description: Millicores}, totalMemoryBytes: {type: number}}
             code: {type: string, description: "What runs, if not the image: `starlark`, or a command"}
             file: {type: string, description: "The file that declares it, which the API cannot change"}
+            eventFaults: {type: array, items: {type: string}, description: "What is wrong with its inputs, outputs and triggers"}
             stalled: {type: string, description: Why it cannot start}
     Secret:
       type: object

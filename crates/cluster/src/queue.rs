@@ -172,13 +172,19 @@ impl Queue for JetStreamQueue {
         if known.pending + known.dead >= self.limit {
             return Err(QueueError::Full(self.limit));
         }
-        Shelf::Calls.put(self.context()?, &call, HeaderMap::new()).await?;
+        let mut headers = HeaderMap::new();
+        headers.insert(async_nats::header::NATS_MESSAGE_ID, call.id.to_string());
+        Shelf::Calls.put(self.context()?, &call, headers).await?;
         let mut shared = self.shared.lock();
         shared.watchers.send(&call.function);
         let backlog = shared.backlogs.entry(call.function).or_default();
         backlog.submitted += 1;
         backlog.pending += 1;
         Ok(())
+    }
+
+    async fn bury(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError> {
+        receipt::bury(self.context()?, &call, attempts, reason).await
     }
 
     fn watch(&self) -> Watch<Id> {

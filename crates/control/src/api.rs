@@ -10,6 +10,7 @@ pub mod wire;
 
 use std::sync::Arc;
 
+use funi_events::Dispatcher;
 use funi_gateway::Gateway;
 use funi_model::StarlarkCheck;
 use funi_platform::{Backend, Write};
@@ -23,6 +24,7 @@ use crate::metrics;
 pub struct Api {
     pub gateway: Arc<Gateway>,
     pub backend: Backend,
+    pub dispatcher: Arc<Dispatcher>,
     pub check_starlark: StarlarkCheck,
 }
 
@@ -64,6 +66,7 @@ impl Api {
             ("GET", ["dead-letters", name]) => self.list_dead_letters(name, call).await,
             ("POST", ["dead-letters", name, "replay"]) => self.replay(name, call).await,
             ("DELETE", ["dead-letters", name]) => self.discard(name, call).await,
+            ("POST", ["inputs", name, input]) => self.test_input(name, input, call).await,
             ("GET", ["info"]) => self.info(),
             ("GET", ["openapi.yaml"]) => Ok(reply::typed(
                 StatusCode::OK,

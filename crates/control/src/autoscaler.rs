@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use funi_events::Dispatcher;
 use funi_gateway::{Gateway, Status};
 use funi_model::{Id, Metric};
 use funi_platform::{Activity, Backend};
@@ -18,6 +19,7 @@ const TICK: Duration = Duration::from_secs(1);
 pub struct Autoscaler {
     gateway: Arc<Gateway>,
     backend: Backend,
+    dispatcher: Arc<Dispatcher>,
     tracked: HashMap<Id, Tracked>,
 }
 
@@ -29,8 +31,8 @@ struct Tracked {
 }
 
 impl Autoscaler {
-    pub fn new(gateway: Arc<Gateway>, backend: Backend) -> Self {
-        Self { gateway, backend, tracked: HashMap::new() }
+    pub fn new(gateway: Arc<Gateway>, backend: Backend, dispatcher: Arc<Dispatcher>) -> Self {
+        Self { gateway, backend, dispatcher, tracked: HashMap::new() }
     }
 
     pub async fn run(mut self) {
@@ -81,8 +83,12 @@ impl Autoscaler {
             Metric::Queue => to_float(pending),
             Metric::Cpu => self.backend.replicas.usage(id).await.unwrap_or_default().millicores,
         };
-        let count = scaler
-            .decide(scaling, Observation { at: *at, replicas: status.desired, load, idle: activity.idle });
+        let (demand, idle) = match self.dispatcher.demand(id) {
+            Some(demand) => (demand.replicas, activity.idle.min(demand.idle)),
+            None => (0.0, activity.idle),
+        };
+        let count =
+            scaler.decide(scaling, Observation { at: *at, replicas: status.desired, load, demand, idle });
         match count {
             _ if count == status.desired => return,
             0 => tracing::info!(function = %id, "idle, going to sleep"),

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use funi_events::Dispatcher;
 use funi_gateway::{Route, Target};
 use funi_proxy::{Peer, Request, Response, Service, reply};
 use http::header::{ALLOW, AUTHORIZATION, CONNECTION, HOST};
@@ -14,7 +13,6 @@ use crate::{Api, Hosts, Login};
 #[derive(Clone)]
 pub struct Front {
     pub api: Arc<Api>,
-    pub dispatcher: Arc<Dispatcher>,
     pub login: Login,
     pub hosts: Hosts,
     /// Once set, each reply asks its caller to use a new connection, which another gateway will get. Closing
@@ -66,12 +64,12 @@ impl Front {
         if let Some(call) = request.uri().path().strip_prefix("/async-function/") {
             match *request.method() {
                 Method::POST => {}
-                Method::DELETE => return self.dispatcher.cancel(&String::from(call)).await,
+                Method::DELETE => return self.api.dispatcher.cancel(&String::from(call)).await,
                 _ => return not_allowed("POST, DELETE"),
             }
         }
         match self.route(&mut request, "/async-function/") {
-            Some(Ok(route)) => return self.dispatcher.accept(&route, request, peer).await,
+            Some(Ok(route)) => return self.api.dispatcher.accept(&route, request, peer).await,
             Some(Err(refusal)) => return *refusal,
             None => {}
         }

@@ -34,7 +34,7 @@ impl Dispatcher {
         let stamp = Stamp::request(&mut head.headers, peer);
         let call =
             QueuedCall { id, function: route.id.clone(), request: StoredRequest::new(&head, &content) };
-        match self.queue.push(call).await {
+        match self.backend.queue.push(call).await {
             Ok(()) => {
                 let mut response = reply::empty(StatusCode::ACCEPTED);
                 stamp.response(&mut response);
@@ -49,7 +49,7 @@ impl Dispatcher {
 
     pub async fn cancel(&self, call: &str) -> Response {
         let outcome = match call.parse() {
-            Ok(call) => self.queue.cancel(call).await,
+            Ok(call) => self.backend.queue.cancel(call).await,
             Err(_) => Ok(false),
         };
         match outcome {
@@ -69,7 +69,7 @@ fn status_of(error: &QueueError) -> StatusCode {
 }
 
 /// A UUID of version 7. Ids that grow with time keep the queue's index cheap to append to.
-fn new_id() -> Result<Uuid, getrandom::Error> {
+pub(crate) fn new_id() -> Result<Uuid, getrandom::Error> {
     thread_local!(static RANDOM: RefCell<Vec<[u8; 10]>> = const { RefCell::new(Vec::new()) });
     let random = RANDOM.with_borrow_mut(|stock| {
         if stock.is_empty() {

@@ -104,7 +104,7 @@ impl Dispatcher {
         let (uri, is_async) = match destination {
             Destination::Own { uri, is_async } => (uri, is_async),
             Destination::Foreign(url) => {
-                let response = self.callbacks.client.post(url, headers, content).await;
+                let response = self.callbacks.client.send(Method::POST, url, headers, content).await;
                 return response.map(|response| response.status()).map_err(|error| error.to_string());
             }
         };

@@ -13,6 +13,7 @@ use http_body_util::BodyExt;
 use jiff::Timestamp;
 
 use crate::callback::CALLBACK_URL;
+use crate::event::Event;
 use crate::{Dispatcher, retry};
 
 pub(crate) const RETRY: HeaderName = HeaderName::from_static("x-retry");
@@ -44,19 +45,35 @@ impl Dispatcher {
             return Verdict::Dead("its function was removed".into());
         };
         let function = route.function();
+        if let Some(event) = Event::read(&request) {
+            let policy =
+                function.workload.events.as_ref().map_or(&function.workload.retry, |events| &events.retry);
+            return retry::judge_event(
+                policy,
+                attempt,
+                Box::pin(self.offer(&route, &event, attempt)).await.map(drop),
+            );
+        }
         let policy = &function.workload.retry;
         request.headers_mut().insert(RETRY, attempt.into());
         request.headers_mut().insert(RETRY_MAX, policy.attempts.into());
 
         let wants_reply = request.headers().contains_key(CALLBACK_URL);
-        let reply = loop {
-            match invoke(&route, request.clone(), wants_reply).await {
-                // Waiting for a free replica is what a queue is for, and no failure.
-                Err(Refusal::Busy) => {}
-                Err(Refusal::Crowded) => tokio::time::sleep(Duration::from_secs(1)).await,
-                Err(refusal) => break whole(refusal.response(&call.function)).await,
-                Ok(reply) => break reply,
+        let reply = match self::call(
+            &route,
+            request.clone(),
+            DEFAULT_TIMEOUT,
+            if wants_reply { REPLY_LIMIT + 1 } else { 0 },
+        )
+        .await
+        {
+            // Not a 502, which would run a call again that has done its work.
+            Ok(reply) if reply.body().len() > REPLY_LIMIT && reply.status().is_success() => {
+                let cause = format!("the reply cannot be passed on: {}", ReadError::TooLarge(REPLY_LIMIT));
+                whole(reply::error(StatusCode::INSUFFICIENT_STORAGE, cause)).await
             }
+            Ok(reply) => reply,
+            Err(refusal) => whole(refusal.response(&call.function)).await,
         };
         let mut verdict = retry::judge(policy, attempt, reply.status(), reply.headers(), Timestamp::now());
         if let Verdict::Dead(reason) = &mut verdict
@@ -75,27 +92,28 @@ impl Dispatcher {
 #[derive(Clone)]
 struct FromPlatform;
 
-/// Reads the reply to its end in any case, since only then has the call succeeded.
-async fn invoke(
+/// Calls once a replica is free, and keeps `most` bytes of the reply, with its trailers among its headers. All
+/// of it is read in any case, since only then has the call succeeded.
+pub(crate) async fn call(
     route: &Arc<Route>,
     request: http::Request<Bytes>,
-    wants_body: bool,
+    patience: Duration,
+    most: usize,
 ) -> Result<Reply, Refusal> {
-    let (head, mut content) = route.invoke(request.map(body::full), DEFAULT_TIMEOUT).await?.into_parts();
-    let mut kept = Vec::new();
-    let mut length = 0_usize;
-    while let Some(frame) = content.frame().await {
-        let data =
-            frame.map_err(|error| Refusal::Failed(Failure::sent(error)))?.into_data().unwrap_or_default();
-        length = length.saturating_add(data.len());
-        if wants_body && length <= REPLY_LIMIT {
-            kept.extend_from_slice(&data);
+    let (mut head, mut content) = loop {
+        match route.invoke(request.clone().map(body::full), patience).await {
+            // Waiting for a free replica is what a queue is for, and no failure.
+            Err(Refusal::Busy) => {}
+            Err(Refusal::Crowded) => tokio::time::sleep(Duration::from_secs(1)).await,
+            outcome => break outcome?.into_parts(),
         }
-    }
-    if wants_body && length > REPLY_LIMIT && head.status.is_success() {
-        // Not a 502, which would run a call again that has done its work.
-        let cause = format!("the reply cannot be passed on: {}", ReadError::TooLarge(REPLY_LIMIT));
-        return Ok(whole(reply::error(StatusCode::INSUFFICIENT_STORAGE, cause)).await);
+    };
+    let mut kept = Vec::new();
+    while let Some(frame) = content.frame().await {
+        match frame.map_err(|error| Refusal::Failed(Failure::sent(error)))?.into_data() {
+            Ok(data) => kept.extend_from_slice(&data[..data.len().min(most - kept.len())]),
+            Err(frame) => head.headers.extend(frame.into_trailers().unwrap_or_default()),
+        }
     }
     Ok(Reply::from_parts(head, kept.into()))
 }

@@ -1,16 +1,13 @@
-//! Keeps each function that has calls waiting as busy as it can be, and no busier.
+//! Keeps each function that has work waiting as busy as it can be, and no busier.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use funi_model::Id;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use tokio::task::{JoinHandle, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::Dispatcher;
 
@@ -21,25 +18,51 @@ const MOST_CONCURRENCY: usize = 1024;
 const RECOUNT: Duration = Duration::from_millis(250);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Default)]
-struct Deliveries {
-    tasks: TaskTracker,
-    abandoned: CancellationToken,
-}
+/// A queue, or a subscription to a broker.
+pub(crate) trait Feed: Send {
+    type Work: Send;
 
-impl Deliveries {
-    fn spawn(&self, delivery: impl Future<Output = ()> + Send + 'static) -> JoinHandle<Option<()>> {
-        self.tasks.spawn(self.abandoned.clone().run_until_cancelled_owned(delivery))
+    /// Waits for up to `most` pieces of work. None means that the feed has run dry.
+    fn lease(&mut self, most: usize) -> impl Future<Output = Vec<Self::Work>> + Send;
+
+    /// Does one piece, up to its acknowledgement.
+    fn deliver(&self, work: Self::Work) -> impl Future<Output = ()> + Send + 'static;
+
+    /// Its own bound on the work that runs at once.
+    fn concurrency(&self) -> Option<usize> {
+        None
     }
 }
 
 impl Dispatcher {
-    /// Delivers until `stop` is cancelled, and returns once the calls under way have been settled. Dropping
-    /// it gives those calls back to the queue.
-    pub async fn run(self: Arc<Self>, stop: CancellationToken) {
-        let deliveries = Deliveries::default();
-        let _abandon = deliveries.abandoned.clone().drop_guard();
-        let mut announced = self.queue.watch();
+    /// Returns once the feed is dry or `stop` is cancelled, and the work under way has ended.
+    pub(crate) async fn work(&self, function: &Id, mut feed: impl Feed, stop: &CancellationToken) {
+        let mut running = JoinSet::new();
+        let take_work = async {
+            loop {
+                while running.try_join_next().is_some() {}
+                let seats = self.gateway.route(function).and_then(|route| route.seats());
+                let limit = seats.into_iter().chain(feed.concurrency()).min().unwrap_or(USUAL_CONCURRENCY);
+                let room = limit.min(MOST_CONCURRENCY).saturating_sub(running.len());
+                if room == 0 {
+                    let _ = timeout(RECOUNT, running.join_next()).await;
+                    continue;
+                }
+                let leased = feed.lease(room).await;
+                if leased.is_empty() {
+                    return;
+                }
+                for work in leased {
+                    running.spawn(feed.deliver(work));
+                }
+            }
+        };
+        stop.run_until_cancelled(take_work).await;
+        while running.join_next().await.is_some() {}
+    }
+
+    pub(crate) async fn run_queues(self: Arc<Self>, stop: CancellationToken) {
+        let mut announced = self.backend.queue.watch();
         let mut workers = JoinSet::new();
         // Whether the function was announced again while its worker may have been on its way out.
         let mut working = HashMap::<Id, bool>::new();
@@ -59,39 +82,37 @@ impl Dispatcher {
                 },
             };
             working.insert(function.clone(), false);
-            workers.spawn(Arc::clone(&self).work(function, deliveries.clone()));
+            let (dispatcher, stop) = (Arc::clone(&self), stop.clone());
+            workers.spawn(async move {
+                dispatcher
+                    .work(&function, QueueFeed { dispatcher: &dispatcher, function: &function }, &stop)
+                    .await;
+                function
+            });
         }
-        workers.shutdown().await;
-        deliveries.tasks.close();
-        deliveries.tasks.wait().await;
+        while workers.join_next().await.is_some() {}
     }
+}
 
-    /// Returns the function's id once its queue is empty.
-    async fn work(self: Arc<Self>, function: Id, deliveries: Deliveries) -> Id {
-        // Dropping these handles leaves the deliveries running.
-        let mut running = FuturesUnordered::new();
+struct QueueFeed<'a> {
+    dispatcher: &'a Arc<Dispatcher>,
+    function: &'a Id,
+}
+
+impl Feed for QueueFeed<'_> {
+    type Work = funi_platform::Lease;
+
+    async fn lease(&mut self, most: usize) -> Vec<Self::Work> {
         loop {
-            while let Some(Some(_)) = running.next().now_or_never() {}
-            let room = self.concurrency(&function).saturating_sub(running.len());
-            if room == 0 {
-                let _ = timeout(RECOUNT, running.next()).await;
-                continue;
+            match self.dispatcher.backend.queue.lease(self.function, most).await {
+                Ok(leases) => return leases,
+                Err(error) => tracing::warn!(function = %self.function, "cannot read its queue: {error}"),
             }
-            match self.queue.lease(&function, room).await {
-                Ok(leases) if leases.is_empty() => return function,
-                Ok(leases) => running.extend(
-                    leases.into_iter().map(|lease| deliveries.spawn(Arc::clone(&self).deliver(lease))),
-                ),
-                Err(error) => {
-                    tracing::warn!(%function, "cannot read its queue: {error}");
-                    sleep(AFTER_FAILURE).await;
-                }
-            }
+            sleep(AFTER_FAILURE).await;
         }
     }
 
-    fn concurrency(&self, function: &Id) -> usize {
-        let seats = self.gateway.route(function).and_then(|route| route.seats());
-        seats.map_or(USUAL_CONCURRENCY, |seats| seats.min(MOST_CONCURRENCY))
+    fn deliver(&self, lease: Self::Work) -> impl Future<Output = ()> + Send + 'static {
+        Arc::clone(self.dispatcher).deliver(lease)
     }
 }

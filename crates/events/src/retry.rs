@@ -9,6 +9,8 @@ use http::header::RETRY_AFTER;
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 
+use crate::protocol::Setback;
+
 /// A function must not be able to park a call for ever.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(24);
 
@@ -24,14 +26,35 @@ pub(crate) fn judge(
     let is_retried =
         policy.codes.contains(&status.as_u16()) || (status.as_u16() >= 400 && headers.contains_key(INTERNAL));
     if is_retried && attempt < policy.attempts {
-        let doubled = policy.min_wait.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(policy.max_wait);
-        let asked = retry_after(headers, now).filter(|_| matches!(status.as_u16(), 429 | 503));
-        Verdict::RetryAfter(asked.unwrap_or(doubled).max(policy.min_wait))
+        Verdict::RetryAfter(wait(policy, attempt, status, headers, now))
     } else if is_retried || status.is_server_error() {
         Verdict::Dead(status.to_string())
     } else {
         Verdict::Done
     }
+}
+
+/// An event is done only once the function has taken it.
+pub(crate) fn judge_event(policy: &Retry, attempt: u32, outcome: Result<(), Setback>) -> Verdict {
+    let (status, cause, headers) = match outcome {
+        Ok(()) => return Verdict::Done,
+        Err(Setback::Dropped(cause)) => return Verdict::Dead(cause),
+        Err(Setback::Unavailable(cause)) => (StatusCode::BAD_GATEWAY, cause, Box::default()),
+        Err(Setback::Failed(status, cause, headers)) => (status, cause, headers),
+    };
+    if attempt >= policy.attempts {
+        return Verdict::Dead(cause);
+    }
+    // Spread out, or those that failed with a message that crashes its replica would share its every try.
+    Verdict::RetryAfter(
+        wait(policy, attempt, status, &headers, Timestamp::now()).mul_f64(1.0 + fastrand::f64() / 2.0),
+    )
+}
+
+fn wait(policy: &Retry, attempt: u32, status: StatusCode, headers: &HeaderMap, now: Timestamp) -> Duration {
+    let doubled = policy.min_wait.saturating_mul(2_u32.saturating_pow(attempt - 1)).min(policy.max_wait);
+    let asked = retry_after(headers, now).filter(|_| matches!(status.as_u16(), 429 | 503));
+    asked.unwrap_or(doubled).max(policy.min_wait)
 }
 
 fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {

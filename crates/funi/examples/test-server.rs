@@ -1,6 +1,7 @@
 //! The program behind the tests' `process` functions: an HTTP server that misbehaves on request.
 //!
-//! `START_DELAY_MS` delays its listening, and `/` answers with `MESSAGE`.
+//! `START_DELAY_MS` delays its listening, and `/` answers with `MESSAGE`. With `RECORD`, each body posted
+//! to `/` becomes a line of that file.
 
 use std::io;
 use std::sync::Arc;
@@ -31,6 +32,9 @@ impl Service for Server {
     async fn handle(self: Arc<Self>, request: Request, _: Peer) -> Response {
         let number = request.uri().query().and_then(|query| query.parse().ok()).unwrap_or(0_u32);
         match request.uri().path() {
+            "/" if request.method() == "POST" && std::env::var_os("RECORD").is_some() => {
+                record(request).await
+            }
             "/" => reply::text(StatusCode::OK, std::env::var("MESSAGE").unwrap_or_default()),
             "/pid" => reply::text(StatusCode::OK, std::process::id().to_string()),
             "/echo" => Response::new(request.into_body()),
@@ -72,6 +76,23 @@ impl Server {
         let mut response = Response::new(body::stream(events.map(Ok)));
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
         response
+    }
+}
+
+/// Fails for the body `poison`, and never answers `hang`.
+async fn record(request: Request) -> Response {
+    let content = body::read(request.into_body(), 1 << 20).await.unwrap_or_default();
+    let append = || {
+        let mut file = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(std::env::var_os("RECORD").unwrap_or_default())?;
+        io::Write::write_all(&mut file, &[&content[..], b"\n"].concat())
+    };
+    match &content[..] {
+        b"hang" => std::future::pending().await,
+        b"poison" => reply::empty(StatusCode::BAD_REQUEST),
+        _ => reply::empty(append().map_or(StatusCode::INTERNAL_SERVER_ERROR, |()| StatusCode::NO_CONTENT)),
     }
 }
 

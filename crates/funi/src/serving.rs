@@ -118,19 +118,15 @@ impl Platform {
             Reach::Public(args.callback_allow.clone())
         };
         let gateway = Gateway::start(backend.store.watch(), Arc::clone(&backend.replicas));
-        let dispatcher = Dispatcher::new(
-            Arc::clone(&gateway),
-            Arc::clone(&backend.queue),
-            CallbackRules { reach, own_addresses },
-        );
-        tokio::spawn(Autoscaler::new(Arc::clone(&gateway), backend.clone()).run());
+        let dispatcher =
+            Dispatcher::new(Arc::clone(&gateway), backend.clone(), CallbackRules { reach, own_addresses });
+        tokio::spawn(Autoscaler::new(Arc::clone(&gateway), backend.clone(), Arc::clone(&dispatcher)).run());
 
         let stop = CancellationToken::new();
         let delivery = tokio::spawn(Arc::clone(&dispatcher).run(stop.clone()));
-        let api = Arc::new(Api { gateway, backend, check_starlark: funi_loader::check_starlark });
+        let api = Arc::new(Api { gateway, backend, dispatcher, check_starlark: funi_loader::check_starlark });
         let front = Front {
             api,
-            dispatcher,
             login,
             hosts: Hosts::for_listener(address, args.allow_host.clone()),
             is_leaving: Arc::default(),

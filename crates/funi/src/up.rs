@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use funi_control::Login;
+use funi_events::Sidecar;
 use funi_gateway::Gateway;
 use funi_loader::{Package, Request};
 use funi_local::{
@@ -73,7 +74,9 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
 
     let janitor = Janitor::start(helper::janitor()?).context("cannot start the process that cleans up")?;
     let behind_door = Arc::new(OnceLock::new());
+    let secrets = Arc::clone(&store);
     let machine = Machine {
+        sidecar: Box::new(move |function| Sidecar::new(function, secrets.clone())),
         starlark: StarlarkProcesses::new(&helper::starlark_replica()?, Arc::clone(&janitor))?,
         containers: Containers::new(listening, door::to(Arc::clone(&behind_door)), Arc::clone(&janitor)),
         gateway_url: url.clone(),

@@ -3,6 +3,7 @@
 mod container;
 mod process;
 mod scratch;
+mod sidecar;
 mod starlark;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,8 @@ use tokio_util::task::TaskTracker;
 
 pub use self::container::{Containers, Door};
 use self::scratch::Scratch;
+use self::sidecar::Sidecar;
+pub use self::sidecar::{SidecarMaker, listen_ahead};
 pub use self::starlark::StarlarkProcesses;
 use crate::code::Code;
 use crate::revision::Revision;
@@ -28,6 +31,7 @@ const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 pub struct Machine {
     pub starlark: StarlarkProcesses,
     pub containers: Containers,
+    pub sidecar: SidecarMaker,
     pub gateway_url: String,
     pub janitor: Arc<Janitor>,
 }
@@ -88,18 +92,34 @@ impl Launch<'_> {
         self.revision.workload()
     }
 
+    fn loopback_sidecar(&self) -> std::io::Result<Option<Sidecar>> {
+        self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), None)
+    }
+
     fn scratch(&self) -> std::io::Result<Scratch> {
         Scratch::create(&self.machine.janitor, &self.revision.secret_files)
     }
 
-    fn environment(&self, scratch: &Scratch) -> BTreeMap<OsString, OsString> {
+    /// `port` is the one that the replica listens on, if any.
+    fn environment(
+        &self,
+        scratch: &Scratch,
+        port: u16,
+        sidecar: Option<&Sidecar>,
+    ) -> BTreeMap<OsString, OsString> {
         let platform = [
             ("OPENFAAS_NAME", OsString::from(&self.workload().id.name)),
             ("OPENFAAS_URL", OsString::from(&self.machine.gateway_url)),
             ("FUNI_SECRETS", scratch.secrets().into()),
         ];
         let own = self.workload().environment.iter().map(|(name, value)| (name.into(), value.into()));
-        inherited().chain(platform.map(|(name, value)| (name.into(), value))).chain(own).collect()
+        let framework =
+            self.workload().framework_variables(port, sidecar.map(|sidecar| ("127.0.0.1", sidecar.port)));
+        let framework = framework.into_iter().map(|(name, value)| (name, value.into()));
+        inherited()
+            .chain(platform.into_iter().chain(framework).map(|(name, value)| (name.into(), value)))
+            .chain(own)
+            .collect()
     }
 }
 

@@ -19,7 +19,7 @@ use funi_platform::{Load, Peers};
 use tokio::sync::watch;
 
 pub use database::{Database, DatabaseError};
-pub use launch::{Containers, Door, Machine, StarlarkProcesses};
+pub use launch::{Containers, Door, Machine, SidecarMaker, StarlarkProcesses, listen_ahead};
 pub use queue::LocalQueue;
 pub use replicas::LocalReplicas;
 pub use revision::code_files;

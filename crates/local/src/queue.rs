@@ -49,6 +49,24 @@ impl LocalQueue {
         Ok(Self { database, books, limit })
     }
 
+    async fn insert(
+        &self,
+        call: QueuedCall,
+        failures: u32,
+        reason: Option<String>,
+    ) -> Result<(), QueueError> {
+        let QueuedCall { id, function, request } = call;
+        let place = self.books.reserve(function, request.0.len(), self.limit)?;
+        let (name, is_dead) = (key(&place.function), reason.is_some());
+        let job = move |database: &Connection| {
+            let mut insert =
+                database.prepare_cached("INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?, ?)")?;
+            insert.execute(params![id.as_bytes(), name, now(), failures, reason, &request.0[..]])
+        };
+        self.database.run_then(job, move |rows| place.release(rows == Some(&1), is_dead)).await?;
+        Ok(())
+    }
+
     async fn change_dead(
         &self,
         statement: &'static str,
@@ -77,15 +95,12 @@ impl LocalQueue {
 
 #[async_trait]
 impl Queue for LocalQueue {
-    async fn push(&self, QueuedCall { id, function, request }: QueuedCall) -> Result<(), QueueError> {
-        let place = self.books.reserve(function, request.0.len(), self.limit)?;
-        let name = key(&place.function);
-        let job = move |database: &Connection| {
-            let mut insert = database
-                .prepare_cached("INSERT INTO calls (id, function, due, request) VALUES (?, ?, ?, ?)")?;
-            insert.execute(params![id.as_bytes(), name, now(), &request.0[..]]).map(drop)
-        };
-        Ok(self.database.run_then(job, move |stored| place.release(stored.is_some())).await?)
+    async fn push(&self, call: QueuedCall) -> Result<(), QueueError> {
+        self.insert(call, 0, None).await
+    }
+
+    async fn bury(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError> {
+        self.insert(call, attempts, Some(reason.to_owned())).await
     }
 
     fn watch(&self) -> Watch<Id> {

@@ -48,7 +48,11 @@ impl Revision {
             (
                 (&workload.handler, &workload.process, &workload.image, workload.port, &workload.directory),
                 (&workload.params, &workload.environment, &workload.liveness, &workload.readiness),
-                (&workload.limits, &workload.requests, workload.read_only_root),
+                (&workload.limits, &workload.requests, workload.read_only_root, workload.has_framework),
+                workload
+                    .events
+                    .as_ref()
+                    .map(|events| (&events.inputs, &events.outputs, &events.components, events.delivery)),
                 (&revision.secret_files, &revision.code_files, revision.function.generation),
             )
         }

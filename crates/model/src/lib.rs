@@ -26,6 +26,7 @@ mod tree;
 mod units;
 mod workload;
 
+pub use cron::Schedule;
 pub use dialect::rest::{Deployment, InvalidDeployment};
 pub use explain::{Explanation, Provenance};
 pub use file::{Chosen, File, may_declare_resources};

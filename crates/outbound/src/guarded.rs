@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url};
 
@@ -43,8 +43,9 @@ impl Guarded {
         }
     }
 
-    pub async fn post(
+    pub async fn send(
         &self,
+        method: Method,
         url: Url,
         headers: HeaderMap,
         body: Bytes,
@@ -60,13 +61,27 @@ impl Guarded {
         });
         let client = client.as_ref().map_err(|cause| GuardedError::Failed(cause.clone()))?;
         client
-            .post(url)
+            .request(method, url)
             .headers(headers)
             .body(body)
             .send()
             .await
             .map_err(|error| GuardedError::Failed(cause(&error.without_url())))
     }
+}
+
+/// Reads a reply of up to 16 MiB.
+pub async fn read(mut response: reqwest::Response) -> Result<Bytes, GuardedError> {
+    let mut content = Vec::new();
+    while let Some(chunk) =
+        response.chunk().await.map_err(|error| GuardedError::Failed(cause(&error.without_url())))?
+    {
+        content.extend_from_slice(&chunk);
+        if content.len() > 16 << 20 {
+            return Err(GuardedError::Failed("its reply is larger than 16 MiB".into()));
+        }
+    }
+    Ok(content.into())
 }
 
 struct Resolver(Reach);

@@ -3,15 +3,25 @@
 mod guarded;
 mod reach;
 
-pub use guarded::{Guarded, GuardedError};
+pub use guarded::{Guarded, GuardedError, read};
 pub use reach::{Allowed, Reach};
 pub use reqwest;
 
+/// Chooses the cryptography for every TLS connection of this process.
+pub fn install_tls() {
+    // This fails only if it has been done already.
+    let _ = cryptography().install_default();
+}
+
+#[must_use]
+#[expect(deprecated, reason = "the other provider is a large C library, which would slow every build")]
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// The start of every client: TLS with the system's roots, and no redirects.
 pub fn client() -> reqwest::ClientBuilder {
-    // This fails only if it has been done already.
-    #[expect(deprecated, reason = "the other provider is a large C library, which would slow every build")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    install_tls();
     reqwest::Client::builder()
         .user_agent(concat!("funi/", env!("CARGO_PKG_VERSION")))
         .redirect(reqwest::redirect::Policy::none())

@@ -133,8 +133,12 @@ pub enum QueueError {
 
 #[async_trait]
 pub trait Queue: Send + Sync {
-    /// Returns once the call would survive the end of this process and a loss of power.
+    /// Returns once the call would survive the end of this process and a loss of power. A call whose
+    /// id is queued already is dropped.
     async fn push(&self, call: QueuedCall) -> Result<(), QueueError>;
+
+    /// Stores what failed elsewhere as a dead letter.
+    async fn bury(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError>;
 
     /// Names each function that has calls pending, at least once after its queue was last empty.
     fn watch(&self) -> Watch<Id>;

@@ -14,5 +14,5 @@ pub use async_trait::async_trait;
 pub use body::Body;
 pub use handler::{Failure, Handler, Outcome, Request, Response};
 pub use relay::{Deadline, Relay, cut_at};
-pub use server::{Listener, Peer, Service, listen, serve};
+pub use server::{Listener, Peer, Service, listen, serve, serve_with_http2};
 pub use upstream::{Address, Upstream};

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +12,11 @@ use futures_util::future::{BoxFuture, FutureExt, Map};
 use http::HeaderValue;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -35,6 +37,12 @@ pub trait Service: Send + Sync + 'static {
 /// The caller's `ip:port`, made into text once for each connection.
 #[derive(Clone, Debug, Default)]
 pub struct Peer(pub Option<HeaderValue>);
+
+impl Peer {
+    pub fn ip(&self) -> Option<IpAddr> {
+        Some(self.0.as_ref()?.to_str().ok()?.parse::<SocketAddr>().ok()?.ip().to_canonical())
+    }
+}
 
 pub enum Listener {
     Tcp(TcpListener),
@@ -96,6 +104,26 @@ pub fn serve(
         connections.close();
         connections.wait().await;
     })
+}
+
+/// Serves HTTP/1.1 and cleartext HTTP/2 on one port, for gRPC. Dropping it closes every connection.
+pub async fn serve_with_http2(listener: TcpListener, service: Arc<dyn Service>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let Ok((stream, address)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        while connections.try_join_next().is_some() {}
+        let _ = stream.set_nodelay(true);
+        let connected =
+            Connected { service: Arc::clone(&service), peer: Peer(address.to_string().try_into().ok()) };
+        connections.spawn(
+            auto::Builder::new(TokioExecutor::new())
+                .serve_connection(TokioIo::new(stream), connected)
+                .into_owned(),
+        );
+    }
 }
 
 struct Connected {

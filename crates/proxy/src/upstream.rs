@@ -6,6 +6,7 @@
 mod exchange;
 mod framing;
 mod head;
+mod http2;
 mod pool;
 #[cfg(test)]
 mod tests;
@@ -13,10 +14,11 @@ mod tests;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use http::HeaderValue;
+use http::{HeaderValue, Version};
 
 use self::exchange::Exchange;
 pub(crate) use self::exchange::Switched;
+use self::http2::Multiplexed;
 pub use self::pool::Address;
 use self::pool::Pool;
 use crate::{Failure, Handler, Outcome, Request};
@@ -25,6 +27,7 @@ pub struct Upstream {
     pool: Arc<Pool>,
     /// For a request that has no `Host`.
     host: HeaderValue,
+    multiplexed: Multiplexed,
 }
 
 impl Upstream {
@@ -33,12 +36,16 @@ impl Upstream {
             Address::Tcp(address) => HeaderValue::try_from(address.to_string()).ok(),
             Address::Unix(_) => None,
         };
-        Self { pool: Pool::new(address), host: host.unwrap_or(HeaderValue::from_static("localhost")) }
+        let host = host.unwrap_or(HeaderValue::from_static("localhost"));
+        Self { pool: Pool::new(address), host, multiplexed: Multiplexed::default() }
     }
 }
 
 impl Handler for Upstream {
     fn call(&self, request: Request) -> BoxFuture<'_, Outcome> {
+        if request.version() == Version::HTTP_2 {
+            return Box::pin(self.multiplexed.call(&self.pool, &self.host, request));
+        }
         if let Some(connection) = self.pool.take() {
             return Box::pin(Exchange::begin(connection, request, &self.host).response());
         }

@@ -6,6 +6,7 @@ mod pod;
 mod reply;
 mod request;
 mod script;
+mod send;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};

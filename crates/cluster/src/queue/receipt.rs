@@ -58,9 +58,7 @@ impl StreamReceipt {
 
     async fn record(&self, verdict: &Verdict) -> Result<(), QueueError> {
         if let Verdict::Dead(reason) = verdict {
-            let mut headers = HeaderMap::new();
-            headers.insert(DEATH, serde_json::json!([self.failures + 1, reason]).to_string());
-            Shelf::Dead.put(&self.message.context, &self.call, headers).await?;
+            bury(&self.message.context, &self.call, self.failures + 1, reason).await?;
         }
         // A late sign of life would cut the wait before the next try short.
         self.keep_alive.abort();
@@ -90,6 +88,17 @@ impl Drop for StreamReceipt {
     fn drop(&mut self) {
         self.shared.lock().running.remove(&self.call.id);
     }
+}
+
+pub(super) async fn bury(
+    context: &async_nats::jetstream::Context,
+    call: &QueuedCall,
+    attempts: u32,
+    reason: &str,
+) -> Result<(), QueueError> {
+    let mut headers = HeaderMap::new();
+    headers.insert(DEATH, serde_json::json!([attempts, reason]).to_string());
+    Shelf::Dead.put(context, call, headers).await
 }
 
 pub(super) fn dead_letter(function: &Id, message: StreamMessage) -> DeadLetter {

@@ -47,7 +47,7 @@ impl From<QueueError> for Refusal {
 
 pub(super) struct Call {
     query: HashMap<String, String>,
-    body: Bytes,
+    pub(super) body: Bytes,
 }
 
 impl Call {

@@ -23,7 +23,7 @@ impl Api {
         let mut routes = self.gateway.routes();
         routes.retain(|route| route.id.namespace == namespace);
         routes.sort_by(|one, other| one.id.cmp(&other.id));
-        json(&routes.iter().map(|route| status_of(&route.status())).collect::<Vec<_>>())
+        json(&routes.iter().map(|route| self.status_of(route)).collect::<Vec<_>>())
     }
 
     pub(super) async fn describe(&self, name: &str, call: &Call) -> Answer {
@@ -34,7 +34,7 @@ impl Api {
             cpu: usage.millicores,
             total_memory_bytes: usage.memory_bytes as f64,
         });
-        json(&FunctionStatus { usage, ..status_of(&route.status()) })
+        json(&FunctionStatus { usage, ..self.status_of(&route) })
     }
 
     pub(super) async fn deploy(&self, call: &Call, write: Write) -> Answer {
@@ -84,6 +84,27 @@ impl Api {
         self.until_shown(&route.id, |status| status.is_some_and(|status| status.desired == replicas)).await
     }
 
+    pub(super) async fn test_input(&self, name: &str, input: &str, call: &Call) -> Answer {
+        let route = self.existing(&call.function(name, None))?;
+        let (function, wanted) =
+            (route.function(), percent_encoding::percent_decode_str(input).decode_utf8_lossy());
+        let inputs = function.workload.events.as_ref().map(|events| &events.inputs[..]).unwrap_or_default();
+        let Some(input) = inputs.iter().find(|input| input.name == wanted) else {
+            let names: Vec<_> = inputs.iter().map(|input| input.name.as_str()).collect();
+            return Err(Refusal(
+                StatusCode::NOT_FOUND,
+                format!("function `{}` has no input `{wanted}`; its inputs are {names:?}", route.id),
+            ));
+        };
+        Ok(self.dispatcher.test_input(&route, input, call.text("contentType"), call.body.clone()).await)
+    }
+
+    fn status_of(&self, route: &Route) -> FunctionStatus {
+        let faults = self.dispatcher.faults().borrow().get(&route.id).cloned().unwrap_or_default();
+        let event_faults = faults.iter().map(|(source, fault)| format!("{source}: {fault}")).collect();
+        FunctionStatus { event_faults, ..status_of(&route.status()) }
+    }
+
     pub(super) fn existing(&self, function: &Id) -> Result<Arc<Route>, StoreError> {
         self.gateway.route(function).ok_or_else(|| StoreError::Absent(format!("function `{function}`")))
     }
@@ -123,6 +144,7 @@ fn status_of(status: &Status) -> FunctionStatus {
         invocation_count: Some(status.counters.durations.count().into()),
         created_at: Some(function.created),
         usage: None,
+        event_faults: Vec::new(),
         code: match (&function.workload.process, &function.workload.handler) {
             (Some(process), _) => Some(process.command.join(" ")),
             (None, Some(Handler::Starlark { .. })) => Some("starlark".into()),

@@ -43,6 +43,9 @@ pub struct FunctionStatus {
     /// Why it cannot start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stalled: Option<String>,
+    /// What is wrong with its inputs, outputs and triggers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub event_faults: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

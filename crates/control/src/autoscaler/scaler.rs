@@ -20,6 +20,8 @@ pub(super) struct Observation {
     pub(super) replicas: u32,
     /// In the unit of the function's metric, over all replicas.
     pub(super) load: f64,
+    /// The replicas that its scalers ask for.
+    pub(super) demand: f64,
     pub(super) idle: Duration,
 }
 
@@ -34,7 +36,7 @@ pub(super) struct Scaler {
 
 impl Scaler {
     pub(super) fn decide(&mut self, scaling: &Scaling, seen: Observation) -> u32 {
-        if scaling.sleep_after.is_some_and(|limit| seen.idle >= limit) {
+        if scaling.sleep_after.is_some_and(|limit| seen.idle >= limit && !seen.idle.is_zero()) {
             return 0;
         }
         if scaling.min == scaling.max {
@@ -48,7 +50,7 @@ impl Scaler {
         self.loads.record(seen.at, seen.load, SMOOTHING);
         let (sum, count) =
             self.loads.within(SMOOTHING).fold((0.0, 0.0), |(sum, count), load| (sum + load, count + 1.0));
-        let needed = sum / count / (scaling.target * scaling.proportion);
+        let needed = seen.demand.max(sum / count / (scaling.target * scaling.proportion));
         let wanted = match &scaling.behavior {
             None => {
                 self.recommended.record(seen.at, round_up(needed), scaling.down_window);

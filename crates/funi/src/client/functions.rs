@@ -79,10 +79,11 @@ pub(super) async fn describe(args: DescribeArgs) -> anyhow::Result<()> {
     let usage = function
         .usage
         .map(|usage| format!("{:.0}m CPU, {:.1} MiB", usage.cpu, usage.total_memory_bytes / 1_048_576.0));
-    let fields: [(&str, Vec<String>); 18] = [
+    let fields: [(&str, Vec<String>); 19] = [
         ("Name", one(id.to_string())),
         ("Status", one(state(&function).into())),
         ("Reason", Vec::from_iter(function.stalled.clone())),
+        ("Events", function.event_faults.clone()),
         ("URL", one(format!("{}/function/{id}", gateway.name))),
         ("Async URL", one(format!("{}/async-function/{id}", gateway.name))),
         ("Code", one(code(&function))),
@@ -119,6 +120,7 @@ pub(super) async fn remove(args: RemoveArgs) -> anyhow::Result<()> {
 
 fn state(function: &FunctionStatus) -> &'static str {
     match function {
+        FunctionStatus { event_faults, stalled: None, .. } if !event_faults.is_empty() => "Degraded",
         FunctionStatus { available_replicas: 1.., .. } => "Ready",
         FunctionStatus { stalled: Some(_), .. } => "Stalled",
         FunctionStatus { replicas: 0, .. } => "Asleep",

@@ -32,6 +32,10 @@ pub(crate) struct Args {
     /// Queue the call, and print its id
     #[arg(short = 'a', long = "async", conflicts_with = "method")]
     is_async: bool,
+
+    /// Deliver the body as a test event of this input, without its broker
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["method", "is_async", "query"])]
+    input: Option<String>,
 }
 
 /// As curl writes it, or as faas-cli does.
@@ -52,7 +56,14 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         None => drop(io::stdin().read_to_end(&mut body).context("cannot read standard input")?),
     }
     let query: Vec<_> = args.query.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
-    let request = gateway.open(args.method, &target, &query)?.body(body);
+    let request = if let Some(input) = &args.input {
+        let content_type = args.header.iter().find(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        let query = Vec::from_iter(content_type.map(|(_, value)| ("contentType", value.as_str())));
+        gateway.api(Method::POST, &format!("inputs/{id}/{input}"), &query)?
+    } else {
+        gateway.open(args.method, &target, &query)?
+    }
+    .body(body);
     let mut response = gateway
         .send(args.header.into_iter().fold(request, |request, (name, value)| request.header(name, value)))
         .await?;

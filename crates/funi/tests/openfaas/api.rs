@@ -223,7 +223,7 @@ fn every_route_that_is_described_exists() {
     for (path, item) in description["paths"].as_object().unwrap() {
         for method in ["get", "post", "put", "delete"].into_iter().filter(|method| item.get(method).is_some())
         {
-            let call = up.request(&method.to_uppercase(), &path.replace("{name}", "x"));
+            let call = up.request(&method.to_uppercase(), &path.replace(['{', '}'], ""));
             let reply = call.header("Authorization", &up.authorization()).body("{}").send();
             let (status, text) = (reply.status, reply.text());
             assert!(
@@ -234,7 +234,7 @@ fn every_route_that_is_described_exists() {
             routes += 1;
         }
     }
-    assert_eq!(routes, 28);
+    assert_eq!(routes, 29);
     let info = up.read("info");
     assert_eq!([&info["provider"]["provider"], &info["provider"]["orchestration"]], ["funicular", "local"]);
 }

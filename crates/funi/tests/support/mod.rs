@@ -25,6 +25,10 @@ pub(crate) fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
+pub(crate) fn free_port() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
+}
+
 pub(crate) fn test_server() -> String {
     let path = Path::new(FUNI).with_file_name("examples").join("test-server");
     assert!(path.exists(), "build the test server first: cargo build --workspace --examples");

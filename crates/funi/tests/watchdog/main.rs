@@ -7,17 +7,12 @@ mod support;
 mod fork_modes;
 mod http_mode;
 
-use std::net::TcpListener;
 use std::process::Command;
 
-use support::{Call, Process, Reply, eventually};
+use support::{Call, Process, Reply, eventually, free_port};
 use tempfile::TempDir;
 
 const WATCHDOG: &str = env!("CARGO_BIN_EXE_funi-watchdog");
-
-fn free_port() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string()
-}
 
 struct Watchdog {
     process: Process,

@@ -14,12 +14,14 @@ use funi_model::Probe;
 use funi_proxy::{Address, Body, Handler, Upstream};
 use funi_watchdog::janitor::{Assignment, Chore};
 use funi_watchdog::{Program, until};
+use http::Version;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
 use self::engine::Found;
 pub use self::engine::{Containers, Door};
 use super::process::Port;
+use super::sidecar::{FindOwner, Sidecar};
 use super::{Launch, LaunchError, Running, unless_it_ends};
 
 const HEALTH_PATH: &str = "/_/health";
@@ -57,6 +59,20 @@ impl Launch<'_> {
         self.revision.image_variables.get_or_try_init(pull).await
     }
 
+    /// Also returns the host that the container finds it on. All containers reach the bridge, so there it
+    /// answers only this one.
+    fn container_sidecar(&self, name: &str, engine: &Found) -> std::io::Result<(String, Option<Sidecar>)> {
+        let Some(bridge) = engine.bridge else {
+            return Ok((engine.host_name().into(), self.loopback_sidecar()?));
+        };
+        let asked = Arc::new((engine.clone(), name.to_owned()));
+        let owner: FindOwner = Box::new(move || {
+            let asked = Arc::clone(&asked);
+            Box::pin(async move { asked.0.address_of(&asked.1).await })
+        });
+        Ok((bridge.to_string(), self.sidecar(bridge, Some(owner))?))
+    }
+
     pub(super) async fn container(&self, image: &str) -> Result<Running, LaunchError> {
         let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
         let mut variables = self.pull(image).await?.clone();
@@ -65,9 +81,14 @@ impl Launch<'_> {
         let (scratch, port) = (self.scratch()?, Port::reserve()?);
         let name = format!("funi-{}-{:08x}", workload.id.name, fastrand::u32(..));
         let container = Container::new(&name, engine, self);
+        let (host, sidecar) = self.container_sidecar(&name, engine)?;
+        let framework = workload.framework_variables(
+            workload.port,
+            sidecar.as_ref().map(|sidecar| (host.as_str(), sidecar.port)),
+        );
         let mut command = engine.program.command();
         command
-            .args(arguments::run(&name, workload, engine, &scratch, port.address())?)
+            .args(arguments::run(&name, workload, engine, &scratch, port.address(), framework)?)
             .arg(image)
             .stdin(Stdio::null());
         let mut child = engine.program.spawn(command)?;
@@ -76,7 +97,12 @@ impl Launch<'_> {
         let handler = Arc::new(Upstream::new(Address::Tcp(port.address())));
         let process = unless_it_ends(&mut child, async {
             let path = workload.readiness.path.as_ref().or(workload.liveness.path.as_ref());
-            until_answering(handler.as_ref(), path.map_or(HEALTH_PATH, String::as_str)).await;
+            until_answering(
+                handler.as_ref(),
+                path.map_or(HEALTH_PATH, String::as_str),
+                workload.speaks_grpc(),
+            )
+            .await;
             let process = engine.process_of(&name).await;
             if let Some((process, port)) = process.zip(port_behind_watchdog(&variables)) {
                 // OpenFaaS's watchdog says that it is healthy before its child listens.
@@ -91,16 +117,19 @@ impl Launch<'_> {
         let is_checked = has_watchdog
             || workload.liveness != Probe::default()
             || (workload.readiness.path.is_none() && workload.readiness != Probe::default());
-        let running = Running::new(handler, Some(child), (container, scratch, port));
+        let running = Running::new(handler, Some(child), (container, scratch, port, sidecar));
         Ok(Running { process, health_path: is_checked.then_some(HEALTH_PATH), ..running })
     }
 }
 
 /// The engine accepts connections before the container does, so only a reply shows that it serves.
-async fn until_answering(handler: &dyn Handler, path: &str) {
+async fn until_answering(handler: &dyn Handler, path: &str, speaks_grpc: bool) {
+    let version = if speaks_grpc { Version::HTTP_2 } else { Version::HTTP_11 };
     let start = Instant::now();
     until(|| async {
-        let Ok(request) = http::Request::get(path).body(Body::default()) else { return true };
+        let Ok(request) = http::Request::get(path).version(version).body(Body::default()) else {
+            return true;
+        };
         // A connection made too early is never answered, and is not waited for long.
         let patience = (start.elapsed() / 3).max(Duration::from_millis(50));
         matches!(timeout(patience, handler.call(request)).await, Ok(Ok(reply)) if reply.status() != 503)

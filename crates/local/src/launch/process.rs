@@ -12,18 +12,17 @@ use funi_watchdog::{Fork, ForkMode, Program, until_listening};
 use http::HeaderValue;
 use parking_lot::Mutex;
 
-use super::scratch::Scratch;
 use super::{Launch, LaunchError, Running, unless_it_ends};
 
 impl Launch<'_> {
     pub(super) async fn process(&self, process: &Process) -> Result<Running, LaunchError> {
-        let scratch = self.scratch()?;
-        let mut environment = self.environment(&scratch);
+        let (scratch, sidecar, port) = (self.scratch()?, self.loopback_sidecar()?, Port::reserve()?);
+        let mut environment = self.environment(&scratch, port.0.port(), sidecar.as_ref());
         environment.insert("FUNI_PARAMS".into(), serde_json::to_string(&self.workload().params)?.into());
         let mut program = Program::find(&process.command, self.workload().directory.as_deref(), environment)?;
         program.janitor = Some(Arc::clone(&self.machine.janitor));
         let mode = match process.mode {
-            ProcessMode::Http => return self.server(&program, scratch).await,
+            ProcessMode::Http => return self.server(&program, port, (scratch, sidecar)).await,
             ProcessMode::Streaming => ForkMode::Streaming,
             ProcessMode::Serializing => ForkMode::Serializing,
         };
@@ -31,11 +30,15 @@ impl Launch<'_> {
             self.workload().environment.get("content_type").map(HeaderValue::try_from).transpose();
         let content_type = content_type.map_err(|_| "`content_type` cannot stand in a header")?;
         let handler = Arc::new(Fork { program, mode, content_type, log: self.log.clone() });
-        Ok(Running::new(handler, None, scratch))
+        Ok(Running::new(handler, None, (scratch, sidecar)))
     }
 
-    async fn server(&self, program: &Program, scratch: Scratch) -> Result<Running, LaunchError> {
-        let port = Port::reserve()?;
+    async fn server(
+        &self,
+        program: &Program,
+        port: Port,
+        resources: impl Send + Sync + 'static,
+    ) -> Result<Running, LaunchError> {
         let mut command = program.command();
         command
             .stdin(Stdio::null())
@@ -45,7 +48,7 @@ impl Launch<'_> {
         child.log_output(&self.log);
         unless_it_ends(&mut child, until_listening(port.0)).await?;
         let handler = Arc::new(Upstream::new(Address::Tcp(port.0)));
-        Ok(Running::new(handler, Some(child), (scratch, port)))
+        Ok(Running::new(handler, Some(child), (resources, port)))
     }
 }
 

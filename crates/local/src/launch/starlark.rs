@@ -56,7 +56,7 @@ impl StarlarkProcesses {
 
 impl Launch<'_> {
     pub(super) async fn starlark(&self, file: &str, source: &str) -> Result<Running, LaunchError> {
-        let scratch = self.scratch()?;
+        let (scratch, sidecar) = (self.scratch()?, self.loopback_sidecar()?);
         let mut child = self.machine.starlark.take(self.workload().environment.get("TZ"))?;
         let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {
             return Err("the replica has no pipes".into());
@@ -69,7 +69,7 @@ impl Launch<'_> {
             source: source.to_owned(),
             params: self.workload().params.clone(),
             environment: self
-                .environment(&scratch)
+                .environment(&scratch, 0, sidecar.as_ref())
                 .iter()
                 .map(|(name, value)| (text(name), text(value)))
                 .collect(),
@@ -90,6 +90,6 @@ impl Launch<'_> {
             machine.starlark.keep_spare();
         });
         let handler = Arc::new(Upstream::new(Address::Unix(scratch.file("socket"))));
-        Ok(Running::new(handler, Some(child), scratch))
+        Ok(Running::new(handler, Some(child), (scratch, sidecar)))
     }
 }

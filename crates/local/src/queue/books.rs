@@ -58,11 +58,12 @@ pub(super) struct Place {
 }
 
 impl Place {
-    pub(super) fn release(self, is_stored: bool) {
+    pub(super) fn release(self, is_stored: bool, is_dead: bool) {
         self.books.change(&self.function, |book| {
             book.reserved -= 1;
-            book.backlog.pending += u64::from(is_stored);
-            book.backlog.submitted += u64::from(is_stored);
+            book.backlog.dead += u64::from(is_stored && is_dead);
+            book.backlog.pending += u64::from(is_stored && !is_dead);
+            book.backlog.submitted += u64::from(is_stored && !is_dead);
         });
     }
 }

@@ -50,7 +50,7 @@ pub(crate) fn downgrade(spec: &Value, faults: &mut Faults) -> Value {
     let workload_type = given.get("workloadType").filter(|kind| kind.text() != Some("Deployment"));
     let serving = given
         .retaining(|key| !OWN_FIELDS.contains(&key))
-        .with("runtime", runtime.or_else(|| given.get("runtime").cloned()))
+        .with("runtime", runtime.or_else(|| given.get("runtime").cloned()).or(Some(given.to_text("knative"))))
         .with(
             "inputs",
             inputs.map(|inputs| channels(&inputs, "inputName")).or_else(|| given.get("inputs").cloned()),

@@ -10,14 +10,13 @@ use crate::cron;
 use crate::report::{Fault, Faults, closest};
 use crate::tree::shape::{Shape, listing};
 use crate::tree::{Entry, Value};
-use crate::workload::{Channel, Component, Delivery, Events, Scaler, Setting};
+use crate::workload::{Channel, Component, Delivery, Events, Retry, Scaler, Setting};
 
 /// The metadata that each known type of component or scaler cannot do without.
-const NEEDS: [(&str, &[&str]); 11] = [
+const NEEDS: [(&str, &[&str]); 10] = [
     ("bindings.cron", &["schedule"]),
     ("bindings.http", &["url"]),
     ("bindings.kafka", &["brokers"]),
-    ("bindings.redis", &["redisHost"]),
     ("pubsub.kafka", &["brokers"]),
     ("pubsub.redis", &["redisHost"]),
     ("pubsub.jetstream", &["natsURL"]),
@@ -39,14 +38,21 @@ pub(super) fn lower(spec: &Value, settings: &mut Settings<'_>) -> Option<Events>
     let scalers: Vec<_> =
         serving.items_at("triggers").iter().filter_map(|item| scaler(item, faults)).collect();
     let (topics, schedules) = connectors(serving, faults);
-    let polling = keda(spec, "pollingInterval").and_then(Value::count).unwrap_or(30);
-    let polling_interval = Duration::from_secs(polling.into());
+    let polling = keda(spec, "pollingInterval").and_then(Value::count);
+    let polling_interval = polling.map(|seconds| Duration::from_secs(seconds.into()));
+    // Shorter than for async calls, since a message that waits holds up those behind it.
+    let retry = settings.retry(Retry {
+        min_wait: Duration::from_millis(100),
+        max_wait: Duration::from_secs(10),
+        ..Retry::default()
+    });
     (inputs.len() + outputs.len() + scalers.len() + topics.len() + schedules.len() > 0).then_some(Events {
         components,
         inputs,
         outputs,
         scalers,
         polling_interval,
+        retry,
         delivery,
         schedules,
         topics,
@@ -72,6 +78,12 @@ fn connectors(serving: &Value, faults: &mut Faults) -> (Vec<String>, Vec<String>
     let Some(topic) = serving.at("annotations.topic") else { return Default::default() };
     let (cron, topics): (Vec<_>, _) =
         split(topic.text().unwrap_or_default(), ',').into_iter().partition(|topic| topic == CRON);
+    if !topics.is_empty() {
+        faults.add(Fault::unsupported(
+            topic,
+            "of OpenFaaS's connectors only `cron-function` is built in; use `serving.inputs`",
+        ));
+    }
     if cron.is_empty() {
         return (topics, Vec::new());
     }
@@ -237,6 +249,7 @@ fn component(group: &str, given: &Value, faults: &mut Faults) -> Option<Componen
         metadata.insert(key, setting);
     }
     check_needs(site, &metadata, faults);
+    warn_of_unknown(site, faults);
     Some(Component {
         kind: kind.to_owned(),
         version: given.string_at("version").unwrap_or_else(|| "v1".into()),
@@ -250,7 +263,17 @@ fn scaler(given: &Value, faults: &mut Faults) -> Option<Scaler> {
     }
     let metadata = given.string_map_at("metadata");
     check_needs(given.get("type")?, &metadata, faults);
+    warn_of_unknown(given.get("type")?, faults);
     Some(Scaler { name: given.string_at("name"), kind: given.string_at("type")?, metadata })
+}
+
+fn warn_of_unknown(kind: &Value, faults: &mut Faults) {
+    if let Some(name) = kind.text().filter(|name| !NEEDS.iter().any(|need| need.0 == *name)) {
+        faults.add(
+            Fault::warning(kind, format!("the type `{name}` is not supported"))
+                .suggest(name, NEEDS.map(|need| need.0)),
+        );
+    }
 }
 
 fn check_needs<T>(kind: &Value, metadata: &BTreeMap<String, T>, faults: &mut Faults) {

@@ -15,7 +15,7 @@ use crate::name::{self, validate_secret_name};
 use crate::report::Faults;
 use crate::tree::Value;
 use crate::units::parse_duration;
-use crate::workload::{Id, Run, Workload};
+use crate::workload::{Delivery, Id, Run, Workload};
 
 /// Whose defaults apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +46,8 @@ pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, faults: &mut Fault
     workload.scaling = scaling::lower(spec, defaults, &mut settings);
     settings.apply(&mut workload);
     workload.events = events::lower(spec, &mut settings).map(Box::new);
+    let is_dapr = workload.events.as_ref().is_some_and(|events| events.delivery != Delivery::Http);
+    workload.has_framework = is_dapr || spec.at("serving.runtime").is_some() || spec.get("build").is_some();
     workload
 }
 

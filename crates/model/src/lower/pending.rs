@@ -5,17 +5,8 @@ use crate::report::{Fault, Faults};
 use crate::resource::{Kind, Resource};
 use crate::tree::{Entry, Value};
 
-const NO_EVENTS: &str = "events are not supported yet";
 const NO_BUILDS: &str = "images are not built yet";
 const NO_CLUSTER: &str = "it needs Kubernetes";
-
-const FIELDS: [(&str, &str); 5] = [
-    ("build", NO_BUILDS),
-    ("serving.inputs", NO_EVENTS),
-    ("serving.outputs", NO_EVENTS),
-    ("serving.triggers", NO_EVENTS),
-    ("serving.annotations.topic", NO_EVENTS),
-];
 
 const STACK_FIELDS: [&str; 4] = ["build_args", "build_options", "build_secrets", "platforms"];
 
@@ -32,9 +23,7 @@ pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults:
             faults.add(Fault::unsupported(value, reason));
         }
     };
-    for (path, reason) in FIELDS {
-        spec.at(path).into_iter().for_each(|value| warn(value, reason));
-    }
+    spec.get("build").into_iter().for_each(|value| warn(value, NO_BUILDS));
     for (path, only, reason) in ONLY_VALUES {
         spec.at(path)
             .filter(|value| value.text() != Some(only))

@@ -112,7 +112,7 @@ impl<'a> Settings<'a> {
         workload.liveness = Probe { success_threshold: None, ..self.probe("health") };
         workload.readiness = self.probe("ready");
         workload.readiness.path = workload.readiness.path.take().or_else(|| workload.liveness.path.clone());
-        workload.retry = self.retry();
+        workload.retry = self.retry(Retry::default());
 
         let text = |name| self.annotation(name).and_then(Value::text);
         workload.queue = text("queue").map(str::to_owned);
@@ -151,8 +151,7 @@ impl<'a> Settings<'a> {
         }
     }
 
-    fn retry(&mut self) -> Retry {
-        let default = Retry::default();
+    pub(super) fn retry(&mut self, default: Retry) -> Retry {
         let code = |code: &String| code.parse().ok().filter(|code| (100..600).contains(code));
         let codes = |text: &str| split(text, ',').iter().map(code).collect();
         let min_wait = self.duration(self.annotation("retry.min_wait"));

@@ -11,7 +11,9 @@ pub struct Events {
     pub outputs: Vec<Channel>,
     pub scalers: Vec<Scaler>,
     /// How often scalers are read.
-    pub polling_interval: Duration,
+    pub polling_interval: Option<Duration>,
+    /// For a message from a broker. Every failure is retried, whatever `codes` has.
+    pub retry: super::Retry,
     pub delivery: Delivery,
     /// Cron expressions from OpenFaaS's `topic: cron-function` and `schedule`.
     pub schedules: Vec<String>,
@@ -36,6 +38,12 @@ pub enum Setting {
         name: String,
         key: String,
     },
+}
+
+impl Setting {
+    pub fn text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 /// An input or output.

@@ -2,6 +2,7 @@
 
 mod build;
 mod events;
+mod framework;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -83,6 +84,8 @@ pub struct Workload {
     /// The name of the queue for async calls.
     pub queue: Option<String>,
     pub events: Option<Box<Events>>,
+    /// Whether it may be built on one of OpenFunction's frameworks, which need variables of their own.
+    pub has_framework: bool,
     /// Given for a `FunctionRun` only.
     pub run: Option<Run>,
     pub template: Option<TemplateRevision>,
@@ -122,6 +125,7 @@ impl Workload {
             profiles: Vec::new(),
             queue: None,
             events: None,
+            has_framework: false,
             run: None,
             template: None,
         }

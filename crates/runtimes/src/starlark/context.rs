@@ -4,19 +4,23 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Context, bail};
+use starlark::collections::SmallMap;
 use starlark::environment::GlobalsBuilder;
 use starlark::starlark_module;
 use starlark::values::Value;
 use starlark::values::dict::AllocDict;
-use starlark::values::none::NoneType;
+use starlark::values::none::NoneOr;
 
 use super::Setup;
+use super::send::{Answer, Outputs};
 
 /// A replica serves one function in its life.
 static SECRETS: OnceLock<Option<PathBuf>> = OnceLock::new();
+static OUTPUTS: OnceLock<Outputs> = OnceLock::new();
 
 pub(super) fn define(globals: &mut GlobalsBuilder, setup: &Setup) {
     SECRETS.get_or_init(|| setup.environment.get("FUNI_SECRETS").map(PathBuf::from));
+    OUTPUTS.get_or_init(|| Outputs::new(&setup.environment));
     globals.namespace_no_docs("ctx", |ctx| {
         ctx.set("params", &setup.params);
         ctx.set("environment", AllocDict(setup.environment.clone()));
@@ -36,7 +40,12 @@ fn functions(ctx: &mut GlobalsBuilder) {
         std::fs::read_to_string(file).with_context(|| format!("cannot read the secret {name:?} as text"))
     }
 
-    fn send(output: &str, data: Value<'_>) -> anyhow::Result<NoneType> {
-        bail!("cannot send a {} to {output:?}: outputs are not supported", data.get_type())
+    fn send(
+        output: &str,
+        data: Value<'_>,
+        metadata: Option<SmallMap<String, String>>,
+    ) -> anyhow::Result<NoneOr<Answer>> {
+        let outputs = OUTPUTS.get().context("there are no outputs")?;
+        outputs.send(output, data, &metadata.unwrap_or_default()).map(NoneOr::from_option)
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn of(returned: Value<'_>) -> anyhow::Result<funi_proxy::Response> {
     Ok(reply.map(funi_proxy::body::full))
 }
 
-fn with_body(body: Value<'_>, source: &str) -> anyhow::Result<http::Response<Bytes>> {
+pub(super) fn with_body(body: Value<'_>, source: &str) -> anyhow::Result<http::Response<Bytes>> {
     let (content_type, content) = if let Some(text) = body.unpack_str() {
         (PLAIN_TEXT, text.as_bytes().to_vec())
     } else if let Some(bytes) = body.downcast_ref::<StarlarkBytes>() {

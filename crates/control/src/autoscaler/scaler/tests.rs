@@ -33,7 +33,8 @@ impl Simulation {
         for _ in 0..seconds {
             self.now += SECOND;
             self.idle = if load > 0.0 { Duration::ZERO } else { self.idle + SECOND };
-            let seen = Observation { at: self.now, replicas: self.replicas, load, idle: self.idle };
+            let seen =
+                Observation { at: self.now, replicas: self.replicas, load, demand: 0.0, idle: self.idle };
             self.replicas = self.scaler.decide(&self.scaling, seen);
         }
         self.replicas

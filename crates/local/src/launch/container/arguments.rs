@@ -19,6 +19,7 @@ pub(super) fn run(
     engine: &Found,
     scratch: &Scratch,
     address: SocketAddr,
+    framework: Vec<(&'static str, String)>,
 ) -> io::Result<Vec<String>> {
     let mut arguments: Vec<String> =
         ["run", "--rm", "--pull=never", "--stop-timeout=0", "--security-opt=no-new-privileges"]
@@ -43,7 +44,8 @@ pub(super) fn run(
         ("FUNI_SECRETS", SECRETS.to_owned()),
         ("FUNI_PARAMS", serde_json::to_string(&workload.params)?),
     ];
-    let mut environment = super::Variables::from(platform.map(|(name, value)| (name.to_owned(), value)));
+    let mut environment: super::Variables =
+        platform.into_iter().chain(framework).map(|(name, value)| (name.to_owned(), value)).collect();
     environment.extend(workload.environment.clone());
     // Other users can read a command line, so only what the file's format cannot hold goes there.
     let fits_a_line = |variable: &String| {

@@ -21,12 +21,15 @@ pub struct Containers {
     found: OnceCell<Found>,
 }
 
+#[derive(Clone)]
 pub(super) struct Found {
     pub(super) name: &'static str,
     /// With this process's whole environment, which says where the engine is.
     pub(super) program: Program,
     /// Where a container reaches the gateway.
     pub(super) gateway_url: String,
+    /// This machine's address on the containers' network.
+    pub(super) bridge: Option<IpAddr>,
 }
 
 impl Containers {
@@ -47,10 +50,11 @@ impl Containers {
                 continue;
             };
             program.janitor = Some(Arc::clone(&self.janitor));
-            let mut engine = Found { name, program, gateway_url: String::new() };
+            let mut engine = Found { name, program, gateway_url: String::new(), bridge: None };
             match engine.ask(&["version"]).await {
                 Ok(_) => {
-                    engine.gateway_url = self.gateway_url(&engine).await;
+                    engine.bridge = engine.find_bridge().await;
+                    engine.gateway_url = self.gateway_url(&engine);
                     return Ok(engine);
                 }
                 Err(cause) => causes.push(format!("{name}: {cause}")),
@@ -66,16 +70,16 @@ impl Containers {
         })
     }
 
-    async fn gateway_url(&self, engine: &Found) -> String {
+    fn gateway_url(&self, engine: &Found) -> String {
         let (listens_on, port) = (self.gateway.ip(), self.gateway.port());
-        let address = match engine.bridge().await {
+        let address = match engine.bridge {
             _ if !listens_on.is_loopback() && !listens_on.is_unspecified() => Some(self.gateway),
             Some(bridge) if listens_on.is_unspecified() => Some((bridge, port).into()),
             // A container's loopback is its own.
             Some(bridge) => (self.door)(bridge).ok(),
             None => None,
         };
-        let host = if engine.name == "podman" { "host.containers.internal" } else { "host.docker.internal" };
+        let host = engine.host_name();
         address.map_or_else(|| format!("http://{host}:{port}"), |address| format!("http://{address}"))
     }
 }
@@ -106,9 +110,18 @@ impl Found {
         process.parse().ok()
     }
 
-    /// This machine's address on the containers' network. There is none where that is in a virtual machine,
-    /// or in a namespace of a user's own.
-    async fn bridge(&self) -> Option<IpAddr> {
+    /// What containers call this machine where it has no bridge.
+    pub(super) fn host_name(&self) -> &'static str {
+        if self.name == "podman" { "host.containers.internal" } else { "host.docker.internal" }
+    }
+
+    pub(super) async fn address_of(&self, container: &str) -> Option<IpAddr> {
+        let format = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}";
+        self.ask(&["container", "inspect", "--format", format, container]).await.ok()?.parse().ok()
+    }
+
+    /// There is none where the containers are in a virtual machine, or in a namespace of a user's own.
+    async fn find_bridge(&self) -> Option<IpAddr> {
         let is_podman = self.name == "podman";
         if !cfg!(target_os = "linux") || (is_podman && !nix::unistd::geteuid().is_root()) {
             return None;

@@ -1,0 +1,166 @@
+//! Keeps each partition in order: its next record is handed out only once the last is acknowledged.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use krafka::ConsumerRecord;
+use krafka::consumer::{ConsumerRebalanceListener, TopicPartition};
+use parking_lot::Mutex;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::{Message, Received};
+
+/// A partition with this much read ahead is paused, until half is left.
+const LANE_BYTES: usize = 2 << 20;
+const RECORD_OVERHEAD: usize = 256;
+/// All partitions are paused at this much together.
+const TOTAL_BYTES: usize = 64 << 20;
+
+type Key = (Arc<str>, i32);
+
+pub(super) struct Lanes {
+    lanes: Mutex<HashMap<Key, Lane>>,
+    out: UnboundedSender<Received>,
+}
+
+#[derive(Default)]
+struct Lane {
+    waiting: VecDeque<ConsumerRecord>,
+    bytes: usize,
+    /// The offset that is being delivered. It is kept over a rebalance, so that no second one starts.
+    in_flight: Option<i64>,
+    is_revoked: bool,
+    is_paused: bool,
+    /// The offset after the last acknowledged one, until that is committed.
+    uncommitted: Option<i64>,
+}
+
+fn size(record: &ConsumerRecord) -> usize {
+    RECORD_OVERHEAD + record.value.as_ref().map_or(0, bytes::Bytes::len)
+}
+
+fn partition((topic, partition): &Key) -> TopicPartition {
+    TopicPartition::new(&**topic, *partition)
+}
+
+impl Lanes {
+    pub(super) fn new(out: UnboundedSender<Received>) -> Self {
+        Self { lanes: Mutex::default(), out }
+    }
+
+    pub(super) fn add(self: &Arc<Self>, records: Vec<ConsumerRecord>) {
+        let mut lanes = self.lanes.lock();
+        for record in records {
+            let lane = lanes.entry((Arc::clone(&record.topic), record.partition)).or_default();
+            lane.is_revoked = false;
+            lane.bytes += size(&record);
+            lane.waiting.push_back(record);
+            self.hand_out(lane);
+        }
+    }
+
+    fn hand_out(self: &Arc<Self>, lane: &mut Lane) {
+        let Some(record) = lane.waiting.pop_front_if(|_| lane.in_flight.is_none()) else { return };
+        lane.bytes -= size(&record);
+        lane.in_flight = Some(record.offset);
+        let (lanes, key) = (Arc::clone(self), (Arc::clone(&record.topic), record.partition));
+        // Nobody listens once the subscription is closing.
+        let _ = self.out.send(Received {
+            message: message(record),
+            acknowledge: Box::new(move || lanes.acknowledge(&key)),
+        });
+    }
+
+    fn acknowledge(self: &Arc<Self>, key: &Key) {
+        if let Some(lane) = self.lanes.lock().get_mut(key) {
+            lane.uncommitted = lane.in_flight.take().map(|offset| offset + 1);
+            self.hand_out(lane);
+        }
+    }
+
+    pub(super) fn is_overfull(&self) -> bool {
+        self.lanes.lock().values().map(|lane| lane.bytes).sum::<usize>() > TOTAL_BYTES
+    }
+
+    /// The partitions to pause (true) or resume.
+    pub(super) fn changes_of_pace(&self) -> Vec<(TopicPartition, bool)> {
+        let is_overfull = self.is_overfull();
+        let change = |(key, lane): (&Key, &mut Lane)| {
+            let pause = lane.bytes
+                > if is_overfull {
+                    0
+                } else if lane.is_paused {
+                    LANE_BYTES / 2
+                } else {
+                    LANE_BYTES
+                };
+            (std::mem::replace(&mut lane.is_paused, pause) != pause).then(|| (partition(key), pause))
+        };
+        self.lanes.lock().iter_mut().filter_map(change).collect()
+    }
+
+    pub(super) fn uncommitted(&self) -> Vec<(TopicPartition, i64)> {
+        let lanes = self.lanes.lock();
+        lanes
+            .iter()
+            .filter(|(_, lane)| !lane.is_revoked)
+            .filter_map(|(key, lane)| Some((partition(key), lane.uncommitted?)))
+            .collect()
+    }
+
+    pub(super) fn mark_committed(&self, offsets: &[(TopicPartition, i64)]) {
+        self.each(offsets.iter().map(|(partition, _)| partition), |index, lane| {
+            lane.uncommitted.take_if(|offset| *offset == offsets[index].1);
+        });
+    }
+
+    fn each<'a>(
+        &self,
+        partitions: impl Iterator<Item = &'a TopicPartition>,
+        change: impl Fn(usize, &mut Lane),
+    ) {
+        let mut lanes = self.lanes.lock();
+        for (index, partition) in partitions.enumerate() {
+            if let Some(lane) = lanes.get_mut(&(partition.topic.as_str().into(), partition.partition)) {
+                change(index, lane);
+            }
+        }
+    }
+}
+
+impl ConsumerRebalanceListener for Lanes {
+    async fn on_partitions_assigned(&self, _: &[TopicPartition]) {}
+
+    /// Whoever gets them next starts at the last commit.
+    async fn on_partitions_revoked(&self, partitions: &[TopicPartition]) {
+        self.each(partitions.iter(), |_, lane| {
+            *lane = Lane {
+                in_flight: lane.in_flight,
+                is_paused: lane.is_paused,
+                is_revoked: true,
+                ..Lane::default()
+            }
+        });
+    }
+
+    async fn on_partitions_lost(&self, partitions: &[TopicPartition]) {
+        self.on_partitions_revoked(partitions).await;
+    }
+}
+
+fn message(record: ConsumerRecord) -> Message {
+    let text = |value: Option<bytes::Bytes>| String::from_utf8_lossy(&value.unwrap_or_default()).into_owned();
+    let place = [
+        ("__topic", record.topic.to_string()),
+        ("__partition", record.partition.to_string()),
+        ("__offset", record.offset.to_string()),
+    ];
+    let headers = record.headers.into_iter().map(|(name, value)| (name, text(value)));
+    Message {
+        id: format!("{}-{}-{}", record.topic, record.partition, record.offset),
+        topic: record.topic.to_string(),
+        key: record.key,
+        headers: headers.chain(place.map(|(name, value)| (name.to_owned(), value))).collect(),
+        payload: record.value.unwrap_or_default(),
+    }
+}

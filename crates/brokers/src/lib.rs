@@ -1,0 +1,134 @@
+//! Kafka, NATS JetStream and Redis behind one trait, configured in the words of Dapr's components and of
+//! KEDA's scalers.
+
+mod held;
+mod jetstream;
+mod kafka;
+mod redis;
+mod settings;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+pub use self::settings::Settings;
+
+/// The most messages that one subscription holds unacknowledged, in flight and read ahead together. For
+/// Kafka it is one for each partition.
+pub const MOST_HELD: usize = 192;
+
+/// What went wrong, fit for a status.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+impl Error {
+    fn of(cause: impl std::fmt::Display) -> Self {
+        Self(cause.to_string())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Kafka,
+    JetStream,
+    Redis,
+}
+
+impl Kind {
+    /// From the type of a component.
+    pub fn of(component: &str) -> Option<Self> {
+        match component {
+            "pubsub.kafka" | "bindings.kafka" => Some(Self::Kafka),
+            "pubsub.jetstream" => Some(Self::JetStream),
+            "pubsub.redis" => Some(Self::Redis),
+            _ => None,
+        }
+    }
+
+    /// The names of the settings that have an effect.
+    pub fn settings(self) -> &'static [&'static str] {
+        match self {
+            Self::Kafka => kafka::SETTINGS,
+            Self::JetStream => jetstream::SETTINGS,
+            Self::Redis => redis::SETTINGS,
+        }
+    }
+
+    /// The consumer group that the settings name.
+    pub fn group(self, settings: &Settings) -> Option<&str> {
+        let own: &[&str] = match self {
+            Self::Kafka => &["consumerGroup"],
+            Self::JetStream => &["durableName", "queueGroupName"],
+            Self::Redis => &[],
+        };
+        own.iter().chain(&["consumerID"]).find_map(|name| settings.text(name))
+    }
+
+    pub async fn connect(self, settings: Settings) -> Result<Arc<dyn Broker>, Error> {
+        funi_outbound::install_tls();
+        Ok(match self {
+            Self::Kafka => Arc::new(kafka::Kafka::connect(settings).await?),
+            Self::JetStream => Arc::new(jetstream::JetStream::connect(settings).await?),
+            Self::Redis => Arc::new(redis::Redis::connect(settings).await?),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Message {
+    /// Of one that was received, its place at the broker. Of one that is sent, a key against duplicates.
+    pub id: String,
+    pub topic: String,
+    /// Messages of one key stay in order.
+    pub key: Option<Bytes>,
+    pub headers: Vec<(String, String)>,
+    pub payload: Bytes,
+}
+
+pub struct Received {
+    pub message: Message,
+    /// Queues the acknowledgement, which is sent with others. Without it the message comes again.
+    pub acknowledge: Box<dyn FnOnce() + Send>,
+}
+
+pub struct Subscription {
+    pub topics: Vec<String>,
+    pub group: String,
+    pub messages: UnboundedSender<Received>,
+    /// Cancelled once the subscription receives.
+    pub established: CancellationToken,
+    /// Once it is cancelled, the last acknowledgements are sent and the subscription ends.
+    pub closing: CancellationToken,
+}
+
+/// Which backlog to measure.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Gauge {
+    pub topics: Vec<String>,
+    pub group: Option<String>,
+    /// Those of a KEDA scaler.
+    pub settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lag {
+    /// Not yet acknowledged, whether or not they have been delivered.
+    pub messages: u64,
+    /// How many of them can be worked on at once, if that is limited.
+    pub parallelism: Option<u32>,
+}
+
+#[async_trait]
+pub trait Broker: Send + Sync {
+    /// Runs until it is closed or fails.
+    async fn consume(&self, subscription: Subscription) -> Result<(), Error>;
+
+    /// Returns once the broker has the message.
+    async fn publish(&self, message: Message) -> Result<(), Error>;
+
+    async fn lag(&self, gauge: &Gauge) -> Result<Lag, Error>;
+}

@@ -1,0 +1,52 @@
+//! Inputs, outputs and scalers under `funi up`.
+#![cfg(test)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod brokers;
+mod cron;
+mod dapr;
+mod delivery;
+mod examples;
+mod logins;
+mod outputs;
+
+use support::{Up, eventually};
+
+/// The lines that the test server has recorded.
+fn recorded(up: &Up) -> Vec<String> {
+    std::fs::read_to_string(up.package.path().join("record"))
+        .unwrap_or_default()
+        .lines()
+        .map(str::to_owned)
+        .collect()
+}
+
+#[track_caller]
+fn wait_for_fault(up: &Up, function: &str, part: &str) {
+    eventually(part, || {
+        up.read(&format!("function/{function}"))["eventFaults"].to_string().contains(part).then_some(())
+    });
+}
+
+/// A test for each broker, from functions that take its kind.
+macro_rules! for_each_broker {
+    ($($test:ident),* $(,)?) => {
+        for_each_broker!(@one redis, Redis, "needs redis-server", $($test),*);
+        for_each_broker!(@one nats, JetStream, "needs nats-server", $($test),*);
+        for_each_broker!(@one kafka, Kafka, "needs Java, and Kafka's jars in KAFKA_LIBS", $($test),*);
+    };
+    (@one $module:ident, $kind:ident, $needs:literal, $($test:ident),*) => {
+        mod $module {
+            $(
+                #[test]
+                #[ignore = $needs]
+                fn $test() {
+                    super::$test(funi_brokers::Kind::$kind);
+                }
+            )*
+        }
+    };
+}
+use for_each_broker;

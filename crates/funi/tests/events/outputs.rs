@@ -1,0 +1,59 @@
+//! HTTP outputs, and who may reach them.
+
+use serde_json::json;
+
+use crate::support::{Call, Up, server, starlark};
+
+fn http_output(target: &Up) -> String {
+    let metadata = format!("[{{name: url, value: 'http://{}/function/target'}}]", target.address);
+    format!(
+        "bindings: {{api: {{type: bindings.http, metadata: {metadata}}}}}, outputs: [{{name: web, component: api}}]"
+    )
+}
+
+#[test]
+fn a_script_gets_the_reply_of_an_http_output_and_reaches_no_other() {
+    let target = Up::serving(&server("target", ""));
+    let script = "def handle(request):\n  reply = ctx.send(request.query['to'], {'a': 1}, metadata={'path': request.query['path']})\n  \
+                  return [reply.status, reply['headers']['content-type'], reply.body]";
+    let up = Up::serving(&(starlark("f", script, &http_output(&target)) + &starlark("unwired", script, "")));
+    assert_eq!(up.get("f?to=web&path=echo").json(), json!([200, "application/json", r#"{"a":1}"#]));
+    assert_eq!(up.get("f?to=web&path=status?404").json()[0], 404);
+    for (call, logged) in [
+        ("f?to=api&path=", "f | Error: `api` is not among this function's outputs"),
+        ("f?to=web&path=../../system", "`path` leads out of the output's URL"),
+        ("unwired?to=web&path=", "unwired | Error: `web` is not among this function's outputs"),
+    ] {
+        assert_eq!(up.get(call).status, 500);
+        up.process.wait_for(logged);
+    }
+}
+
+#[test]
+fn a_program_uses_daprs_http_api_for_its_own_outputs_only() {
+    let target = Up::serving(&server("target", ""));
+    let up = Up::serving(&server("f", &http_output(&target)));
+    let sidecar = format!(
+        "127.0.0.1:{}",
+        up.get("f/describe").json()["environment"]["DAPR_HTTP_PORT"].as_str().unwrap()
+    );
+    let post = |path: &str, body: serde_json::Value| {
+        Call::new(&sidecar, "POST", &format!("/v1.0/{path}")).body(body.to_string())
+    };
+
+    let seen = post(
+        "bindings/api",
+        json!({"data": [1], "operation": "put", "metadata": {"path": "/x", "X-Mine": "yes"}}),
+    )
+    .send()
+    .json();
+    assert_eq!(
+        [&seen["method"], &seen["uri"], &seen["headers"]["x-mine"], &seen["headers"]["content-length"]],
+        ["PUT", "/x", "yes", "3"]
+    );
+    post("bindings/api", json!({"metadata": {"path": "status?503"}})).send().expect_part(500, "answered 503");
+    post("bindings/other", json!({})).send().expect_part(403, "not among this function's outputs");
+    post("publish/api/topic", json!({})).send().expect_part(403, "not among this function's outputs");
+    assert_eq!(post("bindings/api", json!({})).header("Origin", "http://page.example").send().status, 403);
+    assert_eq!(Call::new(&sidecar, "GET", "/v1.0/healthz/outbound").send().status, 204);
+}
