@@ -63,6 +63,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: outputs, containerPort: 3500}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 1
@@ -97,6 +98,18 @@ spec:
   selector: {{- include "funi.labels" "gateway" | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+---
+# Apart from the gateway's, which may be open to the outside.
+apiVersion: v1
+kind: Service
+metadata:
+  name: outputs
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "funi.labels" "gateway" | nindent 4 }}
+spec:
+  selector: {{- include "funi.labels" "gateway" | nindent 4 }}
+  ports:
+    - {name: outputs, port: 3500, targetPort: outputs}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,6 +1,6 @@
 //! Follows the served namespaces, and tells the gateway and the reconciler what changes in them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
 use funi_model::{Id, StarlarkCheck};
@@ -18,8 +18,9 @@ use crate::kind::Kind;
 use crate::manifest::{MANAGER, MANAGER_LABEL};
 use crate::mirror::{Mirror, Update};
 use crate::namespace::{Namespace, Touched, WATCHED};
+use crate::status::Status;
 use crate::views::Served;
-use crate::{Settings, reconcile};
+use crate::{Settings, reconcile, runs};
 
 /// The `Store` and `Replicas` of a Kubernetes cluster. They answer from watches, so calls go on while the API
 /// server is away.
@@ -33,7 +34,7 @@ pub struct Cluster {
     /// Marked after every change of `state`.
     pub(crate) changes: watch::Sender<()>,
     /// Functions whose objects or status may be out of date.
-    dirty: mpsc::UnboundedSender<Id>,
+    pub(crate) dirty: mpsc::UnboundedSender<Id>,
 }
 
 pub(crate) struct Context {
@@ -58,6 +59,8 @@ pub(crate) struct State {
     failing: HashMap<String, HashMap<Kind, Option<u16>>>,
     /// The functions that are being woken, and when a call last asked for that.
     pub waking: HashMap<Id, Instant>,
+    /// Why a function's events do not flow.
+    pub event_faults: BTreeMap<Id, String>,
     pub functions: Watchers<Change>,
     pub replicas: Watchers<(Id, ReplicaSet)>,
 }
@@ -102,6 +105,7 @@ impl Cluster {
             Arc::new_cyclic(|this| Self { this: this.clone(), client, home, context, state, changes, dirty });
         tokio::spawn(Arc::clone(&cluster).follow_namespaces());
         tokio::spawn(Arc::clone(&cluster).follow_signals(signalled));
+        tokio::spawn(runs::run(Arc::clone(&cluster), leading.clone()));
         tokio::spawn(reconcile::run(Arc::clone(&cluster), work, leading));
         // A namespace that the platform has no rights in must not keep it from serving the others.
         let is_settled = |state: &State, name: &str| {
@@ -177,7 +181,7 @@ impl Cluster {
     }
 
     async fn follow(self: Arc<Self>, namespace: String, kind: Kind) {
-        let labels = (kind == Kind::Pod).then(|| format!("{MANAGER_LABEL}={MANAGER}"));
+        let labels = matches!(kind, Kind::Pod | Kind::Job).then(|| format!("{MANAGER_LABEL}={MANAGER}"));
         api::follow(kind.api(&self.client, &namespace), labels, |event| {
             if let Some(event) = self.note_failure(&namespace, kind, event) {
                 self.observe(&namespace, kind, Update::Watched(event));
@@ -221,6 +225,24 @@ impl Cluster {
         let touched = namespace.observe(kind, update, &self.context);
         self.publish(&mut state, name, touched);
         self.changes.send_replace(());
+    }
+
+    /// Fails if another resource has taken the name.
+    pub(crate) async fn write_status(
+        &self,
+        kind: Kind,
+        id: &Id,
+        uid: &str,
+        status: &Status,
+    ) -> Result<(), ApiError> {
+        let patch = api::json_patch(serde_json::json!([
+            {"op": "test", "path": "/metadata/uid", "value": uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]))?;
+        let api = kind.api(&self.client, &id.namespace);
+        let written = api::call(api.patch_status(&id.name, &api::patch_params(), &patch)).await?;
+        self.observe(&id.namespace, kind, Update::Written(written));
+        Ok(())
     }
 
     fn publish(&self, state: &mut State, name: &str, touched: Touched) {

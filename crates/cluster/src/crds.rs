@@ -29,7 +29,15 @@ pub fn crds() -> Vec<Value> {
         ),
         crd::<specs::Function>(Kind::Function, &function_columns(text("Template", ".status.template.name"))),
         crd::<specs::Template>(Kind::Template, &[text("Image", ".spec.functionSpec.image")]),
-        crd::<specs::Run>(Kind::Run, &[template(), text("Schedule", ".spec.schedule")]),
+        crd::<specs::Run>(
+            Kind::Run,
+            &[
+                template(),
+                text("Schedule", ".spec.schedule"),
+                condition("Succeeded"),
+                text("Job", ".status.job"),
+            ],
+        ),
         crd::<specs::Component>(Kind::Binding, &component_type()),
         crd::<specs::Component>(Kind::PubSub, &component_type()),
         crd::<specs::Trigger>(Kind::Trigger, &component_type()),
@@ -48,7 +56,7 @@ fn crd<Spec: JsonSchema>(kind: Kind, columns: &[Value]) -> Value {
         "additionalPrinterColumns": columns,
         "schema": {"openAPIV3Schema": {"type": "object", "required": ["spec"], "properties": {"spec": spec}}},
     });
-    if Kind::FUNCTIONS.contains(&kind) {
+    if Kind::FUNCTIONS.contains(&kind) || kind == Kind::Run {
         let mut status = schema::<Status>();
         // Flux and Helm take a resource without a status for one that is ready.
         status["default"] = json!(Status::unseen());

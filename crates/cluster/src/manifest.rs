@@ -1,4 +1,4 @@
-//! Translates a workload to a Deployment and a Service. Nothing here does I/O.
+//! Translates a workload to a Deployment and a Service, or to a Job. Nothing here does I/O.
 
 pub mod pod;
 mod probes;
@@ -13,6 +13,8 @@ use crate::kind::Kind;
 
 /// Selects a function's pods.
 pub(crate) const FUNCTION_LABEL: &str = "faas_function";
+/// Selects a run's Jobs and their pods.
+const RUN_LABEL: &str = "funi.dev/run";
 pub(crate) const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
 pub(crate) const MANAGER: &str = "funi";
 /// On a pod: where the gateway dials it.
@@ -60,6 +62,30 @@ impl Subject<'_> {
                 "type": "ClusterIP",
                 "selector": {FUNCTION_LABEL: self.workload.id.name},
                 "ports": [{"name": "http", "protocol": "TCP", "port": SERVICE_PORT, "targetPort": self.workload.port}],
+            },
+        })
+    }
+
+    pub(crate) fn job(&self, name: &str, settings: &Settings) -> Value {
+        let (workload, run) = (self.workload, self.workload.run.as_ref());
+        let mut spec = pod::spec(workload, self.pull_secrets, settings);
+        spec["restartPolicy"] = "Never".into();
+        let mut labels = self.labels();
+        // A Function may have the same name, and must get no pod of this.
+        labels.remove(FUNCTION_LABEL);
+        labels.insert(RUN_LABEL, &workload.id.name);
+        let annotations: BTreeMap<_, _> =
+            pairs(&workload.annotations).filter(|(name, _)| is_key(name)).collect();
+        let mut metadata = self.metadata();
+        (metadata["name"], metadata["labels"]) = (json!(name), json!(labels));
+        json!({
+            "apiVersion": Kind::Job.api_version(),
+            "kind": Kind::Job.name(),
+            "metadata": metadata,
+            "spec": {
+                "backoffLimit": run.map(|run| run.retries),
+                "activeDeadlineSeconds": run.and_then(|run| run.timeout).map(probes::seconds),
+                "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec},
             },
         })
     }

@@ -14,12 +14,14 @@ use crate::cluster::Context;
 use crate::kind::Kind;
 use crate::mirror::{Mirror, Update};
 use crate::status::Health;
-use crate::views::{Account, Child, Resource, SecretUse, Served};
+use crate::views::{Account, Child, Job, Resource, SecretUse, Served};
 
-pub(crate) const WATCHED: [Kind; 11] = [
+pub(crate) const WATCHED: [Kind; 13] = [
     Kind::OpenFaasFunction,
     Kind::Function,
     Kind::Template,
+    Kind::Run,
+    Kind::Job,
     Kind::Binding,
     Kind::PubSub,
     Kind::Trigger,
@@ -39,6 +41,7 @@ pub(crate) struct Namespace {
     resources: HashMap<Kind, Mirror<Resource>>,
     pub deployments: Mirror<Child>,
     pub services: Mirror<Child>,
+    pub jobs: Mirror<Job>,
     pub secrets: Mirror<SecretUse>,
     accounts: Mirror<Account>,
     pub pods: Pods,
@@ -71,7 +74,7 @@ impl Namespace {
         self.resources.get(&kind)?.get(name)
     }
 
-    fn resources(&self, kind: Kind) -> impl Iterator<Item = (&String, &Resource)> {
+    pub(crate) fn resources(&self, kind: Kind) -> impl Iterator<Item = (&String, &Resource)> {
         self.resources.get(&kind).into_iter().flat_map(Mirror::iter)
     }
 
@@ -93,6 +96,7 @@ impl Namespace {
         let mut needed = Vec::new();
         match kind {
             Kind::Pod => touched.refresh = self.pods.update(update, &self.name, context),
+            Kind::Job => drop(self.jobs.update(update)),
             Kind::Secret => needed.extend(self.secrets.update(update).into_iter().map(|(name, _)| name)),
             Kind::ServiceAccount => {
                 needed.extend(self.accounts.update(update).into_iter().map(|(name, _)| name));
@@ -141,6 +145,7 @@ impl Namespace {
             replicas: Some(deployment.replicas),
             available: pods().filter(|pod| pod.is_ready).count(),
             trouble: pods().find_map(|pod| pod.trouble.clone()),
+            event_fault: None,
         }
     }
 

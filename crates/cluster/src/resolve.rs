@@ -15,16 +15,18 @@ pub(crate) fn resolve(id: &Id, documents: &[String], check: StarlarkCheck) -> Re
     let documents: Result<Vec<Value>, _> = documents.iter().map(|text| serde_json::from_str(text)).collect();
     let documents = documents.map_err(|error| error.to_string())?;
     let mut resolution = resolve_remote(documents.iter().map(|document| (id.name.as_str(), document)), check);
-    let own = format!("Function {}", id.name);
-    let subject =
-        |found: &Diagnostic| found.location.as_ref()?.resource.clone().filter(|subject| *subject != own);
+    let own = ["Function", "FunctionRun"].map(|kind| format!("{kind} {}", id.name));
+    let subject = |found: &Diagnostic| {
+        found.location.as_ref()?.resource.clone().filter(|subject| !own.contains(subject))
+    };
     let line = |found: &Diagnostic| {
         subject(found).map_or_else(String::new, |subject| subject + ": ") + &found.summary()
     };
     let (errors, warnings): (Vec<_>, Vec<_>) =
         resolution.diagnostics.iter().partition(|found| found.is_error());
 
-    let declared = resolution.functions.pop().filter(|declared| declared.workload.id == *id);
+    let declared =
+        resolution.functions.pop().or(resolution.runs.pop()).filter(|declared| declared.workload.id == *id);
     let Some((declared, document)) = declared.zip(resolution.output.resources().next()) else {
         return Err(errors.into_iter().map(line).collect::<Vec<_>>().join("\n"));
     };

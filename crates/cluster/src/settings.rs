@@ -2,6 +2,9 @@
 
 use serde::Deserialize;
 
+/// Dapr's own port for HTTP. Here it takes gRPC too.
+pub const OUTPUTS_PORT: u16 = 3500;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
@@ -9,6 +12,8 @@ pub struct Settings {
     pub starlark_image: Option<String>,
     /// Where functions reach the gateway.
     pub gateway_url: String,
+    /// Where functions reach their outputs, by a route that keeps their own address.
+    pub outputs_host: Option<String>,
     pub image_pull_policy: PullPolicy,
     /// Runs every function as user 12000.
     pub non_root: bool,
@@ -21,6 +26,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             starlark_image: None,
+            outputs_host: None,
             gateway_url: "http://gateway.openfaas:8080".into(),
             image_pull_policy: PullPolicy::Always,
             non_root: false,

@@ -1,7 +1,11 @@
 //! A Function's status, in the form that `kubectl wait`, Flux, Helm and Argo CD read.
 
+mod run;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub(crate) use self::run::Stage;
 
 /// Conditions are read in tables and terminals.
 const LONGEST_MESSAGE: usize = 2048;
@@ -13,7 +17,7 @@ pub(crate) struct Status {
     /// The generation that the conditions speak of.
     #[serde(default)]
     pub observed_generation: i64,
-    /// Reconciling, Stalled, Ready and Healthy.
+    /// Reconciling, Stalled, Ready, and Healthy or, for a run, Succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// How many replicas there should be.
@@ -31,6 +35,15 @@ pub(crate) struct Status {
     /// The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_good: Option<String>,
+    /// For a run: its latest Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// For a run with a schedule: the tick of that Job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_schedule_time: Option<String>,
+    /// For a run: the fields that have no effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +91,8 @@ pub(crate) struct Health {
     pub available: usize,
     /// Why a pod does not start.
     pub trouble: Option<String>,
+    /// Why its events do not flow.
+    pub event_fault: Option<String>,
 }
 
 impl Condition {
@@ -119,19 +134,21 @@ impl Status {
     pub(crate) fn next(&self, generation: i64, progress: &Progress<'_>, health: &Health, now: &str) -> Self {
         let mut conditions = progress.conditions();
         conditions.push(health.condition());
+        Self {
+            replicas: health.replicas.map(i64::from),
+            available_replicas: health.replicas.and(health.available.try_into().ok()),
+            ..self.with_conditions(generation, conditions, now)
+        }
+    }
+
+    fn with_conditions(&self, generation: i64, mut conditions: Vec<Condition>, now: &str) -> Self {
         for condition in &mut conditions {
             let same = |old: &&Condition| old.r#type == condition.r#type && old.status == condition.status;
             let since = self.conditions.iter().find(same).and_then(|old| old.last_transition_time.as_deref());
             condition.last_transition_time = Some(since.unwrap_or(now).to_owned());
             condition.observed_generation = Some(generation);
         }
-        Self {
-            observed_generation: generation,
-            conditions,
-            replicas: health.replicas.map(i64::from),
-            available_replicas: health.replicas.and(health.available.try_into().ok()),
-            ..self.clone()
-        }
+        Self { observed_generation: generation, conditions, ..self.clone() }
     }
 }
 
@@ -158,6 +175,9 @@ impl Progress<'_> {
 
 impl Health {
     fn condition(&self) -> Condition {
+        if let Some(fault) = self.event_fault.as_ref().filter(|_| self.trouble.is_none()) {
+            return Condition::new("Healthy", "False", "EventsFailing", fault);
+        }
         let (status, reason, message) = match (self.replicas, self.available, &self.trouble) {
             (None, ..) => ("False", "NotDeployed", "There is no Deployment"),
             (Some(0), ..) => ("False", "ScaledToZero", "A call wakes the function"),
@@ -185,7 +205,7 @@ mod tests {
 
     #[test]
     fn conditions_follow_a_function_through_an_edit_and_a_stall() {
-        let serving = Health { replicas: Some(1), available: 1, trouble: None };
+        let serving = Health { replicas: Some(1), available: 1, ..Health::default() };
         let ready = Status::unseen().next(1, &READY, &serving, "t1");
         assert_eq!(brief(&ready), ["Ready=True since t1", "Healthy=True since t1"]);
         assert_eq!(ready.next(1, &READY, &serving, "t2"), ready);

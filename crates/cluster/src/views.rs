@@ -136,11 +136,43 @@ impl View for Served {
     }
 }
 
-/// A function's pod that is not on its way out.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Job {
+    /// The uid of its run.
+    pub owner: String,
+    pub created: i64,
+    /// `None` until it has ended.
+    pub outcome: Option<Result<(), String>>,
+}
+
+impl View for Job {
+    fn of(object: &DynamicObject) -> Option<Self> {
+        let owner = object.owner_references().iter().find(|owner| owner.kind == Kind::Run.name())?;
+        let holding =
+            items(&object.data["status"]["conditions"]).filter(|condition| condition["status"] == "True");
+        let mut outcomes = holding.filter_map(|condition| match condition["type"].as_str()? {
+            "Complete" => Some(Ok(())),
+            "Failed" => Some(Err(condition["message"].as_str().unwrap_or_default().to_owned())),
+            _ => None,
+        });
+        let created = object.metadata.creation_timestamp.as_ref()?.0.as_second();
+        object.metadata.deletion_timestamp.is_none().then(|| Self {
+            owner: owner.uid.clone(),
+            created,
+            outcome: outcomes.next(),
+        })
+    }
+}
+
+/// A function's pod that has not ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Pod {
     pub function: String,
     pub address: Option<SocketAddr>,
+    /// It gets no more calls, but those that it has may still send to outputs.
+    pub is_leaving: bool,
+    /// Its address is then its node's, and tells nobody apart.
+    pub is_on_host_network: bool,
     /// By the kubelet's probes.
     pub is_ready: bool,
     /// `None` if only the kubelet can tell whether the pod is ready.
@@ -163,9 +195,7 @@ pub(crate) struct Check {
 impl View for Pod {
     fn of(object: &DynamicObject) -> Option<Self> {
         let status = &object.data["status"];
-        if object.metadata.deletion_timestamp.is_some()
-            || matches!(status["phase"].as_str(), Some("Succeeded" | "Failed"))
-        {
+        if matches!(status["phase"].as_str(), Some("Succeeded" | "Failed")) {
             return None;
         }
         let port: u16 = object.annotations().get(PORT_ANNOTATION)?.parse().ok()?;
@@ -174,6 +204,8 @@ impl View for Pod {
         Some(Self {
             function: object.labels().get(FUNCTION_LABEL)?.clone(),
             address: address.map(|address| (address, port).into()),
+            is_leaving: object.metadata.deletion_timestamp.is_some(),
+            is_on_host_network: object.data["spec"]["hostNetwork"] == true,
             is_ready: items(&status["conditions"]).any(holds),
             check: Check::of(&object.data["spec"]),
             trouble: trouble(status),

@@ -159,7 +159,8 @@ pub struct Mount {
 }
 
 impl Mount {
-    fn argument(&self) -> String {
+    /// The value of an engine's `--mount`.
+    pub fn argument(&self) -> String {
         let source = if self.source.is_empty() { String::new() } else { format!(",source={}", self.source) };
         format!(
             "type={}{source},target={}{}",

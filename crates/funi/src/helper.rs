@@ -9,6 +9,7 @@ pub(crate) enum Helper {
     Janitor,
     Starlark,
     StarlarkPod,
+    StarlarkJob,
 }
 
 impl Helper {
@@ -19,6 +20,7 @@ impl Helper {
                 Ok(())
             }
             Self::Starlark => funi_runtimes::starlark::serve(),
+            Self::StarlarkJob => funi_runtimes::starlark::run_in_pod(),
             Self::StarlarkPod => funi_runtimes::starlark::serve_in_pod(),
         }
     }

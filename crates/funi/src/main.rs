@@ -9,6 +9,7 @@ mod logging;
 mod operator;
 mod package;
 mod resolve;
+mod run;
 mod serving;
 mod up;
 
@@ -33,6 +34,8 @@ enum Command {
     Up(up::Args),
     /// Print a package with its templates and parameters filled in, or all its faults
     Resolve(resolve::Args),
+    /// Run a template once, to completion
+    Run(run::Args),
     /// Run functions over Kubernetes configuration, as kpt does
     Fn(configure::Args),
     #[command(flatten)]
@@ -49,7 +52,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| configure::exit_on_usage(&error));
+    let mut status = ExitCode::SUCCESS;
     let result = match cli.command {
+        Command::Run(args) => run::run(&args).map(|own| status = own),
         Command::Fn(args) => configure::run(&args),
         Command::Up(args) => up::run(&args),
         Command::Client(command) => client::run(command),
@@ -64,6 +69,6 @@ fn main() -> ExitCode {
             anstream::eprintln!("error: {error:#}");
             ExitCode::FAILURE
         },
-        |()| ExitCode::SUCCESS,
+        |()| status,
     )
 }

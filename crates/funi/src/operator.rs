@@ -1,17 +1,20 @@
 //! `funi operator`: the operator and the gateway, in a cluster or beside one.
 
+mod outputs;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use funi_cluster::{Cluster, ClusterPeers, JetStreamQueue, Member, NatsAddress, Settings};
+use funi_cluster::{Cluster, ClusterPeers, JetStreamQueue, Member, NatsAddress, OUTPUTS_PORT, Settings};
 use funi_control::Login;
 use funi_local::StateFolder;
 use funi_platform::{Backend, Peers};
 use funi_yaml::SourceId;
 
+use self::outputs::Outputs;
 use crate::logging;
 use crate::serving::{self, ListenArgs, Platform, Signals};
 
@@ -96,6 +99,10 @@ async fn serve(args: &Args, settings: Settings) -> anyhow::Result<()> {
     let is_in_pod = member.pod_uid.is_some();
     let own_addresses = own_addresses(&settings.gateway_url, &args.namespace);
 
+    let outputs =
+        settings.outputs_host.as_ref().map(|_| funi_proxy::listen(&[(address.ip(), OUTPUTS_PORT).into()]));
+    let outputs = outputs.transpose().with_context(|| format!("cannot listen on port {OUTPUTS_PORT}"))?;
+
     let client = funi_cluster::connect().await?;
     let peers = ClusterPeers::join(&client, &args.namespace, member).await?;
     let cluster = Cluster::start(
@@ -110,11 +117,15 @@ async fn serve(args: &Args, settings: Settings) -> anyhow::Result<()> {
     let backend = Backend {
         name: "kubernetes",
         store: cluster.clone(),
-        replicas: cluster,
+        replicas: cluster.clone(),
         queue,
         peers: Arc::clone(&peers) as _,
     };
     let platform = Platform::start(&args.listen, listener, backend, login, own_addresses)?;
+    tokio::spawn(Arc::clone(&cluster).show_faults(platform.front.api.dispatcher.faults()));
+    if let Some(listener) = outputs {
+        tokio::spawn(funi_proxy::serve_with_http2(listener, Outputs::new(cluster)));
+    }
     tracing::info!("serving on http://{address}");
 
     signals.next().await;

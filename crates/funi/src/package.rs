@@ -30,7 +30,7 @@ pub(crate) struct PackageArgs {
 impl PackageArgs {
     pub(crate) fn request(&self) -> Request {
         let Self { paths, params, values, allow_exec } = self.clone();
-        Request { paths, params, values, allow_exec, runs_here: false, check_starlark: None }
+        Request { paths, params, values, allow_exec, ..Request::default() }
     }
 }
 

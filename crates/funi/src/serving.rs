@@ -63,7 +63,7 @@ impl ListenArgs {
     }
 }
 
-pub(crate) fn run(serve: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+pub(crate) fn run<T>(serve: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         // The lower limit is enough to serve with.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(OPEN_FILES)), hard);

@@ -14,7 +14,7 @@ use funi_events::Sidecar;
 use funi_gateway::Gateway;
 use funi_loader::{Package, Request};
 use funi_local::{
-    Alone, Containers, Database, LocalQueue, LocalReplicas, LocalStore, Machine, StarlarkProcesses,
+    Alone, Containers, Database, Door, LocalQueue, LocalReplicas, LocalStore, Machine, StarlarkProcesses,
     StateFolder,
 };
 use funi_platform::Backend;
@@ -72,16 +72,8 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
     let source = Source { request: args.request(), prefers_images: args.images };
     let follower = Follower::new(source, Arc::clone(&store), url.clone(), package)?;
 
-    let janitor = Janitor::start(helper::janitor()?).context("cannot start the process that cleans up")?;
     let behind_door = Arc::new(OnceLock::new());
-    let secrets = Arc::clone(&store);
-    let machine = Machine {
-        sidecar: Box::new(move |function| Sidecar::new(function, secrets.clone())),
-        starlark: StarlarkProcesses::new(&helper::starlark_replica()?, Arc::clone(&janitor))?,
-        containers: Containers::new(listening, door::to(Arc::clone(&behind_door)), Arc::clone(&janitor)),
-        gateway_url: url.clone(),
-        janitor,
-    };
+    let machine = machine(Arc::clone(&store), listening, door::to(Arc::clone(&behind_door)))?;
     let replicas = LocalReplicas::start(store.clone(), machine);
     let backend = Backend { name: "local", store, replicas: replicas.clone(), queue, peers: Arc::new(Alone) };
     let own_addresses = vec![address.to_string(), format!("localhost:{}", address.port())];
@@ -95,10 +87,12 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
         own_addresses,
     )?;
     behind_door.get_or_init(|| (platform.front.clone(), platform.stop.clone()));
+    let runs = tokio::spawn(replicas.runner().keep(follower.runs(), state.path().join("runs")));
     follower.start()?;
     announce(&platform.front.api.gateway, &url, &state.password_file());
 
     signals.next().await;
+    runs.abort();
     let stop = async {
         platform.drain().await;
         replicas.stop().await;
@@ -108,6 +102,21 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
         () = signals.next() => {}
     }
     Ok(())
+}
+
+pub(crate) fn machine(
+    secrets: Arc<LocalStore>,
+    listening: SocketAddr,
+    door: Door,
+) -> anyhow::Result<Machine> {
+    let janitor = Janitor::start(helper::janitor()?).context("cannot start the process that cleans up")?;
+    Ok(Machine {
+        sidecar: Box::new(move |function| Sidecar::new(function, secrets.clone())),
+        starlark: StarlarkProcesses::new(&helper::starlark_replica()?, Arc::clone(&janitor))?,
+        containers: Containers::new(listening, door, Arc::clone(&janitor)),
+        gateway_url: format!("http://{}", reachable(listening)),
+        janitor,
+    })
 }
 
 /// Where this machine reaches a listener.

@@ -9,7 +9,7 @@ mod walk;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use funi_model::{Declared, Diagnostic, File, Input, Output, Secret, StarlarkCheck};
+use funi_model::{Chosen, Declared, Diagnostic, File, Input, Output, Secret, Source, StarlarkCheck};
 use rayon::prelude::*;
 
 use crate::disk::Disk;
@@ -25,6 +25,8 @@ pub struct Request {
     pub params: Vec<String>,
     /// Files of parameter values.
     pub values: Vec<PathBuf>,
+    /// Resources that are in no file.
+    pub extra: Option<Source>,
     /// Whether a Kptfile's pipeline may run programs of this machine.
     pub allow_exec: bool,
     /// Warns of the fields that only a cluster honours.
@@ -80,7 +82,8 @@ impl Watch {
 pub fn load(request: &Request) -> Package {
     let mut disk = Disk::new(request.check_starlark);
     let options = funi_pipeline::Options { allow_exec: request.allow_exec, ..Default::default() };
-    let sources = walk::read_paths(&request.paths, &options, &mut disk);
+    let mut sources = walk::read_paths(&request.paths, &options, &mut disk);
+    sources.extend(request.extra.clone().map(|source| (source, Chosen::ByName)));
     let values = request.values.iter().filter_map(|path| disk.read_named(path)).collect();
 
     let variable = |name: &str| std::env::var(name).ok();

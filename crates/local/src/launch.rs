@@ -1,6 +1,7 @@
 //! Starts one replica of a revision.
 
 mod container;
+mod once;
 mod process;
 mod scratch;
 mod sidecar;
@@ -17,6 +18,7 @@ use funi_watchdog::{Child, Lines, describe_exit};
 use tokio_util::task::TaskTracker;
 
 pub use self::container::{Containers, Door};
+pub use self::once::{Failure, RunOptions};
 use self::scratch::Scratch;
 use self::sidecar::Sidecar;
 pub use self::sidecar::{SidecarMaker, listen_ahead};

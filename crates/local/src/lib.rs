@@ -9,6 +9,7 @@ mod queue;
 mod replica;
 mod replicas;
 mod revision;
+mod runs;
 mod state;
 mod store;
 mod supervisor;
@@ -19,10 +20,13 @@ use funi_platform::{Load, Peers};
 use tokio::sync::watch;
 
 pub use database::{Database, DatabaseError};
-pub use launch::{Containers, Door, Machine, SidecarMaker, StarlarkProcesses, listen_ahead};
+pub use launch::{
+    Containers, Door, Failure, Machine, RunOptions, SidecarMaker, StarlarkProcesses, listen_ahead,
+};
 pub use queue::LocalQueue;
 pub use replicas::LocalReplicas;
 pub use revision::code_files;
+pub use runs::Runner;
 pub use state::{StateError, StateFolder};
 pub use store::{Difference, LocalStore};
 

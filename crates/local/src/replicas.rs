@@ -50,6 +50,10 @@ impl Supervised {
 }
 
 impl LocalReplicas {
+    pub fn runner(&self) -> crate::Runner {
+        crate::Runner(Arc::clone(&self.0))
+    }
+
     pub fn start(store: Arc<dyn Store>, machine: Machine) -> Arc<Self> {
         let mut changes = store.watch();
         let shared = Arc::new(Shared {

@@ -26,9 +26,7 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub(crate) fn new(resource: &Resource, signature: Signature, body: Value) -> Self {
-        let mut canonical = resource.spec.to_json();
-        canonical.sort_all_objects();
-        let digest = format!("sha256:{}", hex::encode(Sha256::digest(canonical.to_string())));
+        let digest = format!("sha256:{}", digest(resource.spec.to_json()));
         Self {
             name: resource.name.clone(),
             signature,
@@ -124,4 +122,10 @@ impl Library {
             }
         }
     }
+}
+
+/// The SHA-256 of compact JSON with sorted keys.
+pub(crate) fn digest(mut value: serde_json::Value) -> String {
+    value.sort_all_objects();
+    hex::encode(Sha256::digest(value.to_string()))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::dialect::{openfaas, stack, v1beta2};
 use crate::file::File;
 use crate::function::{Instance, define_template, instantiate};
-use crate::library::Library;
+use crate::library::{self, Library};
 use crate::lower::code::Scripts;
 use crate::lower::{self, Defaults, lower, pending};
 use crate::output::{Output, Resolved};
@@ -229,6 +229,10 @@ impl Resolver<'_> {
             Kind::FunctionV1beta2 => v1beta2::downgrade(&resource.spec, faults),
             _ => resource.spec.clone(),
         };
+        let digest = (resource.kind == Kind::Run).then(|| {
+            let given = arguments.iter().flat_map(|argument| [&argument.name, &argument.value]);
+            library::digest(std::iter::once(&spec).chain(given).map(Value::to_json).collect())
+        });
         let mut instance = instantiate(resource, &spec, arguments, library, faults)?;
         let mut workload = lower(resource.id.clone(), &instance.spec, Defaults::OpenFunction, faults);
         // A template without code is at fault once, not once for each of its Functions.
@@ -239,7 +243,9 @@ impl Resolver<'_> {
         instance.spec = scripts.attach(owner, &instance.spec, &mut workload, faults);
         workload.params =
             instance.values.iter().map(|(name, value)| (name.to_string(), value.to_json())).collect();
-        workload.run = instance.run.as_ref().map(lower::run);
+        workload.run =
+            instance.run.as_ref().zip(digest).map(|(settings, digest)| lower::run(settings, digest));
+        workload.events.take_if(|_| resource.kind == Kind::Run);
         workload.template.clone_from(&instance.template);
         Some((workload, instance))
     }

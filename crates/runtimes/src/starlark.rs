@@ -49,6 +49,11 @@ pub fn serve_in_pod() -> anyhow::Result<()> {
     guarded(pod::load_and_serve)
 }
 
+/// Calls the handler once, as a Job's pod.
+pub fn run_in_pod() -> anyhow::Result<()> {
+    guarded(pod::load_and_call)
+}
+
 fn guarded(life: impl AsyncFnOnce(Arc<Guard>) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     let runtime =

@@ -3,7 +3,7 @@
 use funi_model::{Handler, Workload};
 use serde_json::{Value, json};
 
-use crate::Settings;
+use crate::{OUTPUTS_PORT, Settings};
 
 /// The container of `serving.template` that runs the code.
 const FUNCTION_CONTAINER: &str = "function";
@@ -72,7 +72,8 @@ fn set_code(container: &mut Value, workload: &Workload, settings: &Settings) {
         return set_default(container, &["imagePullPolicy"], policy);
     };
     container["image"] = json!(settings.starlark_image);
-    container["command"] = json!([FUNI, "helper", "starlark-pod"]);
+    container["command"] =
+        json!([FUNI, "helper", if workload.run.is_some() { "starlark-job" } else { "starlark-pod" }]);
     set_variable(container, "FUNI_SCRIPT", source);
     set_variable(container, "PORT", &workload.port.to_string());
     set_default(container, &["imagePullPolicy"], json!("IfNotPresent"));
@@ -94,6 +95,11 @@ fn set_environment(container: &mut Value, workload: &Workload, settings: &Settin
     set_variable(container, "OPENFAAS_URL", &settings.gateway_url);
     set_variable(container, "FUNI_SECRETS", SECRETS_FOLDER);
     set_variable(container, "FUNI_PARAMS", &json!(workload.params).to_string());
+    let sidecar = settings.outputs_host.as_deref().filter(|_| workload.needs_sidecar());
+    for (name, value) in workload.framework_variables(workload.port, sidecar.map(|host| (host, OUTPUTS_PORT)))
+    {
+        set_variable(container, name, &value);
+    }
     // The template's own variables stay as they are written, and may refer to those before them.
     for variable in &written {
         put_variable(container, variable.clone());

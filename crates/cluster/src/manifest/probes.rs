@@ -47,7 +47,7 @@ pub(super) fn add(container: &mut Value, workload: &Workload, kind: Kind, settin
 }
 
 /// Rounded up, and within what Kubernetes's fields hold.
-fn seconds(duration: Duration) -> u64 {
+pub(super) fn seconds(duration: Duration) -> u64 {
     (duration.as_secs().saturating_add(u64::from(duration.subsec_nanos() > 0)))
         .min(i32::MAX.unsigned_abs().into())
 }

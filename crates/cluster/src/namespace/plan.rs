@@ -73,6 +73,15 @@ impl Namespace {
         Some(Planner { namespace: self, context, kind, name, resource, needs: Needs::default() }.plan())
     }
 
+    /// `None` if no run has the name.
+    pub(crate) fn plan_run(&self, name: &str, context: &Context) -> Option<Result<Version, Fault>> {
+        let (kind, resource) = (Kind::Run, self.resource(Kind::Run, name)?);
+        let mut planner = Planner { namespace: self, context, kind, name, resource, needs: Needs::default() };
+        let documents = planner.documents();
+        let (version, fault) = planner.version(&documents);
+        fault.map(Err).or(version.map(Ok))
+    }
+
     /// What a Function would stall on, if it were made.
     pub(crate) fn foresee(&self, kind: Kind, name: &str, spec: &Value, context: &Context) -> Option<Fault> {
         let resource = &Resource { spec: spec.to_string(), ..Resource::default() };
@@ -173,6 +182,9 @@ impl Planner<'_> {
         let mut refusals = admission::refusals(&pod, settings.allow);
         if pod::script(workload).is_some() && settings.starlark_image.is_none() {
             refusals.push("a Starlark function needs the operator's setting `starlarkImage`".into());
+        }
+        if workload.needs_sidecar() && settings.outputs_host.is_none() {
+            refusals.push("outputs and Dapr's API need the operator's setting `outputsHost`".into());
         }
         for variable in pod::items(&pod["spec"]["containers"][0]["env"]) {
             if variable["value"].as_str().is_some_and(|value| value.len() > LONGEST_VARIABLE) {

@@ -4,7 +4,7 @@
 //! probe itself, and eagerly, since a call may be waiting.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -25,6 +25,7 @@ use crate::views::{Check, Pod};
 pub(crate) struct Pods {
     mirror: Mirror<Pod>,
     by_function: HashMap<String, BTreeMap<String, Replica>>,
+    by_address: HashMap<IpAddr, String>,
 }
 
 #[derive(Default)]
@@ -41,7 +42,22 @@ impl Pods {
         for (name, old) in self.mirror.update(update) {
             let mut replica =
                 old.as_ref().and_then(|old| self.remove(&old.function, &name)).unwrap_or_default();
-            if let Some(pod) = self.mirror.get(&name) {
+            let own_address = |pod: &Pod| Some(pod.address.filter(|_| !pod.is_on_host_network)?.ip());
+            let given_up = old
+                .as_ref()
+                .and_then(own_address)
+                .filter(|address| self.by_address.get(address) == Some(&name));
+            if let Some(address) = given_up {
+                self.by_address.remove(&address);
+            }
+            if let Some(address) = self.mirror.get(&name).and_then(own_address) {
+                // An address that two pods claim has passed from the one that is leaving.
+                let holder = self.by_address.entry(address).or_insert_with(|| name.clone());
+                if self.mirror.get(holder).is_none_or(|pod| pod.is_leaving) {
+                    holder.clone_from(&name);
+                }
+            }
+            if let Some(pod) = self.mirror.get(&name).filter(|pod| !pod.is_leaving) {
                 replica.follow(pod, Id::new(&pod.function, namespace), context);
                 self.by_function.entry(pod.function.clone()).or_default().insert(name, replica);
                 functions.push(pod.function.clone());
@@ -59,6 +75,10 @@ impl Pods {
             self.by_function.remove(function);
         }
         replica
+    }
+
+    pub(crate) fn function_at(&self, address: IpAddr) -> Option<&str> {
+        Some(&self.mirror.get(self.by_address.get(&address)?)?.function)
     }
 
     pub(crate) fn of(&self, function: &str) -> impl Iterator<Item = (&String, &Pod)> {

@@ -180,7 +180,9 @@ impl Pass<'_> {
     }
 
     fn health(&self) -> Health {
-        self.cluster.read(self.id, |namespace| Some(namespace.health(&self.id.name))).unwrap_or_default()
+        let health =
+            self.cluster.read(self.id, |namespace| Some(namespace.health(&self.id.name))).unwrap_or_default();
+        Health { event_fault: self.cluster.state.lock().event_faults.get(self.id).cloned(), ..health }
     }
 
     fn status(&self, progress: &Progress<'_>, health: &Health) -> Status {
@@ -197,13 +199,7 @@ impl Pass<'_> {
         {
             tracing::warn!(function = %self.id, "stalled: {stall}");
         }
-        let patch = api::json_patch(json!([
-            {"op": "test", "path": "/metadata/uid", "value": self.resource.uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]))?;
-        let api = self.kind.api(&self.cluster.client, &self.id.namespace);
-        let written = api::call(api.patch_status(&self.id.name, &api::patch_params(), &patch)).await?;
-        self.cluster.observe(&self.id.namespace, self.kind, Update::Written(written));
+        self.cluster.write_status(self.kind, self.id, &self.resource.uid, &status).await?;
         self.resource.status = status;
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Loads the package again when its files change. A package with errors changes nothing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use funi_loader::{Package, Request, Watch};
 use funi_local::{Difference, LocalStore};
-use funi_model::{Declared, Diagnostic};
+use funi_model::{Declared, Diagnostic, Id, Workload};
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokio::sync::watch;
 
 use crate::logging;
 
@@ -35,6 +36,7 @@ pub(super) struct Follower {
     /// The diagnostics of the last load, which are not shown again.
     shown: HashSet<String>,
     is_broken: bool,
+    runs: watch::Sender<BTreeMap<Id, Workload>>,
 }
 
 impl Follower {
@@ -49,11 +51,24 @@ impl Follower {
         let config = Config::default().with_event_kinds(EventKindMask::CORE);
         let watcher = RecommendedWatcher::new(sender, config).context("cannot watch files")?;
         let shown = package.diagnostics.iter().map(Diagnostic::summary).collect();
-        let mut follower =
-            Self { source, store, url, watcher, events, watch: Watch::default(), shown, is_broken: false };
+        let mut follower = Self {
+            source,
+            store,
+            url,
+            watcher,
+            events,
+            watch: Watch::default(),
+            shown,
+            is_broken: false,
+            runs: watch::Sender::default(),
+        };
         follower.watch(&mut package);
         follower.put(package);
         Ok(follower)
+    }
+
+    pub(super) fn runs(&self) -> watch::Receiver<BTreeMap<Id, Workload>> {
+        self.runs.subscribe()
     }
 
     pub(super) fn start(mut self) -> std::io::Result<()> {
@@ -102,10 +117,14 @@ impl Follower {
     }
 
     fn put(&self, mut package: Package) -> Difference {
-        for Declared { workload, .. } in &mut package.functions {
+        for Declared { workload, .. } in package.functions.iter_mut().chain(&mut package.runs) {
             workload.handler.take_if(|_| self.source.prefers_images && workload.image.is_some());
         }
-        self.store.set_package(package.functions, package.secrets)
+        let difference = self.store.set_package(package.functions, package.secrets);
+        self.runs.send_replace(
+            package.runs.into_iter().map(|run| (run.workload.id.clone(), run.workload)).collect(),
+        );
+        difference
     }
 
     fn apply(&self, package: Package) {

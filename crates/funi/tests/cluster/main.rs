@@ -3,6 +3,7 @@
 
 mod api;
 mod chart;
+mod events;
 mod faults;
 mod functions;
 mod harness;

@@ -11,6 +11,7 @@ mod delivery;
 mod examples;
 mod logins;
 mod outputs;
+mod runs;
 
 use support::{Up, eventually};
 

@@ -22,7 +22,7 @@ use self::engine::Found;
 pub use self::engine::{Containers, Door};
 use super::process::Port;
 use super::sidecar::{FindOwner, Sidecar};
-use super::{Launch, LaunchError, Running, unless_it_ends};
+use super::{Failure, Launch, LaunchError, RunOptions, Running, unless_it_ends};
 
 const HEALTH_PATH: &str = "/_/health";
 
@@ -73,13 +73,34 @@ impl Launch<'_> {
         Ok((bridge.to_string(), self.sidecar(bridge, Some(owner))?))
     }
 
+    pub(super) async fn container_once(
+        &self,
+        image: &str,
+        options: &RunOptions,
+    ) -> Result<Result<(), Failure>, LaunchError> {
+        let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
+        self.pull(image).await?;
+        let (scratch, name) = (self.scratch()?, self.container_name());
+        let _container = Container::new(&name, engine, self);
+        let mut command = engine.program.command();
+        command
+            .args(arguments::run(&name, workload, engine, &scratch, Vec::new())?)
+            .args(&options.mounts)
+            .arg(image);
+        self.until_exit(&engine.program, command, options).await
+    }
+
+    fn container_name(&self) -> String {
+        format!("funi-{}-{:08x}", self.workload().id.name, fastrand::u32(..))
+    }
+
     pub(super) async fn container(&self, image: &str) -> Result<Running, LaunchError> {
         let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
         let mut variables = self.pull(image).await?.clone();
         variables.extend(workload.environment.clone());
 
         let (scratch, port) = (self.scratch()?, Port::reserve()?);
-        let name = format!("funi-{}-{:08x}", workload.id.name, fastrand::u32(..));
+        let name = self.container_name();
         let container = Container::new(&name, engine, self);
         let (host, sidecar) = self.container_sidecar(&name, engine)?;
         let framework = workload.framework_variables(
@@ -88,7 +109,8 @@ impl Launch<'_> {
         );
         let mut command = engine.program.command();
         command
-            .args(arguments::run(&name, workload, engine, &scratch, port.address(), framework)?)
+            .args(arguments::run(&name, workload, engine, &scratch, framework)?)
+            .arg(format!("--publish={}:{}", port.address(), workload.port))
             .arg(image)
             .stdin(Stdio::null());
         let mut child = engine.program.spawn(command)?;

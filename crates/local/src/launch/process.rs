@@ -1,6 +1,7 @@
 //! A `process` function: a server on a port of its own, or a program that is started for each call.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::process::Stdio;
@@ -17,10 +18,8 @@ use super::{Launch, LaunchError, Running, unless_it_ends};
 impl Launch<'_> {
     pub(super) async fn process(&self, process: &Process) -> Result<Running, LaunchError> {
         let (scratch, sidecar, port) = (self.scratch()?, self.loopback_sidecar()?, Port::reserve()?);
-        let mut environment = self.environment(&scratch, port.0.port(), sidecar.as_ref());
-        environment.insert("FUNI_PARAMS".into(), serde_json::to_string(&self.workload().params)?.into());
-        let mut program = Program::find(&process.command, self.workload().directory.as_deref(), environment)?;
-        program.janitor = Some(Arc::clone(&self.machine.janitor));
+        let program =
+            self.program(&process.command, self.environment(&scratch, port.0.port(), sidecar.as_ref()))?;
         let mode = match process.mode {
             ProcessMode::Http => return self.server(&program, port, (scratch, sidecar)).await,
             ProcessMode::Streaming => ForkMode::Streaming,
@@ -31,6 +30,17 @@ impl Launch<'_> {
         let content_type = content_type.map_err(|_| "`content_type` cannot stand in a header")?;
         let handler = Arc::new(Fork { program, mode, content_type, log: self.log.clone() });
         Ok(Running::new(handler, None, (scratch, sidecar)))
+    }
+
+    pub(super) fn program(
+        &self,
+        command: &[String],
+        mut environment: BTreeMap<OsString, OsString>,
+    ) -> Result<Program, LaunchError> {
+        environment.insert("FUNI_PARAMS".into(), serde_json::to_string(&self.workload().params)?.into());
+        let mut program = Program::find(command, self.workload().directory.as_deref(), environment)?;
+        program.janitor = Some(Arc::clone(&self.machine.janitor));
+        Ok(program)
     }
 
     async fn server(

@@ -51,8 +51,9 @@ pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, faults: &mut Fault
     workload
 }
 
-pub(crate) fn run(settings: &Value) -> Run {
+pub(crate) fn run(settings: &Value, digest: String) -> Run {
     Run {
+        digest,
         retries: settings.count_at("retries").unwrap_or(0),
         timeout: duration_at(settings, "timeout").filter(|timeout| !timeout.is_zero()),
         schedule: settings.string_at("schedule"),

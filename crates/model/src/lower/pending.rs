@@ -47,7 +47,13 @@ pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults:
         }
     }
     match resource.kind {
-        Kind::Run => warn(&resource.name, "a FunctionRun is not run yet"),
+        Kind::Run => {
+            let fields = ["serving.inputs", "serving.outputs", "serving.triggers"];
+            fields
+                .iter()
+                .filter_map(|path| spec.at(path))
+                .for_each(|value| warn(value, "a run has no events"));
+        }
         Kind::StackEntry => {
             STACK_FIELDS
                 .iter()

@@ -161,6 +161,8 @@ pub struct Run {
     pub timeout: Option<Duration>,
     /// A cron expression.
     pub schedule: Option<String>,
+    /// Of its own spec and the values given to it. Its template has no part in it.
+    pub digest: String,
 }
 
 /// Source code.

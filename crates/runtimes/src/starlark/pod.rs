@@ -1,12 +1,13 @@
 //! The replica as a pod's first process: set up from its environment, on a TCP port, and draining on SIGTERM.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
-use funi_proxy::{Listener, Peer, Request, Response, Service, reply};
+use anyhow::{Context, bail, ensure};
+use funi_proxy::{Body, Listener, Peer, Request, Response, Service, body, reply};
 use http::StatusCode;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
@@ -15,28 +16,49 @@ use tokio_util::sync::CancellationToken;
 
 use super::guard::Guard;
 use super::script::Script;
-use super::{Replica, Setup};
+use super::{BODY_LIMIT, Replica, Setup};
 
-/// Reads the script from `$FUNI_SCRIPT`. It listens once the script has loaded, so an open port means ready.
-pub(super) async fn load_and_serve(guard: Arc<Guard>) -> anyhow::Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
+/// Reads the script from `$FUNI_SCRIPT`.
+async fn load(guard: Arc<Guard>) -> anyhow::Result<Arc<Replica>> {
     let mut environment: BTreeMap<_, _> = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
         .collect();
     let source = environment.remove("FUNI_SCRIPT").context("FUNI_SCRIPT is not set")?;
     let params = serde_json::from_str(environment.get("FUNI_PARAMS").map_or("{}", String::as_str))?;
-    let port: u16 = environment.get("PORT").context("PORT is not set")?.parse()?;
-    let most = environment.get("max_inflight").and_then(|most| most.parse().ok()).filter(|most| *most > 0);
+
     let setup = Setup { file: "handler.star".into(), source, params, environment, socket: PathBuf::new() };
 
     let (waiting, running) = guard.watch();
     let script = spawn_blocking(move || Script::load(Script::prepare(), &setup, &running)).await??;
     drop(waiting);
+    Ok(Arc::new(Replica { script, guard }))
+}
+
+/// For a Job: one POST, whose reply is the output.
+pub(super) async fn load_and_call(guard: Arc<Guard>) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let request = http::Request::post("/").body(Body::default())?;
+    let (head, content) = tokio::select! {
+        replica = async { anyhow::Ok(load(guard).await?.handle(request, Peer(None)).await) } => replica?.into_parts(),
+        _ = terminate.recv() => bail!("it was told to stop"),
+    };
+    std::io::stdout().write_all(&body::read(content, BODY_LIMIT).await?)?;
+    std::io::stdout().flush()?;
+    ensure!(head.status.is_success(), "the handler answered {}", head.status);
+    Ok(())
+}
+
+/// It listens once the script has loaded, so an open port means ready.
+pub(super) async fn load_and_serve(guard: Arc<Guard>) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let port: u16 = std::env::var("PORT").context("PORT is not set")?.parse()?;
+    let most = std::env::var("max_inflight").ok().and_then(|most| most.parse().ok()).filter(|most| *most > 0);
+    let replica = load(guard).await?;
     let listener =
         funi_proxy::listen(&[(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()])
             .with_context(|| format!("cannot listen on port {port}"))?;
     let places = Semaphore::new(most.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS));
-    let service = Arc::new(Limited { replica: Arc::new(Replica { script, guard }), places });
+    let service = Arc::new(Limited { replica, places });
     let drain = CancellationToken::new();
     let stop = async {
         terminate.recv().await;

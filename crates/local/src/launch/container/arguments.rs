@@ -1,7 +1,6 @@
 //! A workload in the words of `docker run`.
 
 use std::io;
-use std::net::SocketAddr;
 
 use funi_model::Workload;
 
@@ -18,7 +17,6 @@ pub(super) fn run(
     workload: &Workload,
     engine: &Found,
     scratch: &Scratch,
-    address: SocketAddr,
     framework: Vec<(&'static str, String)>,
 ) -> io::Result<Vec<String>> {
     let mut arguments: Vec<String> =
@@ -27,7 +25,7 @@ pub(super) fn run(
             .into();
     arguments.push(format!("--name={name}"));
     arguments.push(format!("--label=dev.funi.function={}.{}", workload.id.name, workload.id.namespace));
-    arguments.push(format!("--publish={address}:{}", workload.port));
+
     arguments.push(format!("--volume={}:{SECRETS}:ro,z", scratch.secrets().display()));
     if engine.name == "podman" {
         // It would pass on this machine's proxy variables, passwords and all.

@@ -1,0 +1,100 @@
+//! `funi run`: runs a template once, to completion.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use funi_loader::Request;
+use funi_local::{Database, Failure, LocalReplicas, LocalStore, RunOptions, StateFolder};
+use funi_model::{DEFAULT_NAMESPACE, Id, Source};
+use serde_json::json;
+
+use crate::package::load_sound;
+use crate::serving::{self, Signals};
+use crate::up;
+
+/// Of the `FunctionRun` that stands for the command line.
+const NAME: &str = "funi-run";
+/// What a shell gives for a program that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The name of a `FunctionTemplate`
+    template: String,
+
+    /// The files or folders that hold it
+    #[arg(short = 'f', long = "file", value_name = "PATH", default_value = ".")]
+    paths: Vec<PathBuf>,
+
+    /// Give a parameter a value
+    #[arg(short = 'p', long = "param", value_name = "NAME=VALUE")]
+    params: Vec<String>,
+
+    /// The template's namespace
+    #[arg(short, long, default_value = DEFAULT_NAMESPACE)]
+    namespace: String,
+
+    /// How often to try again after a failure
+    #[arg(long, default_value_t = 0)]
+    retries: u32,
+
+    /// The time for all tries together, such as `90s`
+    #[arg(long, default_value = "0")]
+    timeout: String,
+
+    /// Show a file or folder to an image: `type=bind,src=PATH,dst=PATH`, read-only without `,rw=true`
+    #[arg(long = "mount", value_name = "MOUNT")]
+    mounts: Vec<funi_engine::Mount>,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let declaration = json!({
+        "apiVersion": "core.openfunction.io/v1beta1",
+        "kind": "FunctionRun",
+        "metadata": {"name": NAME, "namespace": args.namespace},
+        "spec": {"functionRef": {"name": args.template}, "retries": args.retries, "timeout": args.timeout},
+    });
+    let package = load_sound(&Request {
+        paths: args.paths.clone(),
+        params: args.params.iter().map(|param| format!("{NAME}.{param}")).collect(),
+        extra: Some(Source::detached("the command line", format!("{declaration:#}"))),
+        runs_here: true,
+        ..Request::default()
+    })?;
+    let id = Id::new(NAME, &args.namespace);
+    let declared =
+        package.runs.into_iter().find(|run| run.workload.id == id).context("the run is not resolved")?;
+    let options = RunOptions {
+        is_attached: true,
+        mounts: args.mounts.iter().map(|mount| format!("--mount={}", mount.argument())).collect(),
+    };
+
+    let folder = tempfile::tempdir()?;
+    let state = StateFolder::open(folder.path())?;
+    let outcome = serving::run(async {
+        let mut signals = Signals::listen()?;
+        let store = Arc::new(LocalStore::open(Database::open(&state)?).await?);
+        store.set_package(Vec::new(), package.secrets);
+        // Where `funi up` serves, if it runs.
+        let gateway = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
+        let no_door = Box::new(|_| Err(std::io::ErrorKind::Unsupported.into()));
+        let replicas = LocalReplicas::start(store.clone(), up::machine(store, gateway, no_door)?);
+        let runner = replicas.runner();
+        let outcome = tokio::select! {
+            outcome = runner.run(declared.workload, &options) => outcome,
+            () = signals.next() => Err(Failure { status: Some(INTERRUPTED), cause: "it was interrupted".into() }),
+        };
+        replicas.stop().await;
+        Ok(outcome)
+    })?;
+    Ok(outcome.map_or_else(
+        |failure| {
+            anstream::eprintln!("error: {} failed: {failure}", args.template);
+            failure.status.unwrap_or(1).into()
+        },
+        |()| ExitCode::SUCCESS,
+    ))
+}

@@ -1,0 +1,101 @@
+//! `funi run`, and `FunctionRun`s under `funi up`.
+
+use std::process::Output;
+
+use crate::support::{Package, Up, eventually, has_ended, repository};
+
+fn resource(kind: &str, name: &str, spec: &str) -> String {
+    format!(
+        "---\napiVersion: core.openfunction.io/v1beta1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n"
+    )
+}
+
+/// The template `job`, which gives its parameter `text` to a shell script as `$0`.
+fn template(script: &str) -> String {
+    let process = format!("process: {{command: [sh, -c, {script:?}, '{{{{params.text}}}}']}}");
+    resource(
+        "FunctionTemplate",
+        "job",
+        &format!("params: [{{name: text, default: x}}], functionSpec: {{{process}}}"),
+    )
+}
+
+fn run(package: &Package, arguments: &[&str]) -> (Option<i32>, String, String) {
+    let Output { status, stdout, stderr } =
+        package.funi().args(["run", "-f"]).arg(package.path()).args(arguments).output().unwrap();
+    (status.code(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
+}
+
+fn record(package: &Package) -> String {
+    std::fs::read_to_string(package.path().join("record")).unwrap_or_default()
+}
+
+#[test]
+fn a_process_gives_its_output_and_its_status_after_its_retries() {
+    let package = Package::new(&template("printf %s \"$0\"; exit 3"));
+    let (status, output, errors) = run(&package, &["job", "-p", "text=a; $(b)", "--retries", "1"]);
+    assert_eq!((status, output.as_str()), (Some(3), "a; $(b)a; $(b)"), "{errors}");
+    assert!(errors.ends_with("error: job failed: exit status 3\n"), "{errors}");
+    assert!(run(&package, &["jbo"]).2.contains("did you mean `job`"));
+    assert!(run(&package, &["job", "-p", "txet=1"]).2.contains("did you mean `text`"));
+}
+
+#[test]
+fn a_timeout_ends_all_that_the_run_started() {
+    let package = Package::new(&template("sleep 100 & echo $!; wait"));
+    let (status, output, errors) = run(&package, &["job", "--timeout", "1s"]);
+    assert_eq!(status, Some(124), "{errors}");
+    eventually("its child to end", || has_ended(output.trim()).then_some(()));
+}
+
+#[test]
+fn a_handler_gets_one_post_and_its_status_decides() {
+    let source = "def handle(request):\n  print('noted')\n  return response(request.method, status=ctx.params['status'])";
+    let spec = format!(
+        "params: [{{name: status, type: integer}}], functionSpec: {{handler: {{lang: starlark, source: {source:?}}}}}"
+    );
+    let package = Package::new(&resource("FunctionTemplate", "job", &spec));
+    assert_eq!(run(&package, &["job", "-p", "status=201"]), (Some(0), "POST".into(), "noted\n".into()));
+    let (status, _, errors) = run(&package, &["job", "-p", "status=404"]);
+    assert!(status == Some(1) && errors.contains("answered 404"), "{errors}");
+}
+
+#[test]
+fn a_run_happens_once_for_each_spec_whatever_becomes_of_its_template() {
+    let package = |script, text: &str| {
+        template(script)
+            + &resource(
+                "FunctionRun",
+                "once",
+                &format!("functionRef: {{name: job}}, params: [{{name: text, value: {text}}}]"),
+            )
+    };
+    let up = Up::serving(&package("echo $0 >> record", "a"));
+    let records = |up: &Up| up.process.output().matches("the run succeeded").count();
+    eventually("the run", || (records(&up) == 1).then_some(()));
+    up.package.write("functions.yaml", &package("echo new $0 >> record", "a"));
+    let up = up.restart();
+    up.process.wait_for("this run has ended before");
+    up.package.write("functions.yaml", &package("echo new $0 >> record", "b"));
+    up.process.wait_for("the run succeeded");
+    assert_eq!(record(&up.package), "a\nnew b\n");
+}
+
+#[test]
+fn scheduled_runs_never_overlap() {
+    let run = resource("FunctionRun", "often", "functionRef: {name: job}, schedule: '@every 100ms'");
+    let up = Up::serving(&(template("echo begin >> record; sleep 0.3; echo end >> record") + &run));
+    let record =
+        eventually("three runs", || Some(record(&up.package)).filter(|record| record.lines().count() >= 6));
+    assert!(record.starts_with(&"begin\nend\n".repeat(3)), "{record}");
+}
+
+#[test]
+fn the_example_counts() {
+    let package = Package::new("");
+    package.write("words", "one two three");
+    let mut funi = package.funi();
+    funi.args(["run", "count", "-f"]).arg(repository().join("examples/run"));
+    let output = funi.arg(format!("-pfile={}/words", package.path().display())).output().unwrap();
+    assert!(output.stdout.trim_ascii_start().starts_with(b"3 "), "{output:?}");
+}

@@ -1,0 +1,113 @@
+//! A package's `FunctionRun`s: each runs once for each distinct spec, or on its schedule, and never beside itself.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use funi_model::{Id, Schedule, Workload};
+use jiff::Timestamp;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Runner;
+use crate::launch::{Failure, RunOptions};
+
+/// The clock may be set, and a laptop may sleep, so it is read again this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(10);
+
+type Declared = watch::Receiver<BTreeMap<Id, Workload>>;
+
+impl Runner {
+    /// Follows `declared` until it is dropped, which ends what runs. `records` is the folder of outcomes.
+    pub async fn keep(self, mut declared: Declared, records: PathBuf) {
+        let mut keepers = HashMap::new();
+        loop {
+            let ids: Vec<Id> = declared.borrow_and_update().keys().cloned().collect();
+            keepers.retain(|id, _| ids.binary_search(id).is_ok());
+            for id in ids {
+                keepers.entry(id.clone()).or_insert_with(|| {
+                    AbortOnDropHandle::new(tokio::spawn(self.clone().keep_one(
+                        id,
+                        declared.clone(),
+                        records.clone(),
+                    )))
+                });
+            }
+            if declared.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn keep_one(self, id: Id, mut declared: Declared, records: PathBuf) {
+        let (origin, mut seen) = (Timestamp::now(), None);
+        loop {
+            let workload = declared.borrow_and_update().get(&id).cloned();
+            if let Some((workload, run)) =
+                workload.and_then(|workload| workload.run.clone().map(|run| (workload, run)))
+            {
+                if let Some(schedule) = run.schedule.and_then(|text| text.parse().ok()) {
+                    tokio::select! {
+                        () = until_due(&schedule, origin) => drop(self.run_and_tell(workload).await),
+                        Ok(()) = declared.changed() => {}
+                    }
+                    continue;
+                }
+                let record = records.join(format!("{}.{}.{}.json", id.name, id.namespace, run.digest));
+                if seen.as_ref() != Some(&record) && self.run_unless_recorded(workload, &record).await {
+                    seen = Some(record);
+                }
+            }
+            if declared.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// Returns false if it could not be started, which the next edit may mend.
+    async fn run_unless_recorded(&self, workload: Workload, record: &Path) -> bool {
+        let function = workload.id.clone();
+        if record.exists() {
+            tracing::info!(%function, "this run has ended before; its outcome is in {}", record.display());
+            return true;
+        }
+        let (status, cause) = match self.run_and_tell(workload).await {
+            Ok(()) => (0, None),
+            Err(Failure { status: None, .. }) => return false,
+            Err(Failure { status: Some(status), cause }) => (status, Some(cause)),
+        };
+        let outcome = json!({"version": 1, "ended": Timestamp::now(), "status": status, "cause": cause});
+        if let Err(error) = write(record, &outcome.to_string()) {
+            tracing::warn!(%function, "its outcome cannot be kept, so it runs again at the next start: {error}");
+        }
+        true
+    }
+
+    async fn run_and_tell(&self, workload: Workload) -> Result<(), Failure> {
+        let function = workload.id.clone();
+        tracing::info!(%function, "the run begins");
+        let outcome = self.run(workload, &RunOptions::default()).await;
+        outcome
+            .inspect(|()| tracing::info!(%function, "the run succeeded"))
+            .inspect_err(|failure| tracing::error!(%function, "the run failed: {failure}"))
+    }
+}
+
+async fn until_due(schedule: &Schedule, origin: Timestamp) {
+    let due = schedule.next(Timestamp::now(), origin).unwrap_or(Timestamp::MAX);
+    while let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
+        sleep(wait.min(LONGEST_SLEEP)).await;
+    }
+}
+
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs_err::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(io::Error::from)
+}
