@@ -26,9 +26,12 @@ pub fn commit(root: &Path, changes: &[Change]) -> Result<(), Error> {
     {
         made.ensure_below(root, folder)?;
     }
+    let new_mode = mode_of_new_files(root, changes);
     let sync_each = changes.len() <= FEW_FILES || cfg!(not(target_os = "linux"));
-    let staged: Vec<_> =
-        changes.par_iter().map(|change| stage(root, change, sync_each)).collect::<Result<_, _>>()?;
+    let staged: Vec<_> = changes
+        .par_iter()
+        .map(|change| stage(root, change, new_mode, sync_each))
+        .collect::<Result<_, _>>()?;
     #[cfg(target_os = "linux")]
     if !sync_each {
         let sync = |folder| Ok(nix::unistd::syncfs(&folder)?);
@@ -66,7 +69,20 @@ fn move_into_place(mut moves: Vec<(TempPath, PathBuf)>) -> Result<(), Error> {
     })
 }
 
-fn stage(root: &Path, change: &Change, sync: bool) -> Result<Option<TempPath>, Error> {
+/// A resource may have moved out of a private file, and must not be readable in its new one.
+fn mode_of_new_files(root: &Path, changes: &[Change]) -> u32 {
+    let is_private = |change: &Change| {
+        change.old.is_some()
+            && fs::metadata(root.join(&change.path)).is_ok_and(|file| file.mode() & 0o004 == 0)
+    };
+    if changes.iter().any(|change| change.old.is_none()) && changes.iter().any(is_private) {
+        0o600
+    } else {
+        0o666
+    }
+}
+
+fn stage(root: &Path, change: &Change, new_mode: u32, sync: bool) -> Result<Option<TempPath>, Error> {
     let target = root.join(&change.path);
     let current = fs::symlink_metadata(&target).ok();
     if current.as_ref().map(stamp) != change.old.as_ref().and_then(|old| old.stamp) {
@@ -78,7 +94,7 @@ fn stage(root: &Path, change: &Change, sync: bool) -> Result<Option<TempPath>, E
     }
     let Some(text) = &change.new else { return Ok(None) };
     let write = || -> io::Result<TempPath> {
-        let mode = current.as_ref().map_or(0o666, |current| current.mode() & 0o7777);
+        let mode = current.as_ref().map_or(new_mode, |current| current.mode() & 0o7777);
         let mut builder = tempfile::Builder::new();
         builder.prefix(".funi-").suffix(".tmp").permissions(Permissions::from_mode(mode));
         let (mut file, staged) = builder.tempfile_in(target.parent().unwrap_or(root))?.into_parts();

@@ -108,3 +108,12 @@ fn the_copy_of_a_private_file_is_private() {
     assert_eq!((mode("../copy"), mode("../copy/a.yaml")), (0o700, 0o600));
     assert!(folder.text("../copy/a.yaml").contains("k: v"));
 }
+
+#[test]
+fn a_resource_that_leaves_a_private_file_stays_private() {
+    let script = for_each("r['metadata']['annotations']['config.kubernetes.io/path'] = 'b.yaml'");
+    let folder = Folder::of(CM).with("f.star", script);
+    fs::set_permissions(folder.path("a.yaml"), fs::Permissions::from_mode(0o600)).unwrap();
+    folder.passes("eval --star f.star");
+    assert_eq!(folder.path("b.yaml").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}

@@ -131,3 +131,24 @@ fn an_engine_that_does_not_work_is_passed_over_and_a_failed_pull_is_named() {
     });
     up.get("f").expect(502, "function f cannot start: cannot pull localhost/absent:1: no pull\n");
 }
+
+#[test]
+#[ignore = "needs Podman, buildah and a static busybox"]
+fn a_run_of_an_image_reads_its_mount_and_gives_its_status() {
+    let package = Package::new("");
+    package.write("data", "mounted");
+    let steps = format!("FROM {}\nCMD cat /data; touch /data || exit 7\n", *IMAGE);
+    package.write("Dockerfile", &steps);
+    let name = "localhost/funi-test-run:1";
+    outcome(
+        Command::new("buildah").args(["bud", "--isolation", "chroot", "-t", name]).arg(package.path()),
+        "",
+    )
+    .unwrap();
+    let template =
+        function("job", &format!("image: '{name}'")).replace("kind: Function", "kind: FunctionTemplate");
+    package.write("functions.yaml", &template);
+    let mount = format!("--mount=type=bind,src={}/data,dst=/data", package.path().display());
+    let output = package.funi().args(["run", "job", &mount]).env("FUNI_ENGINE", "podman").output().unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(7), &b"mounted"[..]), "{output:?}");
+}

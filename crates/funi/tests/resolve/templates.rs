@@ -223,3 +223,21 @@ fn the_manuals_package_resolves_with_its_values_file() {
     let expected = json!([{"name": "greeting", "value": "Buenas"}, {"name": "max", "value": 20}]);
     assert_eq!(resources[0]["spec"]["params"], expected);
 }
+
+#[test]
+fn a_pin_that_leaves_the_script_out_is_a_warning() {
+    let base = template("{functionSpec: {handler: {lang: starlark, path: f.star}}}");
+    let outcome = resolve_text(&(base + &function("one", "{functionRef: {name: base, digest: 'sha256:0'}}")));
+    assert!(outcome.stderr.contains("the digest does not cover the template's code"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_bare_yes_in_a_resource_that_passes_through_stays_a_boolean() {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {hostNetwork: yes, hostname: 'no'}}";
+    let output: serde_json::Value = serde_json::from_str(&resolve_text(pod).stdout).unwrap();
+    assert_eq!(output["items"][0]["spec"], json!({"hostNetwork": true, "hostname": "no"}));
+}
+
+fn resolve_text(text: &str) -> crate::harness::Outcome {
+    crate::harness::run(&std::env::temp_dir(), &["-", "-o", "json"], text, &[])
+}

@@ -50,7 +50,7 @@ pub(crate) fn parse_placed(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> 
 /// The value that a string spells, as for `-p hosts=[a,b]`.
 pub(crate) fn parse_within(value: &Value) -> Option<Value> {
     let node = funi_yaml::parse_one(value.text()?, SourceId::NONE).ok()?;
-    Some(Reader { place: &|_| value.span.clone(), offset: 0, values: 0 }.value(&node))
+    Some(Reader { place: &|_| value.span.clone(), offset: 0, values: 0 }.value(&node, false))
 }
 
 /// Splits before each `---` line.
@@ -72,7 +72,7 @@ impl Reader<'_> {
         let nodes = funi_yaml::parse(text, SourceId::NONE)?;
         parsed
             .documents
-            .extend(nodes.into_iter().filter(|node| !node.is_null()).map(|node| self.value(&node)));
+            .extend(nodes.into_iter().filter(|node| !node.is_null()).map(|node| self.value(&node, false)));
         Ok(())
     }
 
@@ -81,18 +81,31 @@ impl Reader<'_> {
         (self.place)(self.offset + start..self.offset + end)
     }
 
-    fn value(&mut self, node: &Node) -> Value {
+    /// In a resource that is only passed on, `is_foreign`, a bare `yes` is the boolean that Kubernetes reads.
+    fn value(&mut self, node: &Node, is_foreign: bool) -> Value {
+        let is_ours = |group: &str| {
+            ["openfunction.io/", "openfaas.com/", "dapr.io/"].iter().any(|it| group.contains(it))
+        };
+        let is_foreign = node.get("apiVersion").and_then(Node::as_str).map_or(is_foreign, |it| !is_ours(it));
         self.values += 1 + node.as_str().map_or(0, |text| text.len() / 64);
         let data = match node.value() {
             funi_yaml::Value::Null => Data::Null,
-            funi_yaml::Value::String(text) => Data::Text(text.as_str().into()),
-            funi_yaml::Value::Seq(items) => Data::List(items.iter().map(|item| self.value(item)).collect()),
+            funi_yaml::Value::String(text) => match node.as_old_boolean().filter(|_| is_foreign) {
+                Some(value) => Data::Literal(Arc::new(Literal {
+                    json: value.into(),
+                    spelling: value.to_string().into(),
+                })),
+                None => Data::Text(text.as_str().into()),
+            },
+            funi_yaml::Value::Seq(items) => {
+                Data::List(items.iter().map(|item| self.value(item, is_foreign)).collect())
+            }
             funi_yaml::Value::Map(map) => Data::Map(
                 map.iter()
                     .map(|(key, value)| Entry {
                         key: key.as_str().into(),
                         key_span: self.span(key.span()),
-                        value: self.value(value),
+                        value: self.value(value, is_foreign && key.as_str() != "stringData"),
                     })
                     .collect(),
             ),
