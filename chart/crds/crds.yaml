@@ -125,7 +125,7 @@ spec:
                       - status
                       - reason
                       - message
-                  description: Reconciling, Stalled, Ready and Healthy.
+                  description: Reconciling, Stalled, Ready, and Healthy or, for a run, Succeeded.
                 replicas:
                   type: integer
                   format: int64
@@ -156,6 +156,19 @@ spec:
                   type: string
                   description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
                   nullable: true
+                job:
+                  type: string
+                  description: "For a run: its latest Job."
+                  nullable: true
+                lastScheduleTime:
+                  type: string
+                  description: "For a run with a schedule: the tick of that Job."
+                  nullable: true
+                warnings:
+                  type: array
+                  items:
+                    type: string
+                  description: "For a run: the fields that have no effect."
               description: What the operator has made of the function.
               default:
                 observedGeneration: -1
@@ -261,7 +274,7 @@ spec:
                       - status
                       - reason
                       - message
-                  description: Reconciling, Stalled, Ready and Healthy.
+                  description: Reconciling, Stalled, Ready, and Healthy or, for a run, Succeeded.
                 replicas:
                   type: integer
                   format: int64
@@ -292,6 +305,19 @@ spec:
                   type: string
                   description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
                   nullable: true
+                job:
+                  type: string
+                  description: "For a run: its latest Job."
+                  nullable: true
+                lastScheduleTime:
+                  type: string
+                  description: "For a run with a schedule: the tick of that Job."
+                  nullable: true
+                warnings:
+                  type: array
+                  items:
+                    type: string
+                  description: "For a run: the fields that have no effect."
               description: What the operator has made of the function.
               default:
                 observedGeneration: -1
@@ -372,6 +398,14 @@ spec:
           type: string
           jsonPath: .spec.schedule
           priority: 0
+        - name: Succeeded
+          type: string
+          jsonPath: .status.conditions[?(@.type == "Succeeded")].status
+          priority: 0
+        - name: Job
+          type: string
+          jsonPath: .status.job
+          priority: 0
       schema:
         openAPIV3Schema:
           type: object
@@ -404,6 +438,93 @@ spec:
                   description: A cron expression.
               description: A function that is run to completion.
               x-kubernetes-preserve-unknown-fields: true
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                  description: The generation that the conditions speak of.
+                  default: 0
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                        nullable: true
+                      lastTransitionTime:
+                        type: string
+                        nullable: true
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                  description: Reconciling, Stalled, Ready, and Healthy or, for a run, Succeeded.
+                replicas:
+                  type: integer
+                  format: int64
+                  description: How many replicas there should be.
+                  nullable: true
+                availableReplicas:
+                  type: integer
+                  format: int64
+                  description: How many have passed their readiness check.
+                  nullable: true
+                template:
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    digest:
+                      type: string
+                  required:
+                    - name
+                    - digest
+                  description: The template that the serving version was made from.
+                  nullable: true
+                applied:
+                  type: string
+                  description: A hash of what was last applied and of what came of it, by which drift is seen.
+                  nullable: true
+                lastGood:
+                  type: string
+                  description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
+                  nullable: true
+                job:
+                  type: string
+                  description: "For a run: its latest Job."
+                  nullable: true
+                lastScheduleTime:
+                  type: string
+                  description: "For a run with a schedule: the tick of that Job."
+                  nullable: true
+                warnings:
+                  type: array
+                  items:
+                    type: string
+                  description: "For a run: the fields that have no effect."
+              description: What the operator has made of the function.
+              default:
+                observedGeneration: -1
+                conditions:
+                  - type: Reconciling
+                    status: "True"
+                    reason: Created
+                    message: "Waiting for the operator, which serves namespaces annotated `openfaas: 1`"
+      subresources:
+        status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
