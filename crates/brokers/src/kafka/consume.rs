@@ -73,7 +73,9 @@ async fn start_at_the_end(kafka: &Kafka, topics: &[String], group: &str) -> Resu
 async fn fetch(consumer: &Consumer, lanes: &Arc<Lanes>) -> Result<(), Error> {
     loop {
         // Polling goes on while partitions are paused, or the group would drop this member.
-        lanes.add(consumer.poll(Duration::from_millis(50)).await.map_err(Error::of)?);
+        let records = consumer.poll(Duration::from_millis(50)).await.map_err(Error::of)?;
+        let is_idle = records.is_empty();
+        lanes.add(records);
         for (partition, pause) in lanes.changes_of_pace() {
             if pause {
                 consumer.pause(&partition.topic, &[partition.partition]).await;
@@ -81,8 +83,9 @@ async fn fetch(consumer: &Consumer, lanes: &Arc<Lanes>) -> Result<(), Error> {
                 consumer.resume(&partition.topic, &[partition.partition]).await;
             }
         }
-        if lanes.is_overfull() {
-            sleep(Duration::from_millis(20)).await;
+        // With every partition paused a poll returns at once, and would leave no time for delivery.
+        if is_idle || lanes.is_overfull() {
+            sleep(Duration::from_millis(5)).await;
         }
     }
 }
