@@ -8,7 +8,7 @@ spec:
   params:
     - name: file
     - name: unit
-      default: w
+      value: w
       enum: [w, l, c]
   functionSpec:
     process:

@@ -30,6 +30,8 @@ pub(super) async fn run(kafka: &Kafka, subscription: Subscription) -> Result<(),
         .session_timeout(session)
         .heartbeat_interval(session / 5)
         .max_poll_records(2000)
+        // What is left of a paused partition would fill any cap, and stop the fetching of all others.
+        .max_buffered_records(0)
         .fetch_max_wait(Duration::from_millis(100))
         .metrics_push(false)
         .rebalance_listener(Arc::clone(&lanes));

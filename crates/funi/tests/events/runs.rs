@@ -16,7 +16,7 @@ fn template(script: &str) -> String {
     resource(
         "FunctionTemplate",
         "job",
-        &format!("params: [{{name: text, default: x}}], functionSpec: {{{process}}}"),
+        &format!("params: [{{name: text, value: x}}], functionSpec: {{{process}}}"),
     )
 }
 

@@ -227,17 +227,16 @@ fn the_manuals_package_resolves_with_its_values_file() {
 #[test]
 fn a_pin_that_leaves_the_script_out_is_a_warning() {
     let base = template("{functionSpec: {handler: {lang: starlark, path: f.star}}}");
-    let outcome = resolve_text(&(base + &function("one", "{functionRef: {name: base, digest: 'sha256:0'}}")));
-    assert!(outcome.stderr.contains("the digest does not cover the template's code"), "{}", outcome.stderr);
+    let digest = "sha256:148eb55169af4aacacec32f0c0d8042c4be479f48ef90d77cb085012c5dd11a1";
+    let pinned = function("one", &format!("{{functionRef: {{name: base, digest: '{digest}'}}}}"));
+    let warnings = Folder::of(&(base + &pinned)).with("f.star", "def handle(request):\n  pass").warnings();
+    assert!(warnings.concat().contains("the digest does not cover the template's code"), "{warnings:?}");
 }
 
 #[test]
 fn a_bare_yes_in_a_resource_that_passes_through_stays_a_boolean() {
     let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {hostNetwork: yes, hostname: 'no'}}";
-    let output: serde_json::Value = serde_json::from_str(&resolve_text(pod).stdout).unwrap();
+    let output: serde_json::Value =
+        serde_json::from_str(&Folder::of(pod).run(&["-o", "json"]).stdout).unwrap();
     assert_eq!(output["items"][0]["spec"], json!({"hostNetwork": true, "hostname": "no"}));
-}
-
-fn resolve_text(text: &str) -> crate::harness::Outcome {
-    crate::harness::run(&std::env::temp_dir(), &["-", "-o", "json"], text, &[])
 }
