@@ -5,13 +5,15 @@ use std::process::Command;
 use std::sync::Arc;
 
 use funi_brokers::{Broker, Gauge, Kind, Message, Settings, Subscription};
-use futures_util::{StreamExt, stream};
+use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use crate::support::{Process, eventually, free_port, outcome};
 
 pub(crate) const PARTITIONS: u32 = 8;
+/// How many messages are published together, and so in no set order.
+pub(crate) const AT_ONCE: usize = 500;
 
 pub(crate) struct Server {
     kind: Kind,
@@ -161,12 +163,11 @@ impl Server {
         let client = eventually("a first message", || {
             Some(self.client()).filter(|client| self.runtime.block_on(client.publish(first.clone())).is_ok())
         });
-        self.runtime.block_on(
-            stream::iter(messages)
-                .map(|message| client.publish(message))
-                .buffered(500)
-                .for_each(async |sent| sent.unwrap()),
-        );
+        for batch in messages.collect::<Vec<_>>().chunks(AT_ONCE) {
+            self.runtime
+                .block_on(try_join_all(batch.iter().map(|message| client.publish(message.clone()))))
+                .unwrap();
+        }
     }
 
     /// The first `count` payloads of a topic.

@@ -8,7 +8,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
-use crate::brokers::Server;
+use crate::brokers::{AT_ONCE, Server};
 use crate::support::{Up, eventually, server, starlark};
 use crate::{for_each_broker, recorded, wait_for_fault};
 
@@ -155,7 +155,7 @@ fn a_backlog_scales_out_while_it_is_in_flight_and_then_to_zero(kind: Kind) {
 fn every_message_arrives_although_each_part_is_killed(kind: Kind) {
     const COUNT: usize = 100_000;
     let mut broker = Server::started(kind);
-    broker.publish("in", (0..COUNT).map(|number| format!("{}:{number}", number % 50)));
+    broker.publish("in", (0..COUNT).map(|number| format!("{}:{number}", number % AT_ONCE)));
     let mut up = Up::serving(&recorder(&broker, "scaleOptions: {maxReplicas: 1}"));
     let until_recorded = |up: &Up, count: usize| {
         let start = Instant::now();

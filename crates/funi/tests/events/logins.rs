@@ -71,7 +71,7 @@ fn tls_and_a_password_from_a_secret(kind: Kind) {
     up.package.write(".secrets/login", "not-the-password");
     eventually("a refusal", || {
         let faults = up.read("function/f")["eventFaults"].to_string().to_lowercase();
-        faults.contains("auth").then_some(())
+        (faults.contains("auth") || faults.contains("wrongpass")).then_some(())
     });
     up.package.write(".secrets/login", &format!("{PASSWORD}\n"));
     eventually("the message", || (recorded(&up) == ["hello"]).then_some(()));
