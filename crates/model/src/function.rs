@@ -178,7 +178,7 @@ fn find_template<'a>(
             Fault::error(pin, "the template does not have this digest").label(&template.name, "the template");
         faults.add(fault.help(format!("to accept it as it is now, pin `{}`", template.digest)));
     }
-    if let Some((pin, path)) = reference.get("digest").zip(template.body.at("handler.path")) {
+    if let Some((pin, path)) = reference.get("digest").zip(template.body.at("functionSpec.handler.path")) {
         let fault =
             Fault::warning(pin, "the digest does not cover the template's code").label(path, "this path");
         faults.add(fault.help("put the script in `handler.source`"));
