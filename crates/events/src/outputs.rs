@@ -160,6 +160,11 @@ impl Sidecar {
         };
         // A function that passes on its input's metadata passes on that message's place too.
         metadata.retain(|name, _| !name.starts_with("__"));
+        // An output's `params` may hold the broker's login, which is not for those who read the topic.
+        let settings = Kind::of(&component.kind).map(Kind::settings).unwrap_or_default();
+        metadata.retain(|name, _| {
+            !(output.metadata.contains_key(name) && settings.iter().any(|own| own.eq_ignore_ascii_case(name)))
+        });
         Ok(Message { id, topic: String::new(), key, headers: metadata.into_iter().collect(), payload })
     }
 }
