@@ -103,6 +103,13 @@ async fn open(client: &Client) -> Result<MultiplexedConnection, Error> {
     Ok(client.get_multiplexed_async_connection_with_config(&config).await?)
 }
 
+/// Headers are an entry's other fields, as they are when it is read.
+fn fields(message: &Message) -> Vec<(&str, &[u8])> {
+    let headers = message.headers.iter().filter(|(name, _)| name != "data");
+    let headers = headers.map(|(name, value)| (name.as_str(), value.as_bytes()));
+    std::iter::once(("data", &message.payload[..])).chain(headers).collect()
+}
+
 #[async_trait]
 impl Broker for Redis {
     async fn consume(&self, subscription: Subscription) -> Result<(), Error> {
@@ -115,7 +122,11 @@ impl Broker for Redis {
         if let Some(length) = self.settings.number::<u64>("maxLenApprox")?.filter(|&length| length > 0) {
             add.arg(("MAXLEN", "~", length));
         }
-        Ok(add.arg(("*", "data", &message.payload[..])).exec_async(&mut self.shared.clone()).await?)
+        add.arg("*");
+        for (name, value) in fields(&message) {
+            add.arg((name, value));
+        }
+        Ok(add.exec_async(&mut self.shared.clone()).await?)
     }
 
     async fn lag(&self, gauge: &Gauge) -> Result<Lag, Error> {
@@ -124,5 +135,17 @@ impl Broker for Redis {
             lag.messages += self.group_lag(stream, gauge.group.as_deref()).await?;
         }
         Ok(lag)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_keeps_the_headers_and_has_one_payload() {
+        let headers = vec![("user".to_owned(), "ann".to_owned()), ("data".to_owned(), "other".to_owned())];
+        let message = Message { headers, payload: "x".into(), ..Message::default() };
+        assert_eq!(fields(&message), [("data", &b"x"[..]), ("user", &b"ann"[..])]);
     }
 }
