@@ -211,7 +211,9 @@ impl Session {
                 .get(&dispatcher.gateway.route(function)?.function(), &self.input)?
                 .dead_letter_topic
         };
-        let topic = self.dead_letter_topic.clone().or_else(subscribed);
+        // Sent to the topic that it came from, it would go round for ever.
+        let topic =
+            self.dead_letter_topic.clone().or_else(subscribed).filter(|topic| *topic != event.message.topic);
         loop {
             let outcome = if let Some(topic) = &topic {
                 let mut message =

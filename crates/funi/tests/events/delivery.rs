@@ -15,6 +15,7 @@ use crate::{for_each_broker, recorded, wait_for_fault};
 for_each_broker!(
     events_arrive_in_either_form_and_outputs_are_cloud_events,
     a_poison_message_is_set_aside_and_an_outage_of_the_function_sets_none_aside,
+    a_dead_letter_never_returns_to_the_topic_that_it_came_from,
     a_broker_that_is_down_is_shown_and_waited_for_and_an_edit_moves_to_another,
     a_backlog_scales_out_while_it_is_in_flight_and_then_to_zero,
     every_message_arrives_although_each_part_is_killed,
@@ -88,6 +89,16 @@ fn a_poison_message_is_set_aside_and_an_outage_of_the_function_sets_none_aside(k
     eventually("the edit", || (up.get("f").status == 204).then_some(()));
     up.run("dead-letters replay f --all").unwrap();
     up.process.wait_for("f | took poison");
+}
+
+fn a_dead_letter_never_returns_to_the_topic_that_it_came_from(kind: Kind) {
+    let broker = Server::started(kind);
+    broker.publish("in", ["poison"]);
+    let bus = broker.pubsub("{name: deadLetterTopic, value: in}");
+    let once = "annotations: {com.openfaas.retry.attempts: '1'}";
+    let up = Up::serving(&server("f", &format!("{bus}, {INPUT}, params: {{RECORD: record}}, {once}")));
+    up.process.wait_for("went to the dead letters");
+    assert_eq!(up.read("dead-letters/f").as_array().unwrap().len(), 1);
 }
 
 fn a_broker_that_is_down_is_shown_and_waited_for_and_an_edit_moves_to_another(kind: Kind) {
