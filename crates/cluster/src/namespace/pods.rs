@@ -25,7 +25,8 @@ use crate::views::{Check, Pod};
 pub(crate) struct Pods {
     mirror: Mirror<Pod>,
     by_function: HashMap<String, BTreeMap<String, Replica>>,
-    by_address: HashMap<IpAddr, String>,
+    /// A pod's status may still show an address that another has been given, as after a node's restart.
+    by_address: HashMap<IpAddr, Vec<String>>,
 }
 
 #[derive(Default)]
@@ -43,19 +44,16 @@ impl Pods {
             let mut replica =
                 old.as_ref().and_then(|old| self.remove(&old.function, &name)).unwrap_or_default();
             let own_address = |pod: &Pod| Some(pod.address.filter(|_| !pod.is_on_host_network)?.ip());
-            let given_up = old
-                .as_ref()
-                .and_then(own_address)
-                .filter(|address| self.by_address.get(address) == Some(&name));
-            if let Some(address) = given_up {
-                self.by_address.remove(&address);
+            if let Some(address) = old.as_ref().and_then(own_address)
+                && let Some(mut others) = self.by_address.remove(&address)
+            {
+                others.retain(|other| *other != name);
+                if !others.is_empty() {
+                    self.by_address.insert(address, others);
+                }
             }
             if let Some(address) = self.mirror.get(&name).and_then(own_address) {
-                // An address that two pods claim has passed from the one that is leaving.
-                let holder = self.by_address.entry(address).or_insert_with(|| name.clone());
-                if self.mirror.get(holder).is_none_or(|pod| pod.is_leaving) {
-                    holder.clone_from(&name);
-                }
+                self.by_address.entry(address).or_default().push(name.clone());
             }
             if let Some(pod) = self.mirror.get(&name).filter(|pod| !pod.is_leaving) {
                 replica.follow(pod, Id::new(&pod.function, namespace), context);
@@ -78,7 +76,9 @@ impl Pods {
     }
 
     pub(crate) fn function_at(&self, address: IpAddr) -> Option<&str> {
-        Some(&self.mirror.get(self.by_address.get(&address)?)?.function)
+        let pods: Vec<_> =
+            self.by_address.get(&address)?.iter().filter_map(|name| self.mirror.get(name)).collect();
+        sole_function(&pods)
     }
 
     pub(crate) fn of(&self, function: &str) -> impl Iterator<Item = (&String, &Pod)> {
@@ -95,6 +95,14 @@ impl Pods {
         };
         self.by_function.get(function).into_iter().flatten().filter_map(endpoint).collect()
     }
+}
+
+/// Of the pods that claim one address. It has passed from those that are leaving to any that is not.
+fn sole_function<'a>(pods: &[&'a Pod]) -> Option<&'a str> {
+    let holder = pods.iter().copied().min_by_key(|pod| pod.is_leaving)?;
+    let is_contested =
+        pods.iter().any(|pod| pod.is_leaving == holder.is_leaving && pod.function != holder.function);
+    (!is_contested).then_some(holder.function.as_str())
 }
 
 impl Replica {
@@ -148,5 +156,27 @@ impl Check {
             upstream.call(request).await.is_ok_and(|reply| (200..400).contains(&reply.status().as_u16()))
         };
         timeout(self.timeout, attempt).await.unwrap_or(false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_two_functions_claim_is_neithers_until_one_leaves() {
+        let pod = |function: &str, is_leaving| Pod {
+            function: function.into(),
+            address: None,
+            is_leaving,
+            is_on_host_network: false,
+            is_ready: false,
+            check: None,
+            trouble: None,
+        };
+        let (stale, leaving, new) = (pod("old", false), pod("old", true), pod("new", false));
+        assert_eq!(sole_function(&[&stale, &new]), None);
+        assert_eq!(sole_function(&[&leaving, &new]), Some("new"));
+        assert_eq!(sole_function(&[&leaving]), Some("old"));
     }
 }
