@@ -89,8 +89,12 @@ impl Follower {
             let mut package = funi_loader::load(&self.source.request);
             // What was written to a new folder before it was watched has not been reported.
             let has_new_folders = self.watch(&mut package);
-            let removes =
-                || !package.has_errors() && self.store.has_more_than(&package.functions, &package.secrets);
+            let is_gone = |id: &Id| package.runs.iter().all(|run| run.workload.id != *id);
+            let ends_a_run = self.runs.borrow().keys().any(is_gone);
+            let removes = || {
+                !package.has_errors()
+                    && (ends_a_run || self.store.has_more_than(&package.functions, &package.secrets))
+            };
             let is_unsettled = has_new_folders || (removes() && self.changes_within(CONFIRM_REMOVAL));
             if !is_unsettled || began.elapsed() > 5 * CONFIRM_REMOVAL {
                 break package;

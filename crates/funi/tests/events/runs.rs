@@ -82,6 +82,19 @@ fn a_run_happens_once_for_each_spec_whatever_becomes_of_its_template() {
 }
 
 #[test]
+fn a_run_goes_on_while_its_file_is_saved() {
+    let text = template("echo begin >> record; sleep 2")
+        + &resource("FunctionRun", "once", "functionRef: {name: job}");
+    let up = Up::serving(&text);
+    eventually("the run", || (record(&up.package) == "begin\n").then_some(()));
+    up.package.write("functions.yaml", "");
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    up.package.write("functions.yaml", &text);
+    up.process.wait_for("the run succeeded");
+    assert_eq!(record(&up.package), "begin\n");
+}
+
+#[test]
 fn scheduled_runs_never_overlap() {
     let run = resource("FunctionRun", "often", "functionRef: {name: job}, schedule: '@every 100ms'");
     let up = Up::serving(&(template("echo begin >> record; sleep 0.3; echo end >> record") + &run));
