@@ -152,6 +152,12 @@ impl Wiring {
                 );
             }
         }
+        for (input, component) in self.wired(&self.events.inputs) {
+            if let Some(kind) = Kind::of(&component.kind) {
+                let known = [kind.settings(), &COMMON_SETTINGS].concat();
+                self.warn_of_others(&format!("input `{}`", input.name), input.metadata.keys(), &known);
+            }
+        }
         for (name, component) in &self.events.components {
             let known = match (Kind::of(&component.kind), component.kind.as_str()) {
                 (Some(kind), _) => kind.settings(),
