@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use funi_loader::Request;
 use funi_local::{Database, Failure, LocalReplicas, LocalStore, RunOptions, StateFolder};
 use funi_model::{DEFAULT_NAMESPACE, Id, Source};
@@ -51,6 +51,9 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    for param in &args.params {
+        ensure!(param.contains('='), "expected `-p NAME=VALUE`, found `-p {param}`");
+    }
     let declaration = json!({
         "apiVersion": "core.openfunction.io/v1beta1",
         "kind": "FunctionRun",
