@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 pub use self::container::{Containers, Door};
 pub use self::once::{Failure, RunOptions};
 use self::scratch::Scratch;
-use self::sidecar::Sidecar;
+use self::sidecar::{Access, Sidecar};
 pub use self::sidecar::{SidecarMaker, listen_ahead};
 pub use self::starlark::StarlarkProcesses;
 use crate::code::Code;
@@ -95,7 +95,7 @@ impl Launch<'_> {
     }
 
     fn loopback_sidecar(&self) -> std::io::Result<Option<Sidecar>> {
-        self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), None)
+        self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), Access::Token)
     }
 
     fn scratch(&self) -> std::io::Result<Scratch> {
@@ -117,7 +117,8 @@ impl Launch<'_> {
         let own = self.workload().environment.iter().map(|(name, value)| (name.into(), value.into()));
         let framework =
             self.workload().framework_variables(port, sidecar.map(|sidecar| ("127.0.0.1", sidecar.port)));
-        let framework = framework.into_iter().map(|(name, value)| (name, value.into()));
+        let token = sidecar.and_then(|sidecar| Some(("DAPR_API_TOKEN", sidecar.token.clone()?)));
+        let framework = framework.into_iter().chain(token).map(|(name, value)| (name, value.into()));
         inherited()
             .chain(platform.into_iter().chain(framework).map(|(name, value)| (name.into(), value)))
             .chain(own)

@@ -147,10 +147,14 @@ impl Planner<'_> {
             Ok(resolved) => resolved,
             Err(message) => return (None, Some(Fault::new("NotResolved", message))),
         };
-        let workload = resolved.workload;
+        let mut workload = resolved.workload;
         let is_login = |name: &&String| self.namespace.secrets.get(name) == Some(&SecretUse::RegistryLogin);
         let pull_secrets: Vec<_> = workload.secrets.iter().filter(is_login).cloned().collect();
         let fault = self.admit(&workload, &pull_secrets).err();
+        // What may not run must take no messages from a consumer group.
+        if let Some(events) = workload.events.as_mut().filter(|_| fault.is_some()) {
+            (events.inputs, events.scalers, events.schedules) = Default::default();
+        }
         let warnings = resolved.warnings.into_iter().chain(manifest::warnings(&workload)).collect();
         let origin = match self.kind {
             Kind::Function if self.resource.deployed.is_none() => {

@@ -202,7 +202,11 @@ impl Wiring {
 }
 
 fn name_of(scaler: &Scaler) -> String {
-    format!("trigger `{}`", scaler.name.as_ref().unwrap_or(&scaler.kind))
+    let watched = ["topic", "stream", "start"].iter().find_map(|name| scaler.metadata.get(*name));
+    match (&scaler.name, watched) {
+        (None, Some(watched)) => format!("trigger `{}` of `{watched}`", scaler.kind),
+        (name, _) => format!("trigger `{}`", name.as_ref().unwrap_or(&scaler.kind)),
+    }
 }
 
 /// A scaler's own address and login, in a component's words.

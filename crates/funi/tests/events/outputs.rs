@@ -33,13 +33,15 @@ fn a_script_gets_the_reply_of_an_http_output_and_reaches_no_other() {
 fn a_program_uses_daprs_http_api_for_its_own_outputs_only() {
     let target = Up::serving(&server("target", ""));
     let up = Up::serving(&server("f", &http_output(&target)));
-    let sidecar = format!(
-        "127.0.0.1:{}",
-        up.get("f/describe").json()["environment"]["DAPR_HTTP_PORT"].as_str().unwrap()
-    );
+    let environment = up.get("f/describe").json()["environment"].take();
+    let variable = |name: &str| environment[name].as_str().unwrap();
+    let sidecar = format!("127.0.0.1:{}", variable("DAPR_HTTP_PORT"));
     let post = |path: &str, body: serde_json::Value| {
-        Call::new(&sidecar, "POST", &format!("/v1.0/{path}")).body(body.to_string())
+        Call::new(&sidecar, "POST", &format!("/v1.0/{path}"))
+            .header("Dapr-Api-Token", variable("DAPR_API_TOKEN"))
+            .body(body.to_string())
     };
+    Call::new(&sidecar, "POST", "/v1.0/bindings/api").body("{}").send().expect_part(401, "DAPR_API_TOKEN");
 
     let seen = post(
         "bindings/api",

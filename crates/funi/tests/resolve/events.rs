@@ -101,3 +101,10 @@ fn a_component_that_nothing_uses_is_a_warning() {
             .contains("no input or output uses component `clock`")
     );
 }
+
+#[test]
+fn a_setting_among_the_resources_own_annotations_is_a_warning() {
+    let annotated = "{name: one, annotations: {com.openfaas.retry.attempts: '3'}}";
+    let text = function("one", "{image: app}").replace("{name: one}", annotated);
+    assert!(Folder::of(&text).warnings().concat().contains("`serving.annotations`"));
+}

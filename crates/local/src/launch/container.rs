@@ -21,7 +21,7 @@ use tokio_util::task::TaskTracker;
 use self::engine::Found;
 pub use self::engine::{Containers, Door};
 use super::process::Port;
-use super::sidecar::{FindOwner, Sidecar};
+use super::sidecar::{Access, FindOwner, Sidecar};
 use super::{Failure, Launch, LaunchError, RunOptions, Running, unless_it_ends};
 
 const HEALTH_PATH: &str = "/_/health";
@@ -63,14 +63,17 @@ impl Launch<'_> {
     /// answers only this one.
     fn container_sidecar(&self, name: &str, engine: &Found) -> std::io::Result<(String, Option<Sidecar>)> {
         let Some(bridge) = engine.bridge else {
-            return Ok((engine.host_name().into(), self.loopback_sidecar()?));
+            return Ok((
+                engine.host_name().into(),
+                self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), Access::Open)?,
+            ));
         };
         let asked = Arc::new((engine.clone(), name.to_owned()));
         let owner: FindOwner = Box::new(move || {
             let asked = Arc::clone(&asked);
             Box::pin(async move { asked.0.address_of(&asked.1).await })
         });
-        Ok((bridge.to_string(), self.sidecar(bridge, Some(owner))?))
+        Ok((bridge.to_string(), self.sidecar(bridge, Access::Address(owner))?))
     }
 
     pub(super) async fn container_once(

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use funi_platform::Function;
 use funi_proxy::{Peer, Request, Response, Service, reply};
 use http::StatusCode;
+use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -18,6 +19,8 @@ pub type SidecarMaker = Box<dyn Fn(Arc<Function>) -> Arc<dyn Service> + Send + S
 /// The port closes when this is dropped.
 pub(super) struct Sidecar {
     pub(super) port: u16,
+    /// What a request must bear, as Dapr's SDKs know.
+    pub(super) token: Option<String>,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -25,22 +28,35 @@ pub(super) struct Sidecar {
 pub(super) type FindOwner =
     Box<dyn Fn() -> futures_util::future::BoxFuture<'static, Option<IpAddr>> + Send + Sync>;
 
+/// Who may use the port.
+pub(super) enum Access {
+    /// Every program of this machine reaches loopback.
+    Token,
+    Address(FindOwner),
+    /// For a container whose engine hides its address, and whose framework may predate tokens.
+    Open,
+}
+
 impl Launch<'_> {
     /// `None` for a function that needs none.
-    pub(super) fn sidecar(&self, ip: IpAddr, owner: Option<FindOwner>) -> io::Result<Option<Sidecar>> {
+    pub(super) fn sidecar(&self, ip: IpAddr, access: Access) -> io::Result<Option<Sidecar>> {
         if !self.workload().needs_sidecar() {
             return Ok(None);
         }
         let listener = listen_ahead(ip)?;
-        let mut service = (self.machine.sidecar)(Arc::clone(&self.revision.function));
-        if let Some(find) = owner {
-            service = Arc::new(Private { service, find, owner: OnceCell::new() });
-        }
+        let (service, mut token) = ((self.machine.sidecar)(Arc::clone(&self.revision.function)), None);
+        let service: Arc<dyn Service> = match access {
+            Access::Token => {
+                let mut random = [0; 20];
+                getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+                Arc::new(Locked { service, digest: Sha256::digest(token.insert(hex::encode(random))).into() })
+            }
+            Access::Address(find) => Arc::new(Private { service, find, owner: OnceCell::new() }),
+            Access::Open => service,
+        };
         let port = listener.local_addr()?.port();
-        Ok(Some(Sidecar {
-            port,
-            _server: AbortOnDropHandle::new(tokio::spawn(funi_proxy::serve_with_http2(listener, service))),
-        }))
+        let server = tokio::spawn(funi_proxy::serve_with_http2(listener, service));
+        Ok(Some(Sidecar { port, token, _server: AbortOnDropHandle::new(server) }))
     }
 }
 
@@ -69,6 +85,27 @@ impl Service for Private {
             self.owner.get_or_try_init(|| async { (self.find)().await.ok_or(()) }).await.ok().copied();
         if owner.is_none() || owner != peer.ip() {
             return reply::error(StatusCode::FORBIDDEN, "these are the outputs of another function");
+        }
+        Arc::clone(&self.service).handle(request, peer).await
+    }
+}
+
+struct Locked {
+    service: Arc<dyn Service>,
+    /// Of the token, so that the time of a comparison tells nothing.
+    digest: [u8; 32],
+}
+
+#[funi_proxy::async_trait]
+impl Service for Locked {
+    async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response {
+        let token = request.headers().get("dapr-api-token");
+        let is_known = token.is_some_and(|token| Sha256::digest(token)[..] == self.digest);
+        if !is_known && !matches!(request.uri().path(), "/v1.0/healthz" | "/v1.0/healthz/outbound") {
+            return reply::error(
+                StatusCode::UNAUTHORIZED,
+                "send $DAPR_API_TOKEN in the header Dapr-Api-Token",
+            );
         }
         Arc::clone(&self.service).handle(request, peer).await
     }

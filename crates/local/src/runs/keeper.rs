@@ -74,12 +74,14 @@ impl Runner {
             tracing::info!(%function, "this run has ended before; its outcome is in {}", record.display());
             return true;
         }
+        let template =
+            workload.template.as_ref().map(|used| json!({"name": used.name, "digest": used.digest}));
         let (status, cause) = match self.run_and_tell(workload).await {
             Ok(()) => (0, None),
             Err(Failure { status: None, .. }) => return false,
             Err(Failure { status: Some(status), cause }) => (status, Some(cause)),
         };
-        let outcome = json!({"version": 1, "ended": Timestamp::now(), "status": status, "cause": cause});
+        let outcome = json!({"version": 1, "ended": Timestamp::now(), "status": status, "cause": cause, "template": template});
         if let Err(error) = write(record, &outcome.to_string()) {
             tracing::warn!(%function, "its outcome cannot be kept, so it runs again at the next start: {error}");
         }

@@ -44,6 +44,8 @@ pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults:
     for entry in resource.metadata.entries_at("annotations") {
         if matches!(&*entry.key, "plugins" | "plugins.tracing") {
             warn(&entry.value, "plugins and their tracing are not supported");
+        } else if resource.kind == Kind::Function && entry.key.starts_with("com.openfaas.") {
+            warn(&entry.value, "settings are read from `serving.annotations`");
         }
     }
     match resource.kind {

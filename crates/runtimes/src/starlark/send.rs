@@ -22,13 +22,18 @@ use super::{BODY_LIMIT, reply};
 pub(super) struct Outputs {
     /// `HOST:PORT`. A function without outputs has none.
     address: Option<String>,
+    token: Option<http::HeaderValue>,
     upstream: OnceCell<Upstream>,
 }
 
 impl Outputs {
     pub(super) fn new(environment: &BTreeMap<String, String>) -> Self {
         let address = environment.get("DAPR_HOST").zip(environment.get("DAPR_HTTP_PORT"));
-        Self { address: address.map(|(host, port)| format!("{host}:{port}")), upstream: OnceCell::new() }
+        Self {
+            address: address.map(|(host, port)| format!("{host}:{port}")),
+            token: environment.get("DAPR_API_TOKEN").and_then(|token| token.try_into().ok()),
+            upstream: OnceCell::new(),
+        }
     }
 
     pub(super) fn send(
@@ -49,6 +54,9 @@ impl Outputs {
         .into_parts();
         let mut request = http::Request::post(target).body(body::full(content))?;
         *request.headers_mut() = head.headers;
+        request
+            .headers_mut()
+            .extend(self.token.clone().map(|token| (http::HeaderName::from_static("dapr-api-token"), token)));
 
         let address = self
             .address
