@@ -95,7 +95,8 @@ impl Launch<'_> {
     }
 
     fn loopback_sidecar(&self) -> std::io::Result<Option<Sidecar>> {
-        self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), Access::Token)
+        let access = if self.workload().has_framework { Access::Open } else { Access::Token };
+        self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), access)
     }
 
     fn scratch(&self) -> std::io::Result<Scratch> {

@@ -33,7 +33,7 @@ pub(super) enum Access {
     /// Every program of this machine reaches loopback.
     Token,
     Address(FindOwner),
-    /// For a container whose engine hides its address, and whose framework may predate tokens.
+    /// For OpenFunction's frameworks, which send no token, and a container whose engine hides its address.
     Open,
 }
 
