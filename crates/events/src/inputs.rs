@@ -23,6 +23,7 @@ use crate::{Dispatcher, outputs};
 
 /// Settings that are the loop's own, whatever the broker.
 const COMMON_SETTINGS: [&str; 4] = ["allowedTopics", "rawPayload", "deadLetterTopic", "concurrency"];
+const CRON: &str = "bindings.cron";
 
 /// One version of one function's wiring.
 pub(crate) struct Wiring {
@@ -114,29 +115,37 @@ impl Wiring {
         channels.iter().filter_map(|channel| Some((channel, self.events.components.get(&channel.component)?)))
     }
 
-    /// The wiring `before` must have ended first, or two would deliver one partition.
     async fn run(self: Arc<Self>, before: Option<AbortOnDropHandle<()>>) {
+        let clocks = self.wired(&self.events.inputs).filter(|(_, component)| component.kind == CRON);
+        let ticks = (clocks.map(|(input, component)| self.until_stopped(self.tick_input(input, component))))
+            .chain(
+                self.events
+                    .schedules
+                    .iter()
+                    .map(|schedule| self.until_stopped(self.tick_connector(schedule))),
+            );
+        let ticks: Vec<_> = ticks.collect();
+        tokio::join!(join_all(ticks), self.read_brokers(before));
+        self.stop.cancelled().await;
+        self.dispatcher.board.forget(self.id());
+    }
+
+    /// The wiring `before` must have ended first, or two would deliver one partition.
+    async fn read_brokers(self: &Arc<Self>, before: Option<AbortOnDropHandle<()>>) {
         join_all(before).await;
         self.warn_of_unsupported();
         let mut parts: Vec<BoxFuture<'_, ()>> = vec![self.until_stopped(self.read_scalers())];
         for (input, component) in self.wired(&self.events.inputs) {
             match Kind::of(&component.kind) {
                 Some(kind) => parts.push(self.subscribe(kind, input, component).boxed()),
-                None if component.kind == "bindings.cron" => {
-                    parts.push(self.until_stopped(self.tick_input(input, component)));
-                }
+                None if component.kind == CRON => {}
                 None => self.report(
                     &format!("input `{}`", input.name),
                     Some(format!("the type `{}` is not supported", component.kind)),
                 ),
             }
         }
-        parts.extend(
-            self.events.schedules.iter().map(|schedule| self.until_stopped(self.tick_connector(schedule))),
-        );
         join_all(parts).await;
-        self.stop.cancelled().await;
-        self.dispatcher.board.forget(self.id());
     }
 
     fn until_stopped<'a>(&'a self, part: impl Future<Output = ()> + Send + 'a) -> BoxFuture<'a, ()> {
@@ -161,7 +170,7 @@ impl Wiring {
         for (name, component) in &self.events.components {
             let known = match (Kind::of(&component.kind), component.kind.as_str()) {
                 (Some(kind), _) => kind.settings(),
-                (None, "bindings.cron") => &["schedule"],
+                (None, CRON) => &["schedule"],
                 (None, "bindings.http") => outputs::HTTP_SETTINGS,
                 (None, _) => continue,
             };
