@@ -143,8 +143,8 @@ def in_turns(rounds: int, *measures: Callable[[], float]) -> list[float]:
     return [statistics.median(column) for column in zip(*results, strict=True)]
 
 
-def memory_mib(pid: int, field: str = "VmRSS") -> float:
-    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+def memory_mib(pid: int, field: str = "VmRSS", file: str = "status") -> float:
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text())
     return int(found[1]) / 1024 if found else 0.0
 
 

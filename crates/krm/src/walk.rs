@@ -92,7 +92,7 @@ fn read_ignore_file(folder: &Path) -> Result<Gitignore, Error> {
     let text = fs::read_to_string(&path).map_err(Error::io("read", &path))?;
     let fault = |error: ignore::Error| Error::file(&path.to_string_lossy(), error.to_string());
     let mut builder = GitignoreBuilder::new(".");
-    for line in text.trim_start_matches('\u{feff}').lines() {
+    for line in text.trim_start_matches('\u{feff}').split(['\r', '\n']) {
         builder.add_line(None, line).map_err(fault)?;
     }
     builder.build().map_err(fault)

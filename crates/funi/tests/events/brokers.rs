@@ -172,19 +172,25 @@ impl Server {
 
     /// The first `count` payloads of a topic.
     pub(crate) fn read(&self, topic: &str, count: usize) -> Vec<String> {
+        self.receive(topic, format!("reader-{}", free_port()), count, true)
+    }
+
+    pub(crate) fn receive(
+        &self,
+        topic: &str,
+        group: String,
+        count: usize,
+        acknowledges: bool,
+    ) -> Vec<String> {
         let ((messages, mut received), client) = (tokio::sync::mpsc::unbounded_channel(), self.client());
         let (established, closing) = Default::default();
-        let subscription = Subscription {
-            topics: vec![topic.into()],
-            group: format!("reader-{}", free_port()),
-            messages,
-            established,
-            closing,
-        };
+        let subscription = Subscription { topics: vec![topic.into()], group, messages, established, closing };
         let reader = self.runtime.spawn(async move { client.consume(subscription).await });
         let next = |_| {
             let received = eventually("a message", || received.try_recv().ok());
-            (received.acknowledge)();
+            if acknowledges {
+                (received.acknowledge)();
+            }
             String::from_utf8(received.message.payload.into()).unwrap()
         };
         let payloads = (0..count).map(next).collect();

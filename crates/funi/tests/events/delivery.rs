@@ -193,3 +193,14 @@ fn every_message_arrives_although_each_part_is_killed(kind: Kind) {
         assert!(last_of_key.insert(key, number) < Some(number), "{line} came out of order");
     }
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_message_that_was_never_acknowledged_is_backlog_and_wakes_the_function() {
+    let broker = Server::started(Kind::JetStream);
+    broker.publish("in", ["lost"]);
+    assert_eq!(broker.receive("in", "group".into(), 1, false), ["lost"]);
+    assert_eq!(broker.lag("group"), Some(1));
+    let up = Up::serving(&recorder(&broker, ""));
+    eventually("the message", || (recorded(&up) == ["lost"]).then_some(()));
+}

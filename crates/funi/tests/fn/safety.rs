@@ -117,3 +117,12 @@ fn a_resource_that_leaves_a_private_file_stays_private() {
     folder.passes("eval --star f.star");
     assert_eq!(folder.path("b.yaml").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn an_ignore_file_holds_whatever_ends_its_lines() {
+    for end in ["\n", "\r\n", "\r"] {
+        let folder = Folder::of(CM).with(".krmignore", format!("# mine{end}b.yaml{end}")).with("b.yaml", CM);
+        folder.passes("eval -i set-labels -- k=v");
+        assert_eq!(folder.text("b.yaml"), CM);
+    }
+}
