@@ -5,10 +5,13 @@ use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
 const PASSWORD_FILE: &str = "basic-auth-password";
+/// A child that was being started as its parent was killed holds the lock until it has loaded its program.
+const LOCK_LAG: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
@@ -61,10 +64,16 @@ impl StateFolder {
         create_private(&path)?;
         fs_err::set_permissions(&path, Permissions::from_mode(0o700))?;
         let lock = fs_err::File::create(path.join("lock"))?;
-        match lock.file().try_lock() {
-            Ok(()) => Ok(Self { path, _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(StateError::InUse(path)),
-            Err(TryLockError::Error(error)) => Err(error.into()),
+        let start = Instant::now();
+        loop {
+            match lock.file().try_lock() {
+                Ok(()) => return Ok(Self { path, _lock: lock }),
+                Err(TryLockError::WouldBlock) if start.elapsed() < LOCK_LAG => {
+                    std::thread::sleep(LOCK_LAG / 100);
+                }
+                Err(TryLockError::WouldBlock) => return Err(StateError::InUse(path)),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+            }
         }
     }
 
