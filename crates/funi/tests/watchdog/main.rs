@@ -62,6 +62,13 @@ impl Watchdog {
     }
 }
 
+/// Outside a container, nothing ends the children of a watchdog that is killed.
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        let _ = Command::new("pkill").args(["-KILL", "-P", &self.process.id().to_string()]).status();
+    }
+}
+
 #[test]
 fn health_follows_the_lock_file() {
     let watchdog = Watchdog::start("", &[]);
