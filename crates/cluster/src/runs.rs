@@ -135,10 +135,7 @@ impl Pass<'_> {
             }
         }
         status.job = Some(name);
-        status.template = workload
-            .template
-            .clone()
-            .map(|template| Template { name: template.name, digest: template.digest });
+        status.template = Template::of(workload);
         status.last_schedule_time = tick.map(|tick| tick.to_string());
         status.applied = tick.is_none().then_some(spec);
         Ok(if tick.is_some() { Stage::Scheduled } else { Stage::Started })

@@ -2,6 +2,7 @@
 
 mod run;
 
+use funi_model::Workload;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +51,12 @@ pub(crate) struct Status {
 pub(crate) struct Template {
     pub name: String,
     pub digest: String,
+}
+
+impl Template {
+    pub(crate) fn of(workload: &Workload) -> Option<Self> {
+        workload.template.clone().map(|template| Self { name: template.name, digest: template.digest })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

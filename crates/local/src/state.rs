@@ -90,13 +90,9 @@ impl StateFolder {
         if let Some(password) = read_password(&self.path) {
             return Ok(password);
         }
-        let mut random = [0; 20];
-        getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-        let mut file = tempfile::NamedTempFile::new_in(&self.path)?;
-        file.write_all(hex::encode(random).as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(self.password_file()).map_err(io::Error::from)?;
-        Ok(hex::encode(random))
+        let password = new_secret()?;
+        write_whole(&self.password_file(), &password)?;
+        Ok(password)
     }
 
     /// Lets this user's other commands find the password of the gateway at `address`, for as long as the
@@ -117,6 +113,22 @@ impl StateFolder {
         matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
         read_password(Path::new(&io::read_to_string(file).ok()?))
     }
+}
+
+pub(crate) fn new_secret() -> io::Result<String> {
+    let mut random = [0; 20];
+    getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+    Ok(hex::encode(random))
+}
+
+/// The file is private, and after a crash it is whole or absent.
+pub(crate) fn write_whole(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs_err::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(path).map(drop).map_err(io::Error::from)
 }
 
 fn read_password(folder: &Path) -> Option<String> {

@@ -109,9 +109,7 @@ impl Pass<'_> {
             status.applied = Some(applied.clone());
             if plan.fault.is_none() {
                 status.last_good = Some(version.document.clone());
-                let template = version.function.workload.template.clone();
-                status.template =
-                    template.map(|template| Template { name: template.name, digest: template.digest });
+                status.template = Template::of(&version.function.workload);
             }
         }
         self.write(status).await?;

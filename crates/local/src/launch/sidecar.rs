@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Launch;
+use crate::state::new_secret;
 
 /// Makes the service behind that port.
 pub type SidecarMaker = Box<dyn Fn(Arc<Function>) -> Arc<dyn Service> + Send + Sync>;
@@ -47,9 +48,7 @@ impl Launch<'_> {
         let (service, mut token) = ((self.machine.sidecar)(Arc::clone(&self.revision.function)), None);
         let service: Arc<dyn Service> = match access {
             Access::Token => {
-                let mut random = [0; 20];
-                getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
-                Arc::new(Locked { service, digest: Sha256::digest(token.insert(hex::encode(random))).into() })
+                Arc::new(Locked { service, digest: Sha256::digest(token.insert(new_secret()?)).into() })
             }
             Access::Address(find) => Arc::new(Private { service, find, owner: OnceCell::new() }),
             Access::Open => service,

@@ -1,7 +1,6 @@
 //! A package's `FunctionRun`s: each runs once for each distinct spec, or on its schedule, and never beside itself.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Runner;
 use crate::launch::{Failure, RunOptions};
+use crate::state::write_whole;
 
 /// The clock may be set, and a laptop may sleep, so it is read again this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
@@ -82,7 +82,7 @@ impl Runner {
             Err(Failure { status: Some(status), cause }) => (status, Some(cause)),
         };
         let outcome = json!({"version": 1, "ended": Timestamp::now(), "status": status, "cause": cause, "template": template});
-        if let Err(error) = write(record, &outcome.to_string()) {
+        if let Err(error) = write_whole(record, &outcome.to_string()) {
             tracing::warn!(%function, "its outcome cannot be kept, so it runs again at the next start: {error}");
         }
         true
@@ -103,13 +103,4 @@ async fn until_due(schedule: &Schedule, origin: Timestamp) {
     while let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
         sleep(wait.min(LONGEST_SLEEP)).await;
     }
-}
-
-fn write(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs_err::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(io::Error::from)
 }
