@@ -19,6 +19,9 @@ service:
   type: ClusterIP
   annotations: {}
 
+# Serves the dashboard, behind the API's password, as the Service dashboard.
+dashboard: true
+
 # A Secret with the key basic-auth-password. Without one, the Secret basic-auth is generated.
 passwordSecret: ""
 

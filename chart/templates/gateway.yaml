@@ -45,6 +45,7 @@ spec:
           args:
             - operator
             - {{ printf "--listen=%s:8080" .Values.listenAddress | quote }}
+            - {{ ternary (printf "--dashboard=%s:8079" .Values.listenAddress) "--dashboard=off" .Values.dashboard | quote }}
             - --log-format=json
             - --namespace={{ .Release.Namespace }}
             - --settings=/etc/funi/settings.yaml
@@ -63,6 +64,7 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+            - {name: dashboard, containerPort: 8079}
             - {name: outputs, containerPort: 3500}
           startupProbe:
             httpGet: {path: /healthz, port: http}
@@ -110,6 +112,19 @@ spec:
   selector: {{- include "funi.labels" "gateway" | nindent 4 }}
   ports:
     - {name: outputs, port: 3500, targetPort: outputs}
+{{- if .Values.dashboard }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: dashboard
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "funi.labels" "gateway" | nindent 4 }}
+spec:
+  selector: {{- include "funi.labels" "gateway" | nindent 4 }}
+  ports:
+    - {name: dashboard, port: 8079, targetPort: dashboard}
+{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

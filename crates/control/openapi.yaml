@@ -146,7 +146,9 @@ paths:
   /system/dead-letters/{name}:
     parameters: *function
     get:
-      summary: List a function's oldest 1,000 dead letters
+      summary: List a function's oldest dead letters
+      parameters:
+        - {name: limit, in: query, schema: {type: integer, default: 1000, maximum: 1000}}
       responses:
         "200":
           description: Oldest first
@@ -186,6 +188,92 @@ paths:
       responses:
         "200": {description: The function took it. The body is its reply}
         "502": {description: It did not. The body says why}
+        default: {$ref: "#/components/responses/Error"}
+  /system/overview:
+    get:
+      summary: Say how the functions of all namespaces are doing
+      parameters:
+        - {name: name, in: query, description: Only this NAME or NAME.NAMESPACE, schema: {type: string}}
+        - {name: filter, in: query, description: Only those whose name has this text, schema: {type: string}}
+      responses:
+        "200":
+          description: The first 200, with the stalled and degraded ones first
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  matches: {type: integer}
+                  states: {type: object, description: How many are in each state, additionalProperties: {type: integer}}
+                  faults: {type: array, description: Errors of the package's files, items: {type: string}}
+                  functions:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name: {type: string}
+                        namespace: {type: string}
+                        state: {type: string, enum: [stalled, degraded, starting, ready, asleep]}
+                        reason: {type: string, nullable: true}
+                        isServed: {type: boolean, description: Whether any version of it has resolved}
+                        code: {type: string}
+                        replicas: {type: integer}
+                        availableReplicas: {type: integer}
+                        rate: {type: number}
+                        errors: {type: number}
+                        latency: {type: number, nullable: true}
+                        pending: {type: integer}
+                        deadLetters: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
+  /system/history:
+    get:
+      summary: Give the last 300 seconds of load, oldest first, summed over all gateways
+      parameters:
+        - {name: name, in: query, description: NAME or NAME.NAMESPACE; else all functions together, schema: {type: string}}
+      responses:
+        "200":
+          description: Calls and errors (5xx and 429) a second, the mean and slowest latency in seconds, and ready replicas
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  rate: {type: array, items: {type: number}}
+                  errors: {type: array, items: {type: number}}
+                  latency: {type: array, items: {type: number, nullable: true}}
+                  slowest: {type: array, items: {type: number, nullable: true}}
+                  replicas: {type: array, items: {type: integer}}
+        default: {$ref: "#/components/responses/Error"}
+  /system/templates:
+    get:
+      summary: List the templates that a deployed Function may name in its functionRef
+      parameters:
+        - {name: namespace, in: query, schema: {type: string}}
+      responses:
+        "200":
+          description: Defaults and choices are given as the text that converts to them
+          content:
+            application/json:
+              schema:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    name: {type: string}
+                    obstacle: {type: string, nullable: true, description: Why it cannot be deployed through the API}
+                    parameters:
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name: {type: string}
+                          type: {type: string, nullable: true}
+                          description: {type: string, nullable: true}
+                          value: {type: string, nullable: true}
+                          choices: {type: array, items: {type: string}}
+                          pattern: {type: string, nullable: true}
+                          minimum: {type: number, nullable: true}
+                          maximum: {type: number, nullable: true}
         default: {$ref: "#/components/responses/Error"}
   /system/info:
     get:

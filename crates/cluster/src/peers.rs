@@ -140,11 +140,10 @@ impl ClusterPeers {
 
 #[async_trait]
 impl Peers for ClusterPeers {
-    async fn exchange(&self, own: Load) -> Option<Load> {
+    async fn exchange(&self, own: Load) -> Load {
         let entries = reports::entries(&own);
         self.own.send_if_modified(|last| std::mem::replace(last, entries) != *last);
-        let total = self.reports.lock().add_to(own, Instant::now());
-        self.leading.borrow().then_some(total)
+        self.reports.lock().add_to(own, Instant::now())
     }
 
     fn leading(&self) -> watch::Receiver<bool> {

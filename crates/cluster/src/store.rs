@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use funi_model::{Declaration, Deployment, Id, Secret, Workload};
-use funi_platform::{Change, Namespace, Store, StoreError, Watch, Write};
+use funi_model::{Declaration, Deployable, Deployment, Id, Secret};
+use funi_platform::{Change, Faults, Namespace, Store, StoreError, Watch, Write};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
@@ -34,13 +34,32 @@ impl Store for Cluster {
         state.functions.add(present)
     }
 
+    fn faults(&self) -> Faults {
+        let mut faults = Faults::default();
+        for namespace in self.state.lock().namespaces.values() {
+            let stalled =
+                namespace.plans.iter().filter_map(|(name, plan)| Some((name, plan.fault.as_ref()?)));
+            faults.functions.extend(stalled.map(|(name, fault)| (namespace.id(name), fault.message.clone())));
+        }
+        faults
+    }
+
+    fn definitions(&self, namespace: &str) -> Vec<Value> {
+        let state = self.state.lock();
+        let Some(namespace) = state.namespaces.get(namespace) else { return Vec::new() };
+        let documents =
+            |kind| namespace.resources(kind).map(move |(name, found)| namespace.document(kind, name, found));
+        let kinds = Kind::COMPONENTS.into_iter().chain([Kind::Template]);
+        kinds.flat_map(documents).filter_map(|text| serde_json::from_str(&text).ok()).collect()
+    }
+
     async fn deploy(
         &self,
         declaration: &Declaration,
-        workload: Workload,
+        resolved: Deployable,
         write: Write,
     ) -> Result<(), StoreError> {
-        let (id, (kind, spec)) = (&workload.id, resource_of(declaration)?);
+        let (id, (kind, spec)) = (&resolved.workload.id, resource_of(declaration)?);
         let what = format!("function `{id}`");
         self.check_origin(id)?;
         let present = self.read(id, |namespace| Some(namespace.plans.get(&id.name)?.kind));

@@ -4,6 +4,7 @@ mod call;
 mod functions;
 mod logs;
 mod namespaces;
+mod overview;
 mod queues;
 mod secrets;
 pub mod wire;
@@ -19,13 +20,17 @@ use http::{HeaderValue, StatusCode};
 use serde_json::json;
 
 use self::call::{Answer, Call, Refusal, json};
-use crate::metrics;
+use crate::{History, metrics};
+
+/// A secret of 1 MiB, sent both as escaped text and as base64.
+pub(crate) const BODY_LIMIT: usize = 8 << 20;
 
 pub struct Api {
     pub gateway: Arc<Gateway>,
     pub backend: Backend,
     pub dispatcher: Arc<Dispatcher>,
     pub check_starlark: StarlarkCheck,
+    pub history: History,
 }
 
 impl Api {
@@ -67,6 +72,9 @@ impl Api {
             ("POST", ["dead-letters", name, "replay"]) => self.replay(name, call).await,
             ("DELETE", ["dead-letters", name]) => self.discard(name, call).await,
             ("POST", ["inputs", name, input]) => self.test_input(name, input, call).await,
+            ("GET", ["overview"]) => self.overview(call).await,
+            ("GET", ["history"]) => self.history(call),
+            ("GET", ["templates"]) => self.list_templates(call).await,
             ("GET", ["info"]) => self.info(),
             ("GET", ["openapi.yaml"]) => Ok(reply::typed(
                 StatusCode::OK,

@@ -1,29 +1,28 @@
-//! Measures each function that is awake, once a second, and scales it.
+//! Measures each function that is awake, once a second, and if this gateway leads, scales it.
 
 mod scaler;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_events::Dispatcher;
-use funi_gateway::{Gateway, Status};
+use funi_gateway::Status;
 use funi_model::{Id, Metric};
 use funi_platform::{Activity, Backend};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use self::scaler::{Observation, Scaler};
+use crate::Api;
+use crate::history::Sample;
 
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Autoscaler {
-    gateway: Arc<Gateway>,
-    backend: Backend,
-    dispatcher: Arc<Dispatcher>,
+    api: Arc<Api>,
     tracked: HashMap<Id, Tracked>,
 }
 
-/// Kept only while a function is awake, so sleeping ones cost nothing.
+/// Kept only while a function is in use, so sleeping ones cost nothing.
 struct Tracked {
     scaler: Scaler,
     status: Status,
@@ -31,19 +30,25 @@ struct Tracked {
 }
 
 impl Autoscaler {
-    pub fn new(gateway: Arc<Gateway>, backend: Backend, dispatcher: Arc<Dispatcher>) -> Self {
-        Self { gateway, backend, dispatcher, tracked: HashMap::new() }
+    pub fn new(api: Arc<Api>) -> Self {
+        Self { api, tracked: HashMap::new() }
     }
 
     pub async fn run(mut self) {
+        let Backend { peers, queue, .. } = self.api.backend.clone();
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            let own = self.measure();
-            let load = self.backend.peers.exchange(own).await.unwrap_or_default();
-            let backlogs =
-                if load.is_empty() { BTreeMap::new() } else { self.backend.queue.backlogs().await };
+            let load = peers.exchange(self.measure()).await;
+            let sample = |(id, activity): (&Id, _)| {
+                Some((id.clone(), Sample::new(activity, self.tracked.get(id)?.status.available())))
+            };
+            self.api.history.record(load.iter().filter_map(sample).collect());
+            if load.is_empty() || !*peers.leading().borrow() {
+                continue;
+            }
+            let backlogs = queue.backlogs().await;
             for (id, activity) in load {
                 let pending = backlogs.get(&id).map_or(0, |backlog| backlog.pending);
                 self.scale(&id, activity, pending).await;
@@ -55,20 +60,21 @@ impl Autoscaler {
         let now = Instant::now();
         let mut before = std::mem::take(&mut self.tracked);
         let mut load = HashMap::new();
-        for route in self.gateway.awake() {
-            let status = route.status();
-            let mut activity =
-                Activity { rate: 0.0, concurrency: f64::from(status.active), idle: status.idle };
-            let scaler = before.remove(&route.id).map_or_else(Scaler::default, |last| {
-                let elapsed = (now - last.at).max(TICK / 2);
-                let ended =
-                    status.counters.durations.count().saturating_sub(last.status.counters.durations.count());
-                activity.rate = to_float(ended) / elapsed.as_secs_f64();
-                activity.concurrency =
-                    status.active_time.saturating_sub(last.status.active_time).div_duration_f64(elapsed);
-                last.scaler
-            });
+        for route in self.api.gateway.in_use() {
+            let (status, window, last) = (route.status(), route.take_window(), before.remove(&route.id));
+            let elapsed = last.as_ref().map_or(TICK, |last| (now - last.at).max(TICK / 2));
+            let activity = Activity {
+                rate: f64::from(window.calls) / elapsed.as_secs_f64(),
+                errors: f64::from(window.errors) / elapsed.as_secs_f64(),
+                time: window.time.div_duration_f64(elapsed),
+                slowest: window.slowest,
+                concurrency: last.as_ref().map_or(f64::from(status.active), |last| {
+                    status.active_time.saturating_sub(last.status.active_time).div_duration_f64(elapsed)
+                }),
+                idle: status.idle,
+            };
             load.insert(route.id.clone(), activity);
+            let scaler = last.map(|last| last.scaler).unwrap_or_default();
             self.tracked.insert(route.id.clone(), Tracked { scaler, status, at: now });
         }
         load
@@ -76,14 +82,17 @@ impl Autoscaler {
 
     async fn scale(&mut self, id: &Id, activity: Activity, pending: u64) {
         let Some(Tracked { scaler, status, at }) = self.tracked.get_mut(id) else { return };
+        if status.desired == 0 {
+            return;
+        }
         let scaling = &status.function.workload.scaling;
         let load = match scaling.metric {
             Metric::Rps => activity.rate,
             Metric::Capacity => activity.concurrency,
             Metric::Queue => to_float(pending),
-            Metric::Cpu => self.backend.replicas.usage(id).await.unwrap_or_default().millicores,
+            Metric::Cpu => self.api.backend.replicas.usage(id).await.unwrap_or_default().millicores,
         };
-        let (demand, idle) = match self.dispatcher.demand(id) {
+        let (demand, idle) = match self.api.dispatcher.demand(id) {
             Some(demand) => (demand.replicas, activity.idle.min(demand.idle)),
             None => (0.0, activity.idle),
         };
@@ -94,7 +103,7 @@ impl Autoscaler {
             0 => tracing::info!(function = %id, "idle, going to sleep"),
             _ => tracing::info!(function = %id, "scaling from {} to {count} replicas", status.desired),
         }
-        self.backend.replicas.scale(id, count, status.ready.clone()).await;
+        self.api.backend.replicas.scale(id, count, status.ready.clone()).await;
     }
 }
 

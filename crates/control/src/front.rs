@@ -1,20 +1,22 @@
 //! The front door: sends each request to a function, to its queue or to the API.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use funi_gateway::{Route, Target};
 use funi_proxy::{Peer, Request, Response, Service, reply};
-use http::header::{ALLOW, AUTHORIZATION, CONNECTION, HOST};
+use http::header::{ALLOW, AUTHORIZATION, CONNECTION};
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::{Api, Hosts, Login};
+use crate::{Api, Hosts, Login, dashboard};
 
 #[derive(Clone)]
 pub struct Front {
     pub api: Arc<Api>,
     pub login: Login,
     pub hosts: Hosts,
+    pub dashboard: Option<SocketAddr>,
     /// Once set, each reply asks its caller to use a new connection, which another gateway will get. Closing
     /// idle connections instead would race with the callers' next requests.
     pub is_leaving: Arc<AtomicBool>,
@@ -23,11 +25,8 @@ pub struct Front {
 #[funi_proxy::async_trait]
 impl Service for Front {
     async fn handle(self: Arc<Self>, mut request: Request, peer: Peer) -> Response {
-        if !self.hosts.allow(request.headers().get(HOST)) {
-            return reply::error(
-                StatusCode::FORBIDDEN,
-                "this Host is not served; allow it with --allow-host",
-            );
+        if let Some(refusal) = self.hosts.refusal(request.headers()) {
+            return refusal;
         }
         let mut response = match self.route(&mut request, "/function/") {
             Some(Ok(route)) => route.serve(request, peer).await,
@@ -75,6 +74,7 @@ impl Front {
         }
         let is_open = match request.uri().path() {
             "/healthz" => return reply::text(StatusCode::OK, "OK\n"),
+            "/" | "/ui" | "/ui/" => return dashboard::redirect(self.dashboard, request.headers()),
             "/metrics" => matches!(self.hosts, Hosts::Loopback(_)),
             path if path.starts_with("/system/") => false,
             _ => {

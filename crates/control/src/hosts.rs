@@ -5,7 +5,9 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use http::HeaderValue;
+use funi_proxy::{Response, reply};
+use http::header::HOST;
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 /// What containers call this machine. No one can register a name under `.internal`.
 const CONTAINER_HOSTS: [&str; 2] = ["host.docker.internal", "host.containers.internal"];
@@ -22,7 +24,12 @@ impl Hosts {
         if address.ip().is_loopback() { Self::Loopback(also) } else { Self::Any }
     }
 
-    pub(crate) fn allow(&self, host: Option<&HeaderValue>) -> bool {
+    pub(crate) fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
+        let cause = "this Host is not served; allow it with --allow-host";
+        (!self.allow(headers.get(HOST))).then(|| reply::error(StatusCode::FORBIDDEN, cause))
+    }
+
+    fn allow(&self, host: Option<&HeaderValue>) -> bool {
         // Browsers always send one.
         let (Self::Loopback(also), Some(host)) = (self, host) else { return true };
         let Ok(name) = host.to_str().map(without_port) else { return false };

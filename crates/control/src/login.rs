@@ -6,6 +6,8 @@ use http::header::{AUTHORIZATION, ORIGIN, USER_AGENT, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use subtle::ConstantTimeEq;
 
+const SITE: &str = "sec-fetch-site";
+
 /// `USER:PASSWORD`, as Basic authentication sends it.
 #[derive(Clone)]
 pub struct Login(String);
@@ -28,7 +30,19 @@ impl Login {
     /// A page that a function serves has the API's own origin, so a browser would lend it a saved login. A
     /// browser is therefore never asked for one, and what a page sends is refused.
     pub(crate) fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
-        if headers.contains_key(ORIGIN) || headers.get("sec-fetch-site").is_some_and(|site| site != "none") {
+        let is_from_page =
+            headers.contains_key(ORIGIN) || headers.get(SITE).is_some_and(|site| site != "none");
+        self.check(headers, is_from_page)
+    }
+
+    /// For the dashboard's port. Another origin's page cannot set `Authorization` without a preflight, which
+    /// fails, so the browser's word on who asks is only a second guard.
+    pub(crate) fn refusal_for_own_page(&self, headers: &HeaderMap) -> Option<Response> {
+        self.check(headers, headers.get(SITE).is_some_and(|site| site != "same-origin"))
+    }
+
+    fn check(&self, headers: &HeaderMap, is_from_foreign_page: bool) -> Option<Response> {
+        if is_from_foreign_page {
             return Some(reply::error(StatusCode::FORBIDDEN, "web pages may not use the API"));
         }
         if self.is_given(headers) {

@@ -81,8 +81,8 @@ fn login(args: &Args) -> anyhow::Result<(Login, Option<StateFolder>)> {
 
 async fn serve(args: &Args, settings: Settings) -> anyhow::Result<()> {
     let (login, state) = login(args)?;
-    let listener = args.listen.bind()?;
-    let address = listener.local_addr()?;
+    let listeners = args.listen.bind()?;
+    let address = listeners.gateway.local_addr()?;
     // Without it other commands ask for a login, and that is all.
     let _advertised = state.as_ref().map(|state| state.advertise(address));
 
@@ -121,12 +121,15 @@ async fn serve(args: &Args, settings: Settings) -> anyhow::Result<()> {
         queue,
         peers: Arc::clone(&peers) as _,
     };
-    let platform = Platform::start(&args.listen, listener, backend, login, own_addresses)?;
+    let platform = Platform::start(&args.listen, listeners, backend, login, own_addresses)?;
     tokio::spawn(Arc::clone(&cluster).show_faults(platform.front.api.dispatcher.faults()));
     if let Some(listener) = outputs {
         tokio::spawn(funi_proxy::serve_with_http2(listener, Outputs::new(cluster)));
     }
     tracing::info!("serving on http://{address}");
+    if let Some(address) = platform.front.dashboard {
+        tracing::info!("the dashboard is at http://{address}");
+    }
 
     signals.next().await;
     peers.resign();

@@ -1,12 +1,12 @@
 //! What the commands that serve share: their address, their runtime, and how they stop.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use funi_control::autoscaler::Autoscaler;
-use funi_control::{Api, Front, Hosts, Login};
+use funi_control::{Api, Dashboard, Front, History, Hosts, Login};
 use funi_events::{CallbackRules, Dispatcher};
 use funi_gateway::Gateway;
 use funi_outbound::{Allowed, Reach};
@@ -27,11 +27,17 @@ const OPEN_FILES: u64 = 65_536;
 /// How long connections get, once no call is open, to send what they still hold.
 const LAST_BYTES: Duration = Duration::from_secs(5);
 
+const DASHBOARD_PORT: u16 = 8079;
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct ListenArgs {
     /// The address to serve on; port 0 takes a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
+
+    /// The dashboard's address, or `off` [default: 127.0.0.1:8079, or a free port if that one is taken]
+    #[arg(long, value_name = "ADDR")]
+    dashboard: Option<String>,
 
     /// On loopback, also serve requests for this host name
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
@@ -50,17 +56,36 @@ pub(crate) struct ListenArgs {
     pub log_format: logging::Format,
 }
 
+pub(crate) struct Listeners {
+    pub gateway: TcpListener,
+    dashboard: Option<TcpListener>,
+}
+
 impl ListenArgs {
-    pub(crate) fn bind(&self) -> anyhow::Result<TcpListener> {
-        let found = self.listen.to_socket_addrs();
-        let mut addresses: Vec<SocketAddr> = found
-            .with_context(|| format!("--listen {} is not an address such as 127.0.0.1:8080", self.listen))?
-            .collect();
-        addresses.sort();
-        addresses.truncate(1);
-        funi_proxy::listen(&addresses)
-            .with_context(|| format!("cannot listen on {}; --listen takes another address", self.listen))
+    pub(crate) fn bind(&self) -> anyhow::Result<Listeners> {
+        let gateway = bind("--listen", &self.listen)?;
+        let dashboard = match self.dashboard.as_deref() {
+            Some("off") => None,
+            Some(address) => Some(bind("--dashboard", address)?),
+            None => {
+                Some(funi_proxy::listen(&[DASHBOARD_PORT, 0].map(|port| (Ipv4Addr::LOCALHOST, port).into()))?)
+            }
+        };
+        Ok(Listeners { gateway, dashboard })
     }
+}
+
+fn bind(flag: &str, address: &str) -> anyhow::Result<TcpListener> {
+    let found = address.to_socket_addrs();
+    let first =
+        found.with_context(|| format!("{flag} {address} is not an address such as 127.0.0.1:8080"))?.min();
+    funi_proxy::listen(first.as_slice())
+        .with_context(|| format!("cannot listen on {address}; {flag} takes another address"))
+}
+
+/// Where this machine reaches a listener.
+pub(crate) fn reachable(listening: SocketAddr) -> SocketAddr {
+    if listening.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listening.port()).into() } else { listening }
 }
 
 pub(crate) fn run<T>(serve: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -93,7 +118,7 @@ impl Signals {
     }
 }
 
-/// Gateway, API, autoscaler and delivery, running over one backend.
+/// Gateway, API, dashboard, autoscaler and delivery, running over one backend.
 pub(crate) struct Platform {
     pub front: Front,
     /// Cancelled to stop taking calls.
@@ -106,7 +131,7 @@ impl Platform {
     /// `own_addresses` are the `HOST:PORT`s by which functions know this gateway.
     pub(crate) fn start(
         args: &ListenArgs,
-        listener: TcpListener,
+        Listeners { gateway: listener, dashboard }: Listeners,
         backend: Backend,
         login: Login,
         own_addresses: Vec<String>,
@@ -120,17 +145,29 @@ impl Platform {
         let gateway = Gateway::start(backend.store.watch(), Arc::clone(&backend.replicas));
         let dispatcher =
             Dispatcher::new(Arc::clone(&gateway), backend.clone(), CallbackRules { reach, own_addresses });
-        tokio::spawn(Autoscaler::new(Arc::clone(&gateway), backend.clone(), Arc::clone(&dispatcher)).run());
 
         let stop = CancellationToken::new();
         let delivery = tokio::spawn(Arc::clone(&dispatcher).run(stop.clone()));
-        let api = Arc::new(Api { gateway, backend, dispatcher, check_starlark: funi_loader::check_starlark });
+        let api = Arc::new(Api {
+            gateway,
+            backend,
+            dispatcher,
+            check_starlark: funi_loader::check_starlark,
+            history: History::default(),
+        });
+        tokio::spawn(Autoscaler::new(Arc::clone(&api)).run());
         let front = Front {
             api,
             login,
             hosts: Hosts::for_listener(address, args.allow_host.clone()),
+            dashboard: dashboard.as_ref().map(TcpListener::local_addr).transpose()?,
             is_leaving: Arc::default(),
         };
+        if let Some((listener, own)) = dashboard.zip(front.dashboard) {
+            let hosts = Hosts::for_listener(own, args.allow_host.clone());
+            let dashboard = Dashboard { front: Arc::new(front.clone()), hosts, gateway: reachable(address) };
+            tokio::spawn(funi_proxy::serve(Listener::Tcp(listener), Arc::new(dashboard), stop.clone()));
+        }
         let server =
             tokio::spawn(funi_proxy::serve(Listener::Tcp(listener), Arc::new(front.clone()), stop.clone()));
         Ok(Self { front, stop, server, delivery })

@@ -4,14 +4,13 @@ mod door;
 mod follow;
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
-use funi_control::Login;
+use funi_control::{Front, Login};
 use funi_events::Sidecar;
-use funi_gateway::Gateway;
 use funi_loader::{Package, Request};
 use funi_local::{
     Alone, Containers, Database, Door, LocalQueue, LocalReplicas, LocalStore, Machine, StarlarkProcesses,
@@ -22,7 +21,7 @@ use funi_watchdog::janitor::Janitor;
 
 use self::follow::{Follower, Source};
 use crate::package::{PackageArgs, load_sound};
-use crate::serving::{self, ListenArgs, Platform, Signals};
+use crate::serving::{self, ListenArgs, Platform, Signals, reachable};
 use crate::{helper, logging};
 
 #[derive(Debug, clap::Args)]
@@ -58,8 +57,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
 
 async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Result<()> {
     let mut signals = Signals::listen()?;
-    let listener = args.listen.bind()?;
-    let (listening, address) = (listener.local_addr()?, reachable(listener.local_addr()?));
+    let listeners = args.listen.bind()?;
+    let listening = listeners.gateway.local_addr()?;
+    let address = reachable(listening);
     let url = format!("http://{address}");
 
     let database = Database::open(state)?;
@@ -71,6 +71,7 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
     );
     let source = Source { request: args.request(), prefers_images: args.images };
     let follower = Follower::new(source, Arc::clone(&store), url.clone(), package)?;
+    tokio::spawn(Arc::clone(&store).follow_definitions(funi_loader::check_starlark));
 
     let behind_door = Arc::new(OnceLock::new());
     let machine = machine(Arc::clone(&store), listening, door::to(Arc::clone(&behind_door)))?;
@@ -81,7 +82,7 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
     let _advertised = state.advertise(address).ok();
     let platform = Platform::start(
         &args.listen,
-        listener,
+        listeners,
         backend,
         Login::new("admin", &state.password()?),
         own_addresses,
@@ -89,7 +90,7 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
     behind_door.get_or_init(|| (platform.front.clone(), platform.stop.clone()));
     let runs = tokio::spawn(replicas.runner().keep(follower.runs(), state.path().join("runs")));
     follower.start()?;
-    announce(&platform.front.api.gateway, &url, &state.password_file());
+    announce(&platform.front, &url, &state.password_file());
 
     signals.next().await;
     runs.abort();
@@ -119,13 +120,9 @@ pub(crate) fn machine(
     })
 }
 
-/// Where this machine reaches a listener.
-fn reachable(listening: SocketAddr) -> SocketAddr {
-    if listening.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, listening.port()).into() } else { listening }
-}
-
-fn announce(gateway: &Gateway, url: &str, password_file: &Path) {
-    let mut names: Vec<String> = gateway.routes().iter().map(|route| route.id.to_string()).collect();
+fn announce(front: &Front, url: &str, password_file: &Path) {
+    let mut names: Vec<String> =
+        front.api.gateway.routes().iter().map(|route| route.id.to_string()).collect();
     names.sort();
     let width = names.iter().map(String::len).max().unwrap_or_default();
     let mut lines: Vec<_> =
@@ -133,6 +130,7 @@ fn announce(gateway: &Gateway, url: &str, password_file: &Path) {
     if lines.is_empty() {
         lines.push("  No functions yet.".to_owned());
     }
+    lines.extend(front.dashboard.map(|address| format!("The dashboard is at http://{}", reachable(address))));
     lines.push(format!("The API's user is admin, and its password is in {}", password_file.display()));
     // Serving goes on if nobody reads this.
     let _ = writeln!(

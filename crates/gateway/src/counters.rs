@@ -11,6 +11,17 @@ pub struct Counters {
     /// Calls that have ended, by status. A function uses few, so this is a list.
     pub ended: Vec<(StatusCode, u64)>,
     pub durations: Histogram,
+    pub(crate) window: Window,
+}
+
+/// The calls that have ended since the last look.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Window {
+    pub calls: u32,
+    /// Those with a status of 5xx or 429.
+    pub errors: u32,
+    pub time: Duration,
+    pub slowest: Duration,
 }
 
 impl Counters {
@@ -20,5 +31,11 @@ impl Counters {
             None => self.ended.push((status, 1)),
         }
         self.durations.record(duration);
+        let Window { calls, errors, time, slowest } = &mut self.window;
+        *calls = calls.saturating_add(1);
+        *errors = errors
+            .saturating_add((status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS).into());
+        *time += duration;
+        *slowest = duration.max(*slowest);
     }
 }

@@ -9,7 +9,7 @@ mod route;
 mod table;
 mod target;
 
-pub use counters::Counters;
+pub use counters::{Counters, Window};
 pub use headers::{START_TIME, Stamp};
 pub use refusal::Refusal;
 pub use route::{Route, Status};

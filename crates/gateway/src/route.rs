@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use crate::call::Seat;
-use crate::{Counters, Refusal};
+use crate::{Counters, Refusal, Window};
 
 /// How long a call waits while every replica is full.
 pub(crate) const SEAT_WAIT: Duration = Duration::from_secs(10);
@@ -126,8 +126,14 @@ impl Route {
         Arc::clone(&self.state.lock().function)
     }
 
-    pub(crate) fn is_awake(&self) -> bool {
-        self.state.lock().desired > 0
+    pub(crate) fn is_in_use(&self) -> bool {
+        let state = self.state.lock();
+        state.desired > 0 || state.counters.window.calls > 0
+    }
+
+    /// For one reader alone.
+    pub fn take_window(&self) -> Window {
+        std::mem::take(&mut self.state.lock().counters.window)
     }
 
     /// How many calls it takes at once, if `max_inflight` limits that. Asleep it counts as one replica.

@@ -57,8 +57,9 @@ impl Gateway {
         self.routes.read().values().cloned().collect()
     }
 
-    pub fn awake(&self) -> Vec<Arc<Route>> {
-        self.routes.read().values().filter(|route| route.is_awake()).cloned().collect()
+    /// Those that are awake, or have calls in their window.
+    pub fn in_use(&self) -> Vec<Arc<Route>> {
+        self.routes.read().values().filter(|route| route.is_in_use()).cloned().collect()
     }
 
     fn apply(&self, change: Change) {

@@ -40,6 +40,8 @@ pub struct Package {
     pub functions: Vec<Declared>,
     pub runs: Vec<Declared>,
     pub secrets: Vec<Secret>,
+    /// With `runs_here`, the templates and components.
+    pub definitions: Vec<serde_json::Value>,
     /// Each `provider.gateway` of the stack files.
     pub gateways: BTreeSet<String>,
     /// What `funi resolve` prints.
@@ -101,6 +103,7 @@ pub fn load(request: &Request) -> Package {
         functions: resolution.functions,
         runs: resolution.runs,
         secrets,
+        definitions: resolution.definitions,
         gateways: resolution.gateways,
         output: resolution.output,
         diagnostics,

@@ -35,8 +35,8 @@ pub struct Alone;
 
 #[async_trait]
 impl Peers for Alone {
-    async fn exchange(&self, own: Load) -> Option<Load> {
-        Some(own)
+    async fn exchange(&self, own: Load) -> Load {
+        own
     }
 
     fn leading(&self) -> watch::Receiver<bool> {

@@ -1,5 +1,6 @@
 //! The functions, secrets and namespaces of this machine.
 
+mod definitions;
 mod layers;
 mod stored;
 
@@ -7,11 +8,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use funi_model::{DEFAULT_NAMESPACE, Declaration, Declared, Id, Secret, Workload};
-use funi_platform::{Change, Function, Namespace, Origin, Store, StoreError, Watch, Write};
+use funi_model::{DEFAULT_NAMESPACE, Declaration, Declared, Deployable, Id, Secret};
+use funi_platform::{Change, Faults, Function, Namespace, Origin, Store, StoreError, Watch, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::{Connection, params};
+use serde_json::Value;
+use tokio::sync::watch;
 
 pub use self::layers::Difference;
 use self::layers::Layers;
@@ -20,6 +23,9 @@ use crate::database::{Database, DatabaseError};
 pub struct LocalStore {
     database: Database,
     layers: Arc<Mutex<Layers>>,
+    /// The package's templates and components.
+    definitions: watch::Sender<Vec<Value>>,
+    faults: Mutex<Faults>,
     /// Held from a write's check to its commit.
     writing: tokio::sync::Mutex<()>,
 }
@@ -27,7 +33,8 @@ pub struct LocalStore {
 impl LocalStore {
     pub async fn open(database: Database) -> Result<Self, DatabaseError> {
         let layers = Arc::new(Mutex::new(database.run(stored::read).await?));
-        Ok(Self { database, layers, writing: tokio::sync::Mutex::default() })
+        let (definitions, faults) = Default::default();
+        Ok(Self { database, layers, definitions, faults, writing: tokio::sync::Mutex::default() })
     }
 
     /// Whether a package of just these would remove something.
@@ -42,6 +49,35 @@ impl LocalStore {
     /// Makes the functions and secrets that come from files exactly these.
     pub fn set_package(&self, functions: Vec<Declared>, secrets: Vec<Secret>) -> Difference {
         self.layers.lock().set_files(functions, secrets)
+    }
+
+    pub fn set_package_errors(&self, errors: Vec<String>) {
+        self.faults.lock().package = errors;
+    }
+
+    /// The caller holds `writing`.
+    async fn put_function(
+        &self,
+        declaration: &Declaration,
+        resolved: Deployable,
+        before: Option<Arc<Function>>,
+    ) -> Result<(), StoreError> {
+        let Deployable { workload, whole } = resolved;
+        let (id, json) = (workload.id.clone(), stored::write(declaration, whole.as_ref()));
+        let (created, generation) =
+            before.map_or((Timestamp::now(), 0), |before| (before.created, before.generation + 1));
+        self.faults.lock().functions.remove(&id);
+        let row = (id.namespace.clone(), id.name.clone(), json, created.as_millisecond());
+        let to_disk =
+            |database: &Connection| database.execute("REPLACE INTO functions VALUES (?, ?, ?, ?)", row);
+        self.commit(to_disk, move |layers| {
+            layers.api.functions.insert(
+                id.clone(),
+                Arc::new(Function { workload, origin: Origin::Api, created, generation }),
+            );
+            layers.announce(&id);
+        })
+        .await
     }
 
     /// Writes to the disk, and then, if that worked, to memory.
@@ -91,10 +127,6 @@ impl LocalStore {
     }
 }
 
-fn to_json(value: &impl serde::Serialize) -> Result<String, StoreError> {
-    serde_json::to_string(value).map_err(|error| StoreError::Failed(error.to_string()))
-}
-
 fn delete(table: &'static str, id: Id) -> impl FnOnce(&Connection) -> rusqlite::Result<usize> {
     move |database| {
         database.execute(
@@ -110,33 +142,30 @@ impl Store for LocalStore {
         self.layers.lock().watch()
     }
 
+    fn faults(&self) -> Faults {
+        self.faults.lock().clone()
+    }
+
+    fn definitions(&self, namespace: &str) -> Vec<Value> {
+        let all = self.definitions.borrow();
+        all.iter().filter(|found| found["metadata"]["namespace"] == namespace).cloned().collect()
+    }
+
     async fn deploy(
         &self,
         declaration: &Declaration,
-        workload: Workload,
+        resolved: Deployable,
         write: Write,
     ) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
-        let (id, json) = (workload.id.clone(), to_json(declaration)?);
-        let before = self.check_function(&id, write)?;
-        let (created, generation) =
-            before.map_or((Timestamp::now(), 0), |before| (before.created, before.generation + 1));
-        let row = (id.namespace.clone(), id.name.clone(), json, created.as_millisecond());
-        let to_disk =
-            |database: &Connection| database.execute("REPLACE INTO functions VALUES (?, ?, ?, ?)", row);
-        self.commit(to_disk, move |layers| {
-            layers.api.functions.insert(
-                id.clone(),
-                Arc::new(Function { workload, origin: Origin::Api, created, generation }),
-            );
-            layers.announce(&id);
-        })
-        .await
+        let before = self.check_function(&resolved.workload.id, write)?;
+        self.put_function(declaration, resolved, before).await
     }
 
     async fn remove(&self, function: &Id) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
         self.check_function(function, Write::Update)?;
+        self.faults.lock().functions.remove(function);
         let id = function.clone();
         self.commit(delete("functions", id.clone()), move |layers| {
             layers.api.functions.remove(&id);
@@ -191,7 +220,7 @@ impl Store for LocalStore {
     async fn put_namespace(&self, namespace: Namespace, write: Write) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
         self.check_namespace(&namespace.name, write)?;
-        let (name, json) = (namespace.name.clone(), to_json(&namespace)?);
+        let (name, json) = (namespace.name.clone(), serde_json::json!(namespace).to_string());
         let to_disk = move |database: &Connection| {
             database.execute("REPLACE INTO namespaces VALUES (?, ?)", params![name, json])
         };

@@ -80,6 +80,15 @@ impl Parts {
     }
 }
 
+/// The parameters of a template's `spec`. `None` if they have errors.
+pub(crate) fn declared_parameters(spec: &Value) -> Option<Vec<crate::ParameterForm>> {
+    let mut faults = Faults::default();
+    let Parts { params, body, .. } = Parts::read(Kind::Template, spec, &mut faults)?;
+    Signature::read(params.as_ref(), &body, &mut faults)
+        .filter(|_| faults.failures() == 0)
+        .map(Signature::into_forms)
+}
+
 /// The `functionSpec` of a body, filled in and ready to merge.
 fn fill_body(body: &Value, values: &Values, faults: &mut Faults) -> Option<Value> {
     let spec = to_lists(&fill_spec(body.get("functionSpec")?, values, faults));

@@ -9,8 +9,9 @@ use crate::dialect::rest::{Deployment, InvalidDeployment};
 use crate::file::{Chosen, File};
 use crate::report::Diagnostic;
 use crate::resolve::{Input, Resolution, resolve};
+use crate::resource::Kind;
 use crate::source::{Host, ScriptFault, Source};
-use crate::workload::Workload;
+use crate::workload::{DEFAULT_NAMESPACE, Workload};
 
 /// Finds the faults of a Starlark handler without running it.
 pub type StarlarkCheck = fn(&str) -> Vec<ScriptFault>;
@@ -20,17 +21,16 @@ pub fn resolve_remote<'a>(
     resources: impl IntoIterator<Item = (&'a str, &'a Json)>,
     check: StarlarkCheck,
 ) -> Resolution {
-    let parse = |(name, resource): (&str, &Json)| {
-        File::parse(Source::detached(name, funi_yaml::emit(&resource.into())), Chosen::ByName, &|_| None)
-    };
-    let mut resolution = resolve(
-        Input { files: resources.into_iter().map(parse).collect(), ..Input::default() },
-        &mut Remote(check),
-    );
+    let files = resources.into_iter().map(|(name, resource)| parse(name, resource)).collect();
+    let mut resolution = resolve(Input { files, ..Input::default() }, &mut Remote(check));
     for declared in resolution.functions.iter_mut().chain(&mut resolution.runs) {
         declared.workload.directory = None;
     }
     resolution
+}
+
+pub(crate) fn parse(name: &str, resource: &Json) -> File {
+    File::parse(Source::detached(name, funi_yaml::emit(&resource.into())), Chosen::ByName, &|_| None)
 }
 
 struct Remote(StarlarkCheck);
@@ -76,20 +76,55 @@ impl Declaration {
         }
     }
 
-    pub fn to_workload(&self, check: StarlarkCheck) -> Result<Workload, InvalidDeployment> {
+    /// Where its references are looked for.
+    pub fn namespace(&self) -> &str {
+        let given = match self {
+            Self::Deployment(deployment) => deployment.namespace.as_deref(),
+            Self::Resource(resource) => resource["metadata"]["namespace"].as_str(),
+        };
+        given.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_NAMESPACE)
+    }
+
+    /// `definitions` are the templates and components of its namespace.
+    pub fn resolve(
+        &self,
+        definitions: &[Json],
+        check: StarlarkCheck,
+    ) -> Result<Deployable, InvalidDeployment> {
         let resource = match self {
-            Self::Deployment(deployment) => return deployment.to_workload(),
+            Self::Deployment(deployment) => {
+                return Ok(Deployable { workload: deployment.to_workload()?, whole: None });
+            }
             Self::Resource(resource) => resource,
         };
-        let mut resolution = resolve_remote([("deployment", resource)], check);
+        let template = template_named_in(&resource["spec"]);
+        let is_needed = |found: &&Json| {
+            found["kind"] != Kind::Template.name() || found["metadata"]["name"].as_str() == template
+        };
+        let needed: Vec<_> = definitions.iter().filter(is_needed).collect();
+        let resources = std::iter::once(resource).chain(needed.iter().copied());
+        let mut resolution = resolve_remote(resources.map(|resource| ("deployment", resource)), check);
+        if let Some(declared) = resolution.functions.pop() {
+            let whole = resolution.output.resources().next().filter(|_| !needed.is_empty());
+            return Ok(Deployable { workload: declared.workload, whole: whole.map(|whole| whole.to_json()) });
+        }
         let mut errors: Vec<_> =
             resolution.diagnostics.iter().filter(|found| found.is_error()).map(Diagnostic::summary).collect();
         if errors.is_empty() {
-            match resolution.functions.pop() {
-                Some(declared) => return Ok(declared.workload),
-                None => errors.push("apiVersion: it is not that of a Function that can be served".into()),
-            }
+            errors.push("apiVersion: it is not that of a Function that can be served".into());
         }
         Err(InvalidDeployment(errors))
     }
+}
+
+/// What a [`Declaration`] resolves to.
+pub struct Deployable {
+    pub workload: Workload,
+    /// If it may refer to others, a Function that resolves to the same workload without them.
+    pub whole: Option<Json>,
+}
+
+/// The template that a Function's `spec` refers to.
+pub fn template_named_in(spec: &Json) -> Option<&str> {
+    spec["functionRef"].as_str().or(spec["functionRef"]["name"].as_str())
 }

@@ -48,6 +48,8 @@ pub struct Resolution {
     pub functions: Vec<Declared>,
     pub runs: Vec<Declared>,
     pub secrets: Vec<Secret>,
+    /// With `runs_here`, the templates and components, with Starlark inlined, for what the API deploys.
+    pub definitions: Vec<serde_json::Value>,
     /// Each `provider.gateway` of the stack files.
     pub gateways: BTreeSet<String>,
     pub output: Output,
@@ -183,6 +185,11 @@ impl Resolver<'_> {
             self.resolution.output.pass(&resource.document);
         }
         if !resource.kind.is_workload() {
+            if self.runs_here && resource.kind != Kind::Secret {
+                let mut document = self.scripts.inline(&resource.document).to_json();
+                document["metadata"]["namespace"] = resource.id.namespace.as_str().into();
+                self.resolution.definitions.push(document);
+            }
             return;
         }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub use peers::{Activity, Load, Peers};
 pub use queue::{Backlog, DeadLetter, Lease, Queue, QueueError, QueuedCall, Receipt, StoredRequest, Verdict};
 pub use replicas::{Endpoint, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Usage};
-pub use store::{Change, Function, Namespace, Origin, Store, StoreError, Write};
+pub use store::{Change, Faults, Function, Namespace, Origin, Store, StoreError, Write};
 pub use watchers::Watchers;
 
 /// The four parts of one backend.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use funi_model::{Declaration, Id, Secret, Workload};
+use funi_model::{Declaration, Deployable, Id, Secret, Workload};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,14 @@ pub enum Change {
     /// Also sent when only what the function is made of has changed, such as a script or a secret.
     Put(Arc<Function>),
     Deleted(Id),
+}
+
+/// Why what is declared is not what is served.
+#[derive(Clone, Debug, Default)]
+pub struct Faults {
+    /// The errors of the package's files, which hold back every edit.
+    pub package: Vec<String>,
+    pub functions: BTreeMap<Id, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,11 +94,16 @@ pub enum StoreError {
 pub trait Store: Send + Sync {
     fn watch(&self) -> Watch<Change>;
 
-    /// `workload` is what `declaration` resolves to.
+    fn faults(&self) -> Faults;
+
+    /// The templates and components that a function of this namespace may refer to, as resources.
+    fn definitions(&self, namespace: &str) -> Vec<serde_json::Value>;
+
+    /// `resolved` is what `declaration` resolves to.
     async fn deploy(
         &self,
         declaration: &Declaration,
-        workload: Workload,
+        resolved: Deployable,
         write: Write,
     ) -> Result<(), StoreError>;
 

@@ -82,6 +82,13 @@ impl Namespace {
         fault.map(Err).or(version.map(Ok))
     }
 
+    /// The resource as JSON.
+    pub(crate) fn document(&self, kind: Kind, name: &str, resource: &Resource) -> String {
+        let metadata = json!({"name": name, "namespace": self.name});
+        let (version, kind, spec) = (kind.api_version(), kind.name(), &resource.spec);
+        format!(r#"{{"apiVersion":"{version}","kind":"{kind}","metadata":{metadata},"spec":{spec}}}"#)
+    }
+
     /// What a Function would stall on, if it were made.
     pub(crate) fn foresee(&self, kind: Kind, name: &str, spec: &Value, context: &Context) -> Option<Fault> {
         let resource = &Resource { spec: spec.to_string(), ..Resource::default() };
@@ -115,17 +122,13 @@ impl Planner<'_> {
     /// The Function, and what it may refer to.
     fn documents(&mut self) -> Vec<String> {
         let namespace = self.namespace;
-        let document = |kind: Kind, name: &str, resource: &Resource| {
-            let metadata = json!({"name": name, "namespace": namespace.name});
-            let (version, kind, spec) = (kind.api_version(), kind.name(), &resource.spec);
-            format!(r#"{{"apiVersion":"{version}","kind":"{kind}","metadata":{metadata},"spec":{spec}}}"#)
-        };
+        let document = |kind, name: &str, resource| namespace.document(kind, name, resource);
         let mut documents = vec![document(self.kind, self.name, self.resource)];
         if self.kind == Kind::OpenFaasFunction {
             return documents;
         }
         let spec: Value = serde_json::from_str(&self.resource.spec).unwrap_or_default();
-        if let Some(name) = spec["functionRef"].as_str().or(spec["functionRef"]["name"].as_str()) {
+        if let Some(name) = funi_model::template_named_in(&spec) {
             self.needs.named.push((Kind::Template, name.into()));
             documents.extend(
                 namespace.resource(Kind::Template, name).map(|found| document(Kind::Template, name, found)),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use funi_model::Id;
-use funi_platform::Load;
+use funi_platform::{Activity, Load};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
@@ -20,9 +20,24 @@ const SILENT: Duration = Duration::from_secs(7);
 /// One outside the cluster is then taken to have ended. One in a pod counts for as long as its pod exists.
 const GONE: Duration = Duration::from_mins(1);
 
-/// Calls for each 1,000 seconds, thousandths of a call in flight, and idle milliseconds.
+/// An `Activity` in millionths: rate, errors, time, slowest, concurrency and idle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Entry(u32, u32, u32);
+pub(super) struct Entry([u64; 6]);
+
+impl Entry {
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+    fn of(&Activity { rate, errors, time, slowest, concurrency, idle }: &Activity) -> Self {
+        let numbers = [rate, errors, time, slowest.as_secs_f64(), concurrency, idle.as_secs_f64()];
+        Self(numbers.map(|number| (number * 1e6).round() as u64))
+    }
+
+    #[expect(clippy::cast_precision_loss, reason = "exact far beyond any load")]
+    fn activity(self) -> Activity {
+        let [rate, errors, time, _, concurrency, _] = self.0.map(|number| number as f64 / 1e6);
+        let [.., slowest, _, idle] = self.0.map(Duration::from_micros);
+        Activity { rate, errors, time, slowest, concurrency, idle }
+    }
+}
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Report {
@@ -50,15 +65,9 @@ fn key(id: &Id) -> String {
     format!("{}/{}", id.namespace, id.name)
 }
 
-#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
 pub(super) fn entries(load: &Load) -> BTreeMap<String, Entry> {
-    let milli = |number: f64| (number * 1000.0).round() as u32;
     let recent = load.iter().filter(|(_, activity)| activity.idle < RECENT);
-    recent
-        .map(|(id, seen)| {
-            (key(id), Entry(milli(seen.rate), milli(seen.concurrency), milli(seen.idle.as_secs_f64())))
-        })
-        .collect()
+    recent.map(|(id, seen)| (key(id), Entry::of(seen))).collect()
 }
 
 pub(super) struct Reports {
@@ -89,8 +98,8 @@ impl Reports {
                 self.heard.remove(&name);
                 continue;
             };
-            for (function, Entry(.., idle)) in report.load.iter().flatten() {
-                let at = now.checked_sub(Duration::from_millis((*idle).into())).unwrap_or(now);
+            for (function, entry) in report.load.iter().flatten() {
+                let at = now.checked_sub(entry.activity().idle).unwrap_or(now);
                 let last = self.busy.entry(function.clone()).or_insert(at);
                 *last = at.max(*last);
             }
@@ -106,11 +115,14 @@ impl Reports {
         let mut busy = HashMap::new();
         for (id, activity) in &mut load {
             let key = key(id);
-            for Entry(rate, concurrency, idle) in reports().filter_map(|(load, _)| load?.get(&key)) {
-                activity.rate += f64::from(*rate) / 1000.0;
-                activity.concurrency += f64::from(*concurrency) / 1000.0;
+            for other in reports().filter_map(|(load, _)| Some(load?.get(&key)?.activity())) {
+                activity.rate += other.rate;
+                activity.errors += other.errors;
+                activity.time += other.time;
+                activity.slowest = activity.slowest.max(other.slowest);
+                activity.concurrency += other.concurrency;
                 // A call that is open stays so until its gateway says otherwise.
-                if *idle == 0 {
+                if other.idle.is_zero() {
                     activity.idle = Duration::ZERO;
                 }
             }
@@ -139,7 +151,6 @@ impl Reports {
 
 #[cfg(test)]
 mod tests {
-    use funi_platform::Activity;
     use serde_json::json;
 
     use super::*;
@@ -148,7 +159,9 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
 
     fn load(rate: f64, idle: u32) -> Load {
-        [(Id::new("f", "n"), Activity { rate, concurrency: rate / 10.0, idle: SECOND * idle })].into()
+        let (errors, time, concurrency) = (rate / 2.0, rate / 5.0, rate / 10.0);
+        let activity = Activity { rate, errors, time, slowest: SECOND, concurrency, idle: SECOND * idle };
+        [(Id::new("f", "n"), activity)].into()
     }
 
     fn lease(version: u32, load: &Load) -> DynamicObject {

@@ -13,8 +13,7 @@ use http::{HeaderValue, StatusCode, Uri};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A secret of 1 MiB, sent both as escaped text and as base64.
-const BODY_LIMIT: usize = 8 << 20;
+use super::BODY_LIMIT;
 
 pub(super) struct Refusal(pub(super) StatusCode, pub(super) String);
 

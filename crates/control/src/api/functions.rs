@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_gateway::{Route, Status};
-use funi_model::{Declaration, Deployment, Handler, Id};
+use funi_model::{Declaration, Deployment, Handler, Id, Workload};
 use funi_platform::{Origin, StoreError, Write};
 use http::StatusCode;
 use tokio::time::{sleep, timeout};
@@ -40,10 +40,13 @@ impl Api {
     pub(super) async fn deploy(&self, call: &Call, write: Write) -> Answer {
         let (declaration, check) =
             (Declaration::from_json(call.json()?).map_err(Refusal::invalid)?, self.check_starlark);
-        let resolving = tokio::task::spawn_blocking(move || (declaration.to_workload(check), declaration));
-        let (workload, declaration) =
+        let definitions = self.backend.store.definitions(declaration.namespace());
+        let resolving =
+            tokio::task::spawn_blocking(move || (declaration.resolve(&definitions, check), declaration));
+        let (resolved, declaration) =
             resolving.await.map_err(|error| StoreError::Failed(error.to_string()))?;
-        let workload = workload.map_err(Refusal::invalid)?;
+        let resolved = resolved.map_err(Refusal::invalid)?;
+        let workload = &resolved.workload;
         let id = workload.id.clone();
         self.namespace(&id.namespace, StatusCode::BAD_REQUEST).await?;
         for name in workload.secret_names() {
@@ -55,7 +58,7 @@ impl Api {
             }
         }
         let (before, least) = (self.gateway.route(&id).map(|route| route.function()), workload.scaling.min);
-        self.backend.store.deploy(&declaration, workload, write).await?;
+        self.backend.store.deploy(&declaration, resolved, write).await?;
         self.until_shown(&id, |status| {
             status.is_some_and(|status| match &before {
                 None => status.desired >= least,
@@ -100,9 +103,12 @@ impl Api {
     }
 
     fn status_of(&self, route: &Route) -> FunctionStatus {
-        let faults = self.dispatcher.faults().borrow().get(&route.id).cloned().unwrap_or_default();
-        let event_faults = faults.iter().map(|(source, fault)| format!("{source}: {fault}")).collect();
-        FunctionStatus { event_faults, ..status_of(&route.status()) }
+        FunctionStatus { event_faults: self.event_faults(&route.id), ..status_of(&route.status()) }
+    }
+
+    pub(super) fn event_faults(&self, function: &Id) -> Vec<String> {
+        let faults = self.dispatcher.faults().borrow().get(function).cloned().unwrap_or_default();
+        faults.iter().map(|(source, fault)| format!("{source}: {fault}")).collect()
     }
 
     pub(super) fn existing(&self, function: &Id) -> Result<Arc<Route>, StoreError> {
@@ -145,12 +151,18 @@ fn status_of(status: &Status) -> FunctionStatus {
         created_at: Some(function.created),
         usage: None,
         event_faults: Vec::new(),
-        code: match (&function.workload.process, &function.workload.handler) {
-            (Some(process), _) => Some(process.command.join(" ")),
-            (None, Some(Handler::Starlark { .. })) => Some("starlark".into()),
-            (None, _) => None,
-        },
+        code: code_of(&function.workload),
         file: if let Origin::File(file) = &function.origin { Some(file.clone()) } else { None },
         stalled: status.stalled.as_deref().map(str::to_owned),
+    }
+}
+
+/// What runs, where that is not the image.
+pub(super) fn code_of(workload: &Workload) -> Option<String> {
+    match (&workload.process, &workload.handler) {
+        (Some(process), _) => Some(process.command.join(" ")),
+        (None, Some(Handler::Starlark { .. })) => Some("starlark".into()),
+        (None, Some(Handler::Template { lang, .. })) => Some(lang.clone()),
+        (None, None) => None,
     }
 }

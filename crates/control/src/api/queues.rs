@@ -21,7 +21,8 @@ impl Api {
     }
 
     pub(super) async fn list_dead_letters(&self, name: &str, call: &Call) -> Answer {
-        let letters = self.backend.queue.dead_letters(&call.function(name, None), MOST_LISTED).await?;
+        let most = call.parsed("limit")?.unwrap_or(MOST_LISTED).min(MOST_LISTED);
+        let letters = self.backend.queue.dead_letters(&call.function(name, None), most).await?;
         let listed = |funi_platform::DeadLetter { id, request_line, attempts, reason, time }| DeadLetter {
             call_id: id.to_string(),
             request: request_line,

@@ -34,7 +34,7 @@ pub struct FunctionStatus {
     pub created_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<FunctionUsage>,
-    /// What runs, where that is not the image: `starlark`, or a process's command.
+    /// What runs, where that is not the image: a handler's language, or a process's command.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
     /// The file that declares it, if it is not the API's to change.

@@ -21,6 +21,9 @@ const LONGEST_SETTLE: Duration = Duration::from_secs(1);
 /// A file may be empty or absent for a moment while it is saved, so a removal must last this long.
 const CONFIRM_REMOVAL: Duration = Duration::from_secs(1);
 
+/// For the dashboard. The log has them all.
+const MOST_ERRORS_KEPT: usize = 10;
+
 pub(super) struct Source {
     pub request: Request,
     pub prefers_images: bool,
@@ -113,6 +116,8 @@ impl Follower {
             package.diagnostics.iter().filter(|diagnostic| !shown.contains(&diagnostic.summary())).collect();
         news.iter().copied().for_each(logging::report);
         let was_broken = std::mem::replace(&mut self.is_broken, package.has_errors());
+        let errors = package.diagnostics.iter().filter(|found| found.is_error());
+        self.store.set_package_errors(errors.take(MOST_ERRORS_KEPT).map(ToString::to_string).collect());
         if self.is_broken && shown != self.shown {
             tracing::error!("the package has errors; the last good version keeps serving");
         } else if was_broken && !self.is_broken {
@@ -124,6 +129,7 @@ impl Follower {
         for Declared { workload, .. } in package.functions.iter_mut().chain(&mut package.runs) {
             workload.handler.take_if(|_| self.source.prefers_images && workload.image.is_some());
         }
+        self.store.set_definitions(package.definitions);
         let difference = self.store.set_package(package.functions, package.secrets);
         self.runs.send_replace(
             package.runs.into_iter().map(|run| (run.workload.id.clone(), run.workload)).collect(),

@@ -3,6 +3,7 @@
 
 mod api;
 mod chart;
+mod dashboard;
 mod events;
 mod faults;
 mod functions;

@@ -1,6 +1,7 @@
 //! Runs `funi up` as a user would, and calls it as a client would.
 #![allow(dead_code, reason = "each test program uses its own part of this")]
 
+pub(crate) mod browser;
 mod http;
 
 use std::io::{BufRead, BufReader, Read, Write};

@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod dashboard;
 mod edits;
 mod forked;
 mod gateway;

@@ -1,11 +1,15 @@
-//! Reads back what was deployed through the API.
+//! How what was deployed through the API is stored.
+//!
+//! A function that refers to a template or component has its last good version in `status.lastGood`.
 
 use std::sync::Arc;
 
-use funi_model::{Declaration, Id, Secret};
+use funi_model::{Declaration, Deployable, Id, Secret};
 use funi_platform::{Function, Origin};
 use jiff::Timestamp;
 use rusqlite::{Connection, Row};
+
+use serde_json::{Value, json};
 
 use super::layers::Layers;
 
@@ -13,17 +17,46 @@ pub(super) fn one_key_secret(id: Id, value: Vec<u8>) -> Secret {
     Secret { files: [(id.name.clone(), value)].into(), id }
 }
 
+pub(super) fn write(declaration: &Declaration, whole: Option<&Value>) -> String {
+    let mut json = json!(declaration);
+    if let Declaration::Resource(_) = declaration {
+        json["status"] = json!({"lastGood": whole});
+    }
+    json.to_string()
+}
+
+/// A function's declaration, and its last good version if that is another.
+fn declared(row: &Row<'_>) -> rusqlite::Result<(Value, Option<Value>)> {
+    let mut json: Value = serde_json::from_str(&row.get::<_, String>("declaration")?).unwrap_or_default();
+    let whole = json.pointer_mut("/status/lastGood").map(Value::take).filter(Value::is_object);
+    Ok((json, whole))
+}
+
+fn id(row: &Row<'_>) -> rusqlite::Result<Id> {
+    Ok(Id::new(row.get::<_, String>("name")?, row.get::<_, String>("namespace")?))
+}
+
+pub(super) fn referring(database: &Connection) -> rusqlite::Result<Vec<(Id, Declaration)>> {
+    let mut found = Vec::new();
+    each_row(database, "functions", |row| {
+        if let (json, Some(_)) = declared(row)? {
+            found.push((id(row)?, Declaration::Resource(json)));
+        }
+        Ok(())
+    })?;
+    Ok(found)
+}
+
 pub(super) fn read(database: &Connection) -> rusqlite::Result<Layers> {
     let mut layers = Layers::default();
-    let id = |row: &Row<'_>| {
-        Ok::<_, rusqlite::Error>(Id::new(row.get::<_, String>("name")?, row.get::<_, String>("namespace")?))
-    };
     each_row(database, "functions", |row| {
         let (id, created) = (id(row)?, Timestamp::from_millisecond(row.get("created")?).unwrap_or_default());
-        let json = serde_json::from_str(&row.get::<_, String>("declaration")?).unwrap_or_default();
+        let (json, whole) = declared(row)?;
         // Its script was checked when it was deployed.
-        match Declaration::from_json(json).and_then(|declaration| declaration.to_workload(|_| Vec::new())) {
-            Ok(workload) => {
+        match Declaration::from_json(whole.unwrap_or(json))
+            .and_then(|found| found.resolve(&[], |_| Vec::new()))
+        {
+            Ok(Deployable { workload, .. }) => {
                 layers
                     .api
                     .functions

@@ -41,6 +41,19 @@ impl<'a> Scripts<'a> {
         }
     }
 
+    /// A template that has been checked, with the script that it names in place of its path.
+    pub(crate) fn inline(&self, template: &Value) -> Value {
+        ["spec.functionSpec.handler", "spec.handler"].into_iter().fold(template.clone(), |template, place| {
+            let site = template.at(place).and_then(|handler| handler.get("path"));
+            let Some(Some(script)) = site.and_then(|site| self.by_site.get(&site.span)) else {
+                return template;
+            };
+            template
+                .with(&format!("{place}.path"), None)
+                .with(&format!("{place}.source"), Some(script.source.clone()))
+        })
+    }
+
     /// Gives the workload its handler or process. Returns the spec with Starlark inlined, and with any other
     /// handler's path starting at the package's folder.
     pub(crate) fn attach(

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use super::placeholder::{Values, first_use, is_name_character};
+use crate::ParameterForm;
 use crate::report::{Fault, Faults};
 use crate::tree::shape::Shape::{self, Any, List, OneOf, Record, Text, Word};
 use crate::tree::shape::{check_keys, flag, listing, optional, required, without_point};
@@ -111,6 +112,21 @@ impl Signature {
             |(name, item): (Arc<str>, Value)| (Arc::clone(&name), Parameter::read(name, item, body, faults));
         let parameters = items.into_iter().map(read).collect();
         (!is_partial).then_some(Self(parameters))
+    }
+
+    pub(crate) fn into_forms(self) -> Vec<ParameterForm> {
+        let text = |value: &Value| value.text().map_or_else(|| value.to_json().to_string(), str::to_owned);
+        let form = |Parameter { name, item, kind, choices, default, .. }| ParameterForm {
+            name: name.to_string(),
+            kind: kind.map(Kind::name),
+            description: item.string_at("description"),
+            value: default.as_ref().map(text),
+            choices: choices.iter().map(text).collect(),
+            pattern: item.string_at("pattern"),
+            minimum: item.get("minimum").and_then(number),
+            maximum: item.get("maximum").and_then(number),
+        };
+        self.0.into_values().map(form).collect()
     }
 
     /// Values that fit anywhere, for checking a body apart from any use.
@@ -279,7 +295,11 @@ enum Kind {
 impl Kind {
     fn named(name: &str) -> Option<Self> {
         let all = [Self::String, Self::Integer, Self::Number, Self::Boolean, Self::Array, Self::Object];
-        all.into_iter().find(|kind| kind.describe().rsplit(' ').next() == Some(name))
+        all.into_iter().find(|kind| kind.name() == name)
+    }
+
+    fn name(self) -> &'static str {
+        self.describe().rsplit(' ').next().unwrap_or_default()
     }
 
     fn of(value: &Value) -> Option<Self> {

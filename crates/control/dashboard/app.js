@@ -1,0 +1,65 @@
+// Shows the page that the address names.
+
+import { isSignedIn, read, signIn, signOut } from "./api.js";
+import { deployPage } from "./deploy.js";
+import { field, form, h, notice, say } from "./dom.js";
+import { functionPage } from "./function.js";
+import { functionsPage } from "./functions.js";
+import { queuesPage } from "./queues.js";
+
+const find = (selector) => document.querySelector(selector);
+let leaving = new AbortController();
+
+function signInPage() {
+  const password = h("input", { type: "password", autocomplete: "current-password", required: true, autofocus: true });
+  const failure = notice();
+  const submit = () => signIn(password.value.trim()).then(show);
+  const hint = "funi up prints where it is. On Kubernetes it is in the Secret basic-auth.";
+  const controls = [field("Password", password, hint), failure, h("button", { class: "primary" }, "Sign in")];
+  return [h("div", { class: "card narrow" }, h("h1", {}, "Sign in"), form(failure, submit, controls))];
+}
+
+function page(signal) {
+  if (!isSignedIn()) return signInPage();
+  const [, kind, name] = location.hash.match(/^#\/(\w+)(?:\/([\w.-]+))?$/) ?? [];
+  if (kind === "function" && name) return functionPage(name, signal);
+  if (kind === "queues") return queuesPage(name, signal);
+  return kind === "deploy" ? deployPage(signal) : functionsPage(signal);
+}
+
+async function showBackend() {
+  const { provider, version } = await read("info");
+  say(find("#backend"), `${provider.orchestration} · ${version.release}`);
+}
+
+function focusContent() {
+  const heading = find("h1");
+  heading.tabIndex = -1;
+  (find("[autofocus]") ?? heading).focus();
+}
+
+function show() {
+  leaving.abort();
+  leaving = new AbortController();
+  say(find("#outage"), null);
+  find("main").replaceChildren(...page(leaving.signal));
+  document.title = `${find("h1").textContent} · Funicular`;
+  for (const part of ["nav", "#leave", "#backend"]) find(part).hidden = !isSignedIn();
+  const links = [...find("nav").children];
+  const current = links.findLast((link) => (location.hash || "#/").startsWith(link.hash));
+  for (const link of links) link.ariaCurrent = link === current ? "page" : null;
+  // The page itself tells of a platform that does not answer.
+  if (isSignedIn()) showBackend().catch(() => {});
+  focusContent();
+}
+
+addEventListener("hashchange", show);
+addEventListener("keydown", (event) => {
+  const search = find("[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+find("#leave").addEventListener("click", signOut);
+find("#skip").addEventListener("click", focusContent);
+show();

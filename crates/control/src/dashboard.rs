@@ -1,0 +1,121 @@
+//! The dashboard: a static page, and the REST API for that page alone.
+//!
+//! It has a port of its own, so no page that a function serves shares its origin. It sets no cookie and never asks
+//! the browser for a login, so the browser has none to lend: the page's script sends the password itself.
+
+mod invoke;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use funi_proxy::{Peer, Request, Response, Service, reply};
+use http::header::{HOST, LOCATION};
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+
+use crate::{Front, Hosts};
+
+macro_rules! files {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../dashboard/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files![
+    "index.html",
+    "style.css",
+    "icon.svg",
+    "api.js",
+    "app.js",
+    "charts.js",
+    "deploy.js",
+    "dom.js",
+    "format.js",
+    "function.js",
+    "functions.js",
+    "invoke.js",
+    "logs.js",
+    "parameters.js",
+    "queues.js"
+];
+
+/// With trusted types the browser itself refuses to make markup from a string.
+const HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+         base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+    ),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "no-referrer"),
+    ("cache-control", "no-store"),
+];
+
+pub struct Dashboard {
+    pub front: Arc<Front>,
+    /// For the dashboard's own address.
+    pub hosts: Hosts,
+    /// The `Host` of the calls that it makes.
+    pub gateway: SocketAddr,
+}
+
+#[funi_proxy::async_trait]
+impl Service for Dashboard {
+    async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response {
+        let mut response = self.answer(request, peer).await;
+        for (name, value) in HEADERS {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        response
+    }
+}
+
+impl Dashboard {
+    async fn answer(&self, request: Request, peer: Peer) -> Response {
+        if let Some(refusal) = self.hosts.refusal(request.headers()) {
+            return refusal;
+        }
+        let path = request.uri().path();
+        let is_call = path == "/invoke" && request.method() == Method::POST;
+        if !is_call && !path.starts_with("/system/") {
+            return file(path);
+        }
+        match self.front.login.refusal_for_own_page(request.headers()) {
+            Some(refusal) => refusal,
+            None if is_call => self.invoke(request, peer).await,
+            None => self.front.api.answer(request).await,
+        }
+    }
+}
+
+fn file(path: &str) -> Response {
+    let wanted = if path == "/" { "index.html" } else { path.trim_start_matches('/') };
+    let Some((name, content)) = FILES.iter().find(|(name, _)| *name == wanted) else {
+        return reply::error(
+            StatusCode::NOT_FOUND,
+            "this is the dashboard; functions are on the gateway's port",
+        );
+    };
+    let content_type = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    reply::typed(StatusCode::OK, HeaderValue::from_static(content_type), *content)
+}
+
+/// Leads from the gateway's `/ui/` to the dashboard.
+pub(crate) fn redirect(dashboard: Option<SocketAddr>, headers: &HeaderMap) -> Response {
+    let Some(address) = dashboard else {
+        return reply::error(StatusCode::NOT_FOUND, "the dashboard is off; --dashboard gives it an address");
+    };
+    let asked = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let url = match asked.filter(|_| address.ip().is_unspecified()) {
+        Some(asked) => format!("http://{}:{}/", asked.host(), address.port()),
+        None => format!("http://{address}/"),
+    };
+    let mut response = reply::text(StatusCode::FOUND, format!("The dashboard is at {url}\n"));
+    response.headers_mut().extend(HeaderValue::try_from(url).ok().map(|url| (LOCATION, url)));
+    response
+}

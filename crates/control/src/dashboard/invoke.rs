@@ -1,0 +1,70 @@
+//! Calls a function for the dashboard's page. The reply is wrapped, so that the browser acts on none of it.
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use funi_proxy::{Peer, Request, Response, Service, body, reply};
+use http::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
+use http::{HeaderValue, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Dashboard;
+use crate::api::BODY_LIMIT;
+
+/// What a browser would escape in a URL that is typed into it.
+const TYPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'#');
+
+#[derive(Deserialize)]
+struct Wanted {
+    method: String,
+    url: String,
+    headers: Vec<(String, String)>,
+    body: String,
+}
+
+impl Dashboard {
+    pub(super) async fn invoke(&self, request: Request, peer: Peer) -> Response {
+        let call = match body::read(request.into_body(), BODY_LIMIT).await {
+            Ok(text) => self.call_in(&text),
+            Err(error) => return reply::unreadable(&error),
+        };
+        match call {
+            Ok(call) => wrap(Arc::clone(&self.front).handle(call, peer).await),
+            Err(cause) => reply::error(StatusCode::BAD_REQUEST, format_args!("this cannot be sent: {cause}")),
+        }
+    }
+
+    fn call_in(&self, text: &[u8]) -> anyhow::Result<Request> {
+        let Wanted { method, url, headers, body } = serde_json::from_slice(text)?;
+        ensure!(url.starts_with("/function/") || url.starts_with("/async-function/"), "it names no function");
+        let builder =
+            http::Request::builder().method(&*method).uri(utf8_percent_encode(&url, TYPED).to_string());
+        let builder = headers.into_iter().fold(builder, |builder, (name, value)| builder.header(name, value));
+        let length = body.len();
+        let mut call = builder.body(body::full(body))?;
+        let headers = call.headers_mut();
+        headers.remove(TRANSFER_ENCODING);
+        headers.insert(CONTENT_LENGTH, length.into());
+        headers.entry(HOST).or_insert(self.gateway.to_string().try_into()?);
+        Ok(call)
+    }
+}
+
+/// Status and headers travel as JSON in `X-Reply`, and the body as bytes.
+fn wrap(response: Response) -> Response {
+    let (head, body) = response.into_parts();
+    let headers: Vec<_> = head
+        .headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+        .collect();
+    let head = json!({"status": head.status.as_u16(), "headers": headers}).to_string();
+    let head = HeaderValue::try_from(utf8_percent_encode(&head, NON_ALPHANUMERIC).to_string());
+    let mut wrapped = reply::typed(StatusCode::OK, HeaderValue::from_static("application/octet-stream"), "");
+    if let Ok(head) = head {
+        wrapped.headers_mut().insert("x-reply", head);
+    }
+    wrapped.map(|_| body)
+}
