@@ -68,8 +68,24 @@ impl Kind {
         own.iter().chain(&["consumerID"]).find_map(|name| settings.text(name))
     }
 
+    /// Whoever declares a component must not reach a cloud's metadata through it. The clients resolve names
+    /// again by themselves, so this stops no one who controls a name's records.
+    async fn check_addresses(self, settings: &Settings) -> Result<(), Error> {
+        let name = match self {
+            Self::Kafka => "brokers",
+            Self::JetStream => "natsURL",
+            Self::Redis => "redisHost",
+        };
+        for server in settings.list(name) {
+            let permitted = funi_outbound::Reach::Private.permits_server(&server).await;
+            permitted.map_err(|cause| Error(format!("`{name}`: {cause}")))?;
+        }
+        Ok(())
+    }
+
     pub async fn connect(self, settings: Settings) -> Result<Arc<dyn Broker>, Error> {
         funi_outbound::install_tls();
+        self.check_addresses(&settings).await?;
         Ok(match self {
             Self::Kafka => Arc::new(kafka::Kafka::connect(settings).await?),
             Self::JetStream => Arc::new(jetstream::JetStream::connect(settings).await?),

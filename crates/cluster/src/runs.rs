@@ -24,8 +24,6 @@ use crate::views::{Job, Resource, hash};
 
 const PAUSE: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
-/// How late a tick may be started.
-const CATCH_UP: SignedDuration = SignedDuration::from_secs(30);
 /// Helm and Flux may apply a run just before its template, and give up at the first `Stalled`.
 const GRACE: SignedDuration = SignedDuration::from_secs(4);
 /// Of a schedule's Jobs, with their logs.
@@ -109,7 +107,7 @@ impl Pass<'_> {
         if let Some(schedule) = &schedule {
             self.remove_old_jobs().await?;
             let last = status.last_schedule_time.as_ref().and_then(|time| time.parse().ok());
-            let after = last.unwrap_or(self.resource.created).max(now - CATCH_UP);
+            let after = last.unwrap_or(self.resource.created).max(now - Schedule::CATCH_UP);
             let next =
                 |after: &Timestamp| schedule.next(*after, self.resource.created).filter(|at| *at <= now);
             tick = std::iter::successors(next(&after), next).last();

@@ -87,7 +87,8 @@ impl Dispatcher {
             wiring.stop.cancel();
         }
         let Some((function, events)) = wanted else { return };
-        let since = if is_takeover { Timestamp::now() - cron::CATCH_UP } else { Timestamp::now() };
+        let since =
+            if is_takeover { Timestamp::now() - funi_model::Schedule::CATCH_UP } else { Timestamp::now() };
         let wiring = Arc::new(Wiring {
             dispatcher: Arc::clone(self),
             function: Arc::clone(function),

@@ -46,6 +46,16 @@ impl FromStr for Allowed {
 }
 
 impl Reach {
+    /// For `[SCHEME://][LOGIN@]HOST[:PORT]`. One that cannot be read or resolved is left for its client to report.
+    pub async fn permits_server(&self, server: &str) -> Result<(), String> {
+        let Some(host) = host_of(server) else { return Ok(()) };
+        let mut addresses = tokio::net::lookup_host((host.as_str(), 0)).await.into_iter().flatten();
+        // A client that dials it reaches this machine, and so do people who copy a server's own setting.
+        addresses.try_for_each(|found| {
+            if found.ip().is_unspecified() { Ok(()) } else { self.permits(Some(&host), found.ip()) }
+        })
+    }
+
     /// `name` is the host name that resolved to `address`. The error says why it is refused.
     pub fn permits(&self, name: Option<&str>, address: IpAddr) -> Result<(), String> {
         let address = unwrap(address);
@@ -76,6 +86,11 @@ impl Reach {
             Self::Private | Self::Public(_) => Ok(()),
         }
     }
+}
+
+fn host_of(server: &str) -> Option<String> {
+    let url = reqwest::Url::parse(&format!("http://{}", server.rsplit("://").next()?)).ok()?;
+    Some(url.host_str()?.trim_matches(['[', ']']).to_owned())
 }
 
 /// The IPv4 address that an IPv6 address stands for: mapped, or through NAT64 or 6to4.
@@ -113,6 +128,14 @@ mod tests {
         ] {
             assert!(!permits(&Reach::Private, address) && !permits(&everything, address), "{address}");
         }
+    }
+
+    #[test]
+    fn a_servers_host_is_found_in_every_form() {
+        for server in ["169.254.0.1:80", "nats://me:secret@169.254.0.1", "0xa9fe0001:6379"] {
+            assert_eq!(host_of(server).as_deref(), Some("169.254.0.1"), "{server}");
+        }
+        assert_eq!(host_of("[fe80::1]:9092").as_deref(), Some("fe80::1"));
     }
 
     #[test]

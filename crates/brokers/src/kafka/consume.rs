@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use krafka::admin::{AlterConsumerGroupOffsetsOptions, OffsetSpec};
-use krafka::consumer::{AutoOffsetReset, Consumer, OffsetAndMetadata};
+use krafka::consumer::{AutoOffsetReset, Consumer, IsolationLevel, OffsetAndMetadata};
 use tokio::time::{sleep, timeout};
 
 use super::lanes::Lanes;
@@ -27,6 +27,7 @@ pub(super) async fn run(kafka: &Kafka, subscription: Subscription) -> Result<(),
     let consumer = (kafka.client.consumer(group))
         .auto_offset_reset(AutoOffsetReset::Earliest)
         .enable_auto_commit(false)
+        .isolation_level(IsolationLevel::ReadCommitted)
         .session_timeout(session)
         .heartbeat_interval(session / 5)
         .max_poll_records(2000)
@@ -78,6 +79,9 @@ async fn fetch(consumer: &Consumer, lanes: &Arc<Lanes>) -> Result<(), Error> {
         let records = consumer.poll(Duration::from_millis(50)).await.map_err(Error::of)?;
         let is_idle = records.is_empty();
         lanes.add(records);
+        if is_idle {
+            pass_over_markers(consumer, lanes).await;
+        }
         for (partition, pause) in lanes.changes_of_pace() {
             if pause {
                 consumer.pause(&partition.topic, &[partition.partition]).await;
@@ -88,6 +92,18 @@ async fn fetch(consumer: &Consumer, lanes: &Arc<Lanes>) -> Result<(), Error> {
         // With every partition paused a poll returns at once, and would leave no time for delivery.
         if is_idle || lanes.is_overfull() {
             sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+/// The marks that end transactions, and aborted records, take offsets but are never handed out. Left
+/// uncommitted they would count as lag, and keep the function awake.
+async fn pass_over_markers(consumer: &Consumer, lanes: &Lanes) {
+    for (topic, partitions) in consumer.assignment().await {
+        for partition in partitions {
+            if let Some(position) = consumer.position(&topic, partition).await {
+                lanes.reach((topic.as_str().into(), partition), position);
+            }
         }
     }
 }

@@ -33,6 +33,8 @@ struct Lane {
     is_paused: bool,
     /// The offset after the last acknowledged one, until that is committed.
     uncommitted: Option<i64>,
+    /// The consumer's position when the lane was last seen to be empty.
+    reached: i64,
 }
 
 fn size(record: &ConsumerRecord) -> usize {
@@ -75,6 +77,15 @@ impl Lanes {
         if let Some(lane) = self.lanes.lock().get_mut(key) {
             lane.uncommitted = lane.in_flight.take().map(|offset| offset + 1);
             self.hand_out(lane);
+        }
+    }
+
+    /// Every record before `position` has been added. If all are done, that is the offset to commit.
+    pub(super) fn reach(&self, key: Key, position: i64) {
+        let mut lanes = self.lanes.lock();
+        let lane = lanes.entry(key).or_default();
+        if lane.in_flight.is_none() && !lane.is_revoked && position > lane.reached {
+            (lane.reached, lane.uncommitted) = (position, Some(position));
         }
     }
 
@@ -129,7 +140,9 @@ impl Lanes {
 }
 
 impl ConsumerRebalanceListener for Lanes {
-    async fn on_partitions_assigned(&self, _: &[TopicPartition]) {}
+    async fn on_partitions_assigned(&self, partitions: &[TopicPartition]) {
+        self.each(partitions.iter(), |_, lane| lane.is_revoked &= lane.in_flight.is_some());
+    }
 
     /// Whoever gets them next starts at the last commit.
     async fn on_partitions_revoked(&self, partitions: &[TopicPartition]) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use funi_brokers::Message;
 use funi_model::{Channel, Component, Schedule};
 use funi_platform::{QueuedCall, StoredRequest};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 use uuid::Uuid;
@@ -14,11 +14,6 @@ use super::Wiring;
 use crate::component;
 use crate::event::Event;
 
-/// How late a tick may be. A new leader queues the ticks of this span again, since the old one may have
-/// missed them, and the queue drops those whose ids it has seen.
-pub(super) const CATCH_UP: SignedDuration = SignedDuration::from_secs(30);
-/// The clock may be set, and a laptop may sleep, so it is read again this often.
-const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 impl Wiring {
@@ -69,11 +64,9 @@ impl Wiring {
         };
         let origin = self.function.created;
         let mut last = self.since.max(origin);
-        while let Some(at) = schedule.next(last.max(Timestamp::now() - CATCH_UP), origin) {
-            if let Ok(wait) = Duration::try_from(at.duration_since(Timestamp::now()))
-                && !wait.is_zero()
-            {
-                sleep(wait.min(LONGEST_SLEEP)).await;
+        while let Some(at) = schedule.next(last.max(Timestamp::now() - Schedule::CATCH_UP), origin) {
+            if let Some(nap) = Schedule::nap(Timestamp::now(), at) {
+                sleep(nap).await;
                 continue;
             }
             let id = self.tick_id(source, at);
@@ -95,7 +88,7 @@ impl Wiring {
         self.report(source, Some("its schedule never falls due".into()));
     }
 
-    /// The same in every process.
+    /// The same in every process, so the queue drops a tick that a new leader queues again.
     fn tick_id(&self, source: &str, at: Timestamp) -> Uuid {
         let digest = Sha256::digest(format!("{} {} {source} {at}", self.id(), self.function.created));
         let rest = std::array::from_fn(|index| digest[index]);

@@ -65,7 +65,8 @@ impl Wiring {
         let settings =
             component::settings(self.dispatcher.backend.store.as_ref(), self.id(), component, input).await?;
         let topics = topics(input, &settings)?;
-        let Some(broker) = self.stop.run_until_cancelled(kind.connect(settings.clone())).await.transpose()?
+        let Some(broker) =
+            self.stop.run_until_cancelled(Box::pin(kind.connect(settings.clone()))).await.transpose()?
         else {
             return Ok(());
         };

@@ -67,7 +67,8 @@ impl Server {
                  listeners=CLIENT://{address},CONTROLLER://127.0.0.1:{second}\ncontroller.listener.names=CONTROLLER\n\
                  listener.security.protocol.map=CLIENT:PLAINTEXT,CONTROLLER:PLAINTEXT\ninter.broker.listener.name=CLIENT\n\
                  log.dirs=store\nnum.partitions={PARTITIONS}\noffsets.topic.replication.factor=1\noffsets.topic.num.partitions=1\n\
-                 group.initial.rebalance.delay.ms=0\nbroker.session.timeout.ms=3000\nbroker.heartbeat.interval.ms=500\nlog.cleaner.enable=false\n"
+                 group.initial.rebalance.delay.ms=0\nbroker.session.timeout.ms=3000\nbroker.heartbeat.interval.ms=500\nlog.cleaner.enable=false\n\
+                 transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\ntransaction.state.log.num.partitions=1\n"
             ),
         };
         std::fs::write(self.folder.path().join("config"), config + &self.extra).unwrap();
@@ -168,6 +169,19 @@ impl Server {
                 .block_on(try_join_all(batch.iter().map(|message| client.publish(message.clone()))))
                 .unwrap();
         }
+    }
+
+    /// Sends each payload to Kafka in a transaction of its own, which is committed (true) or aborted.
+    pub(crate) fn transact(&self, topic: &str, payloads: &[(&'static str, bool)]) {
+        self.runtime.block_on(async {
+            let client = krafka::Kafka::builder(&self.address).connect().await.unwrap();
+            let producer = client.producer().build_transactional("test").await.unwrap();
+            for &(payload, commits) in payloads {
+                producer.begin().unwrap();
+                let _sent = producer.send(krafka::Record::new(topic, payload)).await.unwrap();
+                if commits { producer.commit().await } else { producer.abort().await }.unwrap();
+            }
+        });
     }
 
     /// The first `count` payloads of a topic.

@@ -204,3 +204,16 @@ fn a_message_that_was_never_acknowledged_is_backlog_and_wakes_the_function() {
     let up = Up::serving(&recorder(&broker, ""));
     eventually("the message", || (recorded(&up) == ["lost"]).then_some(()));
 }
+
+#[test]
+#[ignore = "needs Java, and Kafka's jars in KAFKA_LIBS"]
+fn an_aborted_transaction_is_not_delivered_and_none_leaves_lag() {
+    let broker = Server::started(Kind::Kafka);
+    broker.publish("in", ["plain"]);
+    broker.transact("in", &[("aborted", false), ("committed", true), ("aborted", false)]);
+    let up = Up::serving(&recorder(&broker, ""));
+    eventually("no lag", || (broker.lag("group") == Some(0)).then_some(()));
+    let mut delivered = recorded(&up);
+    delivered.sort();
+    assert_eq!(delivered, ["committed", "plain"]);
+}

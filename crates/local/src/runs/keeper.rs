@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use funi_model::{Id, Schedule, Workload};
 use jiff::Timestamp;
@@ -14,9 +13,6 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Runner;
 use crate::launch::{Failure, RunOptions};
 use crate::state::write_whole;
-
-/// The clock may be set, and a laptop may sleep, so it is read again this often.
-const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
 type Declared = watch::Receiver<BTreeMap<Id, Workload>>;
 
@@ -100,7 +96,7 @@ impl Runner {
 
 async fn until_due(schedule: &Schedule, origin: Timestamp) {
     let due = schedule.next(Timestamp::now(), origin).unwrap_or(Timestamp::MAX);
-    while let Ok(wait) = Duration::try_from(due.duration_since(Timestamp::now())) {
-        sleep(wait.min(LONGEST_SLEEP)).await;
+    while let Some(nap) = Schedule::nap(Timestamp::now(), due) {
+        sleep(nap).await;
     }
 }
