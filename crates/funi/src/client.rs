@@ -13,24 +13,48 @@ mod secret;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Deploy a package's functions, or one image, to a gateway
+    #[command(after_help = "Examples:
+  funi deploy stack.yml --gateway https://gateway.example
+  funi deploy --image registry.example/hello:1 --name hello --env LEVEL=debug")]
     Deploy(Box<deploy::Args>),
     /// List a gateway's functions
     #[command(visible_alias = "ls")]
+    #[command(after_help = "Examples:
+  funi list -A
+  funi list -o json")]
     List(functions::ListArgs),
     /// Show a function's settings and state
+    #[command(after_help = "Examples:
+  funi describe hello")]
     Describe(functions::DescribeArgs),
     /// Call a function, with standard input as the body
+    #[command(after_help = "Examples:
+  funi invoke hello -d 'some text'
+  funi invoke hello/orders/7 -X GET -H 'Accept: application/json'
+  funi invoke hello --async < order.json")]
     Invoke(invoke::Args),
     /// Show what a function has printed
+    #[command(after_help = "Examples:
+  funi logs hello --follow --tail 20")]
     Logs(logs::Args),
     /// Remove functions from a gateway
     #[command(visible_alias = "rm")]
+    #[command(after_help = "Examples:
+  funi remove hello")]
     Remove(functions::RemoveArgs),
     /// Create, change, list and remove a gateway's secrets
+    #[command(after_help = "Examples:
+  funi secret create api-key < key.txt
+  funi secret list")]
     Secret(secret::Args),
     /// List, replay and discard the async calls that were given up
+    #[command(after_help = "Examples:
+  funi dead-letters list hello
+  funi dead-letters replay hello --all")]
     DeadLetters(dead_letters::Args),
     /// Check a gateway's password, and save it where faas-cli does
+    #[command(after_help = "Examples:
+  funi login --gateway https://gateway.example --password-stdin < password.txt")]
     Login(logins::Args),
 }
 

@@ -26,14 +26,26 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Run one function over a package
+    #[command(after_help = "Examples:
+  funi fn eval -i set-namespace -- namespace=staging
+  funi fn eval --star limits.star --match-kind Deployment --diff")]
     Eval(Box<eval::Args>),
     /// Run the pipelines of a package's Kptfiles
+    #[command(after_help = "Examples:
+  funi fn render
+  funi fn render --check")]
     Render(render::Args),
     /// Print a package as a list of resources
+    #[command(after_help = "Examples:
+  funi fn source app | funi fn eval - -i set-labels -- tier=web | funi fn sink labelled")]
     Source(pipe::SourceArgs),
     /// Write the resources on standard input into a new folder
+    #[command(after_help = "Examples:
+  kustomize build overlay | funi fn sink plain")]
     Sink(pipe::SinkArgs),
     /// Be a built-in function for kustomize or kpt, on standard input and output
+    #[command(after_help = "Examples:
+  kpt fn eval --exec 'funi fn exec set-labels' -- tier=web")]
     Exec(exec::Args),
 }
 

@@ -3,6 +3,7 @@
 mod client;
 mod configure;
 mod crds;
+mod editors;
 mod generate;
 mod helper;
 mod logging;
@@ -11,18 +12,23 @@ mod package;
 mod resolve;
 mod run;
 mod serving;
+mod stdout;
 mod up;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Functions over HTTP, on events and over Kubernetes configuration.
 #[derive(Parser)]
-#[command(name = "funi", version)]
+#[command(name = "funi", version, max_term_width = 110)]
+#[command(after_help = "Examples:
+  funi new hello --lang starlark && funi up
+  funi resolve | kubectl apply -f -
+  funi fn eval -i set-labels -- tier=web")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -31,21 +37,49 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Serve a package's functions on this machine, and follow its edits
+    #[command(after_help = "Examples:
+  funi up
+  funi up functions.yaml -p hola.greeting=Salut --listen 127.0.0.1:9000")]
     Up(up::Args),
     /// Print a package with its templates and parameters filled in, or all its faults
+    #[command(after_help = "Examples:
+  funi resolve --values production.yaml | kubectl apply -f -
+  funi resolve --explain")]
     Resolve(resolve::Args),
     /// Run a template once, to completion
+    #[command(after_help = "Examples:
+  funi run count -f examples/run -p file=count.yaml -p unit=l")]
     Run(run::Args),
     /// Run functions over Kubernetes configuration, as kpt does
     Fn(configure::Args),
     #[command(flatten)]
     Client(client::Command),
     /// Print a stack file's or a store's functions as OpenFaaS Function resources
+    #[command(after_help = "Examples:
+  funi generate -f stack.yml --tag sha | kubectl apply -f -")]
     Generate(generate::Args),
     /// Print the custom resource definitions for Kubernetes
+    #[command(after_help = "Examples:
+  funi crds | kubectl apply --server-side -f -")]
     Crds,
     /// Run the operator and the gateway for a Kubernetes cluster
+    #[command(after_help = "Examples:
+  funi operator --namespace openfaas --nats nats://127.0.0.1:4222")]
     Operator(operator::Args),
+    /// Print a script that completes funi's commands in your shell
+    #[command(after_help = "Examples:
+  funi completions bash > ~/.local/share/bash-completion/completions/funi
+  funi completions zsh > ~/.zfunc/_funi
+  funi completions fish > ~/.config/fish/completions/funi.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print a JSON Schema, with which an editor completes and checks your files
+    #[command(after_help = "Examples:
+  funi schema > funi.schema.json
+  funi schema stack > stack.schema.json")]
+    Schema(editors::SchemaArgs),
     #[command(hide = true)]
     Helper { helper: helper::Helper },
 }
@@ -59,6 +93,8 @@ fn main() -> ExitCode {
         Command::Up(args) => up::run(&args),
         Command::Client(command) => client::run(command),
         Command::Generate(args) => generate::run(&args),
+        Command::Completions { shell } => editors::completions(shell, Cli::command()),
+        Command::Schema(args) => editors::schema(&args),
         Command::Crds => crds::run(),
         Command::Operator(args) => operator::run(&args),
         Command::Helper { helper } => helper.run(),

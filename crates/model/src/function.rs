@@ -24,7 +24,7 @@ const ENVELOPE: [Field; 6] = [
     optional("scaleOptions", Any),
 ];
 
-const FUNCTION_REF: Shape = Record(&[
+pub(crate) const FUNCTION_REF: Shape = Record(&[
     required("name", Word),
     optional("digest", Word),
     optional(

@@ -9,7 +9,7 @@ use crate::tree::shape::{Field, TEXT_MAP, check_keys, optional, required};
 use crate::workload::{DEFAULT_NAMESPACE, Id};
 
 pub(crate) const CORE: &str = "core.openfunction.io/v1beta1";
-const COMPONENTS: &str = "openfunction.io/v1beta1";
+pub(crate) const COMPONENTS: &str = "openfunction.io/v1beta1";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -163,7 +163,7 @@ const HEADER: [Field; 5] = [
     optional("status", Any),
 ];
 
-const METADATA: Shape = Open(&[
+pub(crate) const METADATA: Shape = Open(&[
     required("name", Word),
     optional("namespace", Shape::Text),
     optional("labels", TEXT_MAP),

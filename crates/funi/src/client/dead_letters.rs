@@ -22,6 +22,7 @@ enum Action {
     /// List a function's dead letters, or without one the length of every queue
     #[command(visible_alias = "ls")]
     List {
+        /// NAME or NAME.NAMESPACE
         function: Option<String>,
         #[command(flatten)]
         output: OutputArgs,
@@ -34,8 +35,10 @@ enum Action {
 
 #[derive(Debug, clap::Args)]
 struct Choice {
+    /// NAME or NAME.NAMESPACE
     function: String,
 
+    /// One call, as `list` shows it
     #[arg(required_unless_present = "all")]
     call_id: Option<String>,
 

@@ -31,19 +31,25 @@ pub(crate) struct Args {
 
 #[derive(Debug, clap::Args)]
 struct Single {
+    /// An image that serves HTTP on port 8080
     #[arg(long, requires = "name", conflicts_with = "paths")]
     image: Option<String>,
+    /// The function's name
     #[arg(long, requires = "image")]
     name: Option<String>,
     /// The command that the image's watchdog runs
     #[arg(long, value_name = "COMMAND", requires = "image")]
     fprocess: Option<String>,
+    /// An environment variable
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair, requires = "image")]
     env: Vec<(String, String)>,
+    /// A label, such as `com.openfaas.scale.max=5`
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair, requires = "image")]
     label: Vec<(String, String)>,
+    /// An annotation
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair, requires = "image")]
     annotation: Vec<(String, String)>,
+    /// A secret of the gateway that it may read
     #[arg(long, value_name = "NAME", requires = "image")]
     secret: Vec<String>,
 }

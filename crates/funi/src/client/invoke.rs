@@ -16,12 +16,15 @@ pub(crate) struct Args {
     #[command(flatten)]
     gateway: GatewayArgs,
 
+    /// The HTTP method
     #[arg(short = 'X', long, short_alias = 'm', default_value = "POST")]
     method: Method,
 
+    /// A header of the request
     #[arg(short = 'H', long, value_name = "NAME: VALUE", value_parser = header)]
     header: Vec<(String, String)>,
 
+    /// A query parameter, which is escaped for you
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair)]
     query: Vec<(String, String)>,
 

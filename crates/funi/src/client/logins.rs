@@ -15,6 +15,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     gateway: GatewayArgs,
 
+    /// The API's user
     #[arg(short, long, value_name = "NAME", default_value = "admin")]
     username: String,
 

@@ -14,6 +14,7 @@ enum Format {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct OutputArgs {
+    /// Text for people, or JSON for programs
     #[arg(short, long, value_name = "FORMAT", default_value = "text", global = true)]
     output: Format,
 }

@@ -31,11 +31,15 @@ enum Action {
     List(OutputArgs),
     /// Remove a secret
     #[command(visible_alias = "rm")]
-    Remove { name: String },
+    Remove {
+        /// The secret's name
+        name: String,
+    },
 }
 
 #[derive(Debug, clap::Args)]
 struct ValueArgs {
+    /// The secret's name
     name: String,
 
     /// The value. Other users of this machine can see it here

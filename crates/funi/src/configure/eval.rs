@@ -64,28 +64,40 @@ pub(super) struct Args {
     next_help_heading = "Give the function the resources that have all --match-*, less those that have all --exclude-*"
 )]
 struct SelectionArgs {
+    /// Only resources of this apiVersion
     #[arg(long, value_name = "GROUP/VERSION")]
     match_api_version: Option<String>,
+    /// Only resources of this kind
     #[arg(long, value_name = "KIND")]
     match_kind: Option<String>,
+    /// Only resources of this name
     #[arg(long, value_name = "NAME")]
     match_name: Option<String>,
+    /// Only resources in this namespace
     #[arg(long, value_name = "NAME")]
     match_namespace: Option<String>,
+    /// Only resources with this label
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     match_labels: Vec<(String, String)>,
+    /// Only resources with this annotation
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     match_annotations: Vec<(String, String)>,
+    /// Not the resources of this apiVersion
     #[arg(long, value_name = "GROUP/VERSION")]
     exclude_api_version: Option<String>,
+    /// Not the resources of this kind
     #[arg(long, value_name = "KIND")]
     exclude_kind: Option<String>,
+    /// Not the resources of this name
     #[arg(long, value_name = "NAME")]
     exclude_name: Option<String>,
+    /// Not the resources in this namespace
     #[arg(long, value_name = "NAME")]
     exclude_namespace: Option<String>,
+    /// Not the resources with this label
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     exclude_labels: Vec<(String, String)>,
+    /// Not the resources with this annotation
     #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
     exclude_annotations: Vec<(String, String)>,
 }

@@ -33,9 +33,11 @@ pub(super) struct Args {
     #[arg(long, requires = "from_store")]
     name: Option<String>,
 
+    /// Add a label
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair, requires = "from_store")]
     label: Vec<(String, String)>,
 
+    /// Add an annotation
     #[arg(long, value_name = "NAME=VALUE", value_parser = pair, requires = "from_store")]
     annotation: Vec<(String, String)>,
 }

@@ -4,6 +4,7 @@
 
 mod diagnostics;
 mod dialects;
+mod editors;
 mod events;
 mod files;
 mod harness;

@@ -18,7 +18,7 @@ pub(crate) struct Names {
     pub read_only_root: &'static str,
 }
 
-const FUNCTION: Shape = Loose(&[
+pub(crate) const FUNCTION: Shape = Loose(&[
     optional("name", Text),
     required("image", Word),
     optional("handler", Text),

@@ -16,14 +16,14 @@ use crate::workload::{HandlerBuild, Workload};
 
 const PROVIDERS: &[&str] = &["openfaas", "faas"];
 
-const STACK: Shape = Loose(&[
+pub(crate) const STACK: Shape = Loose(&[
     optional("version", OneOf(&["1.0", "1"])),
     required("provider", Loose(&[required("name", OneOf(PROVIDERS)), optional("gateway", Text)])),
     optional("functions", Map(&Any)),
     optional("configuration", Unsupported("images are not built yet")),
 ]);
 
-const ENTRY: Shape = Loose(&[
+pub(crate) const ENTRY: Shape = Loose(&[
     optional("lang", Word),
     optional("handler", Word),
     optional("image", Word),

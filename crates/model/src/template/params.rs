@@ -13,7 +13,7 @@ use crate::tree::shape::Shape::{self, Any, List, OneOf, Record, Text, Word};
 use crate::tree::shape::{check_keys, flag, listing, optional, required, without_point};
 use crate::tree::{Data, Fill, Given, Literal, Value, yaml};
 
-const PARAMETERS: Shape = List(&Record(&[
+pub(crate) const PARAMETERS: Shape = List(&Record(&[
     required("name", Word),
     optional("value", Any),
     optional("type", OneOf(&["string", "integer", "number", "boolean", "array", "object"])),
