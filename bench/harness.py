@@ -1,6 +1,7 @@
 """What the serving benchmarks share: starting servers on loopback, and loading them with wrk."""
 
 import argparse
+import base64
 import contextlib
 import os
 import re
@@ -27,11 +28,15 @@ http {{
 """
 
 
+def add_funi(parser: argparse.ArgumentParser) -> None:
+    target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
+    parser.add_argument("--funi", type=lambda path: Path(path).resolve(), default=target / "release/funi")
+
+
 def options(description: str | None, benchmarks: Sequence[str], rounds: int = 3) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    target = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"))
     parser.add_argument("only", nargs="*", help=f"some of: {', '.join(benchmarks)}")
-    parser.add_argument("--funi", type=lambda path: Path(path).resolve(), default=target / "release/funi")
+    add_funi(parser)
     parser.add_argument("--seconds", type=int, default=3, help="length of each load")
     parser.add_argument("--rounds", type=int, default=rounds, help="loads to take the median of")
     parsed = parser.parse_args()
@@ -109,6 +114,11 @@ def funi_up(funi: Path, folder: Path, functions: str) -> Iterator[tuple[int, int
         yield port, process.pid
 
 
+def login(folder: Path) -> str:
+    """The `Authorization` for the `funi_up` in this folder."""
+    return "Basic " + base64.b64encode(b"admin:" + (folder / "state/basic-auth-password").read_bytes().strip()).decode()
+
+
 def trivial_server(folder: Path) -> Path:
     """A script that answers 13 bytes on $PORT, as quickly as anything can."""
     config = NGINX.format(name="$PORT", body='server { listen 127.0.0.1:$PORT; return 200 "Hello, world!"; }')
@@ -151,3 +161,7 @@ def memory_mib(pid: int, field: str = "VmRSS", file: str = "status") -> float:
 def cpu_seconds(pid: int) -> float:
     threads = Path(f"/proc/{pid}/task").iterdir()
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
+def children(pid: int) -> list[int]:
+    return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]

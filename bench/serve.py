@@ -79,9 +79,8 @@ def asleep(options: argparse.Namespace, folder: Path) -> None:
         before = harness.cpu_seconds(pid)
         time.sleep(10)
         share = (harness.cpu_seconds(pid) - before) / 10
-        children = "".join(path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")).split()
         # The processes share the program's pages, which their resident sizes would count three times.
-        memory = sum(memory_mib(process, "Pss", "smaps_rollup") for process in [pid, *map(int, children)])
+        memory = sum(memory_mib(process, "Pss", "smaps_rollup") for process in [pid, *harness.children(pid)])
         print(f"1,000 sleeping functions: {memory_mib(pid):.1f} MiB, {memory:.1f} with children, {share:.3%} of a core")
 
 
