@@ -1,7 +1,4 @@
-//! Links `funi-watchdog` statically on GNU/Linux, so that it runs in any image, even `scratch`.
-//!
-//! Cargo can ask for a static C library only for a whole build with an explicit target. For one binary, the
-//! linker is given a folder in which the shared libraries' names lead to the static ones.
+//! How the two programs are linked on GNU/Linux.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,11 +8,34 @@ const SHARED_LIBRARIES: [&str; 7] = ["c", "m", "dl", "rt", "util", "pthread", "g
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    let variable = |name| env::var(name).unwrap_or_default();
     let is_native_gnu = variable("TARGET") == variable("HOST") && variable("TARGET").ends_with("-linux-gnu");
     if !is_native_gnu || variable("CARGO_CFG_TARGET_FEATURE").contains("crt-static") {
         return Ok(());
     }
+    pack_relocations()?;
+    link_watchdog_statically()
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
+
+/// Every start of `funi` then reads 2.5 MiB less. The loader knows the format since glibc 2.36.
+fn pack_relocations() -> io::Result<()> {
+    let version = Command::new("getconf").arg("GNU_LIBC_VERSION").output()?.stdout;
+    let minor =
+        String::from_utf8_lossy(&version).trim().split('.').nth(1).and_then(|minor| minor.parse().ok());
+    if minor >= Some(36_u32) {
+        println!("cargo::rustc-link-arg-bin=funi=-Wl,-z,pack-relative-relocs");
+    }
+    Ok(())
+}
+
+/// So that it runs in any image, even `scratch`.
+///
+/// Cargo can ask for a static C library only for a whole build with an explicit target. For one binary, the
+/// linker is given a folder in which the shared libraries' names lead to the static ones.
+fn link_watchdog_statically() -> io::Result<()> {
     let static_libc = Command::new("cc").arg("-print-file-name=libc.a").output()?.stdout;
     if !Path::new(String::from_utf8_lossy(&static_libc).trim()).is_absolute() {
         println!(

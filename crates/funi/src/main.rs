@@ -7,6 +7,7 @@ mod editors;
 mod generate;
 mod helper;
 mod logging;
+mod memory;
 mod operator;
 mod package;
 mod resolve;
@@ -18,9 +19,6 @@ mod up;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Functions over HTTP, on events and over Kubernetes configuration.
 #[derive(Parser)]

@@ -94,7 +94,12 @@ pub(crate) fn run<T>(serve: impl Future<Output = anyhow::Result<T>>) -> anyhow::
         let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(OPEN_FILES)), hard);
     }
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let outcome = runtime.block_on(serve);
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            outcome = serve => outcome,
+            never = crate::memory::keep_returning() => match never {},
+        }
+    });
     // This drops the tasks that are left, which kills their processes.
     runtime.shutdown_timeout(Duration::from_secs(1));
     outcome

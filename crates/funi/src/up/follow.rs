@@ -80,6 +80,7 @@ impl Follower {
         thread.spawn(move || {
             while self.changes_within(Duration::MAX) {
                 self.reload();
+                crate::memory::return_unused();
             }
         })?;
         Ok(())
