@@ -1,5 +1,6 @@
 //! The `funi` command line.
 
+mod build;
 mod client;
 mod configure;
 mod crds;
@@ -8,12 +9,14 @@ mod generate;
 mod helper;
 mod logging;
 mod memory;
+mod new;
 mod operator;
 mod package;
 mod resolve;
 mod run;
 mod serving;
 mod stdout;
+mod template;
 mod up;
 
 use std::process::ExitCode;
@@ -39,6 +42,13 @@ enum Command {
   funi up
   funi up functions.yaml -p hola.greeting=Salut --listen 127.0.0.1:9000")]
     Up(up::Args),
+    /// Start a function from a language template
+    New(new::Args),
+    /// Build the images of a package's functions, and push them
+    Build(build::Args),
+    /// Get OpenFaaS's language templates from a Git repository
+    #[command(subcommand)]
+    Template(template::Command),
     /// Print a package with its templates and parameters filled in, or all its faults
     #[command(after_help = "Examples:
   funi resolve --values production.yaml | kubectl apply -f -
@@ -93,6 +103,9 @@ fn main() -> ExitCode {
         Command::Generate(args) => generate::run(&args),
         Command::Completions { shell } => editors::completions(shell, Cli::command()),
         Command::Schema(args) => editors::schema(&args),
+        Command::New(args) => new::run(&args),
+        Command::Build(args) => build::run(&args),
+        Command::Template(command) => template::run(&command),
         Command::Crds => crds::run(),
         Command::Operator(args) => operator::run(&args),
         Command::Helper { helper } => helper.run(),

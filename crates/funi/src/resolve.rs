@@ -29,7 +29,8 @@ enum Format {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let package = load_sound(&args.package.request())?;
+    let mut package = load_sound(&args.package.request())?;
+    crate::build::pin_pushed(&mut package)?;
     let printed = print(&package.output, args, &mut BufWriter::with_capacity(1 << 16, io::stdout().lock()));
     // The process ends here, sooner than a large package is freed.
     std::mem::forget(package);

@@ -36,7 +36,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "DIR")]
     state: Option<PathBuf>,
 
-    /// Run the image of a function that has both a handler and an image
+    /// Build and run the image of each handler, instead of running it from source
     #[arg(long)]
     images: bool,
 }

@@ -1,10 +1,12 @@
 //! Starts one replica of a revision.
 
 mod container;
+mod making;
 mod once;
 mod process;
 mod scratch;
 mod sidecar;
+mod source;
 mod starlark;
 
 use std::collections::BTreeMap;
@@ -18,6 +20,8 @@ use funi_watchdog::{Child, Lines, describe_exit};
 use tokio_util::task::TaskTracker;
 
 pub use self::container::{Containers, Door};
+use self::making::Made;
+pub(crate) use self::making::Making;
 pub use self::once::{Failure, RunOptions};
 use self::scratch::Scratch;
 use self::sidecar::{Access, Sidecar};
@@ -72,18 +76,23 @@ pub(crate) struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    /// Gets the code onto this machine, which takes as long as it takes.
+    /// Gets the code onto this machine and makes it ready, which takes as long as it takes.
     pub(crate) async fn fetch(&self) -> Result<(), String> {
-        match Code::choose(self.workload())? {
+        match self.revision.code()? {
             Code::Image(image) => self.pull(image).await.map(drop).map_err(|error| error.to_string()),
+            Code::Source(..) | Code::Build => self.revision.made(self.machine).await.map(drop),
             Code::Process(_) | Code::Starlark { .. } => Ok(()),
         }
     }
 
     /// The error says why the replica did not start.
     pub(crate) async fn start(&self) -> Result<Running, String> {
-        match Code::choose(self.workload())? {
+        match self.revision.code()? {
             Code::Image(image) => Box::pin(self.container(image)).await,
+            Code::Source(..) | Code::Build => match self.revision.made(self.machine).await? {
+                Made::Image(image) => Box::pin(self.container(&image)).await,
+                Made::Server(server) => self.source(server).await,
+            },
             Code::Process(process) => self.process(process).await,
             Code::Starlark { file, source } => self.starlark(file, source).await,
         }

@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use funi_model::{Id, ProcessMode, Workload};
+use funi_build::{Files, Logins};
+use funi_model::{Handler, Id, ProcessMode, Workload};
 use funi_platform::{Function, Store};
 use tokio::sync::OnceCell;
+
+use crate::code::Code;
+use crate::launch::Making;
 
 /// Arguments with these endings are taken for code. Others may be data that the program itself writes.
 const SCRIPT_ENDINGS: [&str; 12] =
@@ -19,22 +23,54 @@ pub(crate) struct Revision {
     pub(crate) secret_files: BTreeMap<String, Vec<u8>>,
     /// Known once its image is on this machine.
     pub(crate) image_variables: OnceCell<BTreeMap<String, String>>,
+    /// Of a handler that is run from source or built.
+    pub(crate) handler_files: Files,
+    pub(crate) logins: Logins,
+    pub(crate) making: Making,
+    /// Why its handler is passed over for its `image`.
+    pub(crate) unbuildable: Option<String>,
+    can_build: bool,
     code_files: Vec<Option<(SystemTime, u64)>>,
 }
 
 impl Revision {
-    /// The error names the secret that is missing.
+    /// The error names the secret or the code that is missing.
     pub(crate) async fn read(function: Arc<Function>, store: &dyn Store) -> Result<Self, String> {
         let workload = &function.workload;
-        let mut secret_files = BTreeMap::new();
-        for name in &workload.secrets {
-            let secret = store.secret(&Id::new(name, &workload.id.namespace)).await;
-            let secret = secret.map_err(|error| error.to_string())?;
-            secret_files.extend(secret.ok_or_else(|| format!("secret `{name}` does not exist"))?.files);
+        let secret_files = secret_files(workload, store).await?;
+        let mut logins = Vec::new();
+        for name in workload.build_secret_names() {
+            logins.extend(store.secret(&Id::new(name, &workload.id.namespace)).await.ok().flatten());
+        }
+        let has_folder = matches!(workload.handler, Some(Handler::Template { .. }));
+        let (can_build, unbuildable) = match funi_build::can_build(workload) {
+            Err(cause) if has_folder && workload.image.is_none() => return Err(cause.to_string()),
+            outcome => (outcome.is_ok(), outcome.err().filter(|_| has_folder).map(|cause| cause.to_string())),
+        };
+        let mut handler_files = Files::default();
+        if has_folder && can_build {
+            let function = Arc::clone(&function);
+            let listed = tokio::task::spawn_blocking(move || Files::of_handler(&function.workload)).await;
+            handler_files =
+                listed.map_err(|error| error.to_string())?.map_err(|error| format!("{error:#}"))?;
         }
         let stamp = |path: PathBuf| path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok();
         let code_files = code_files(workload).map(stamp).collect();
-        Ok(Self { function, secret_files, image_variables: OnceCell::new(), code_files })
+        Ok(Self {
+            logins: Logins::of(workload, &logins),
+            function,
+            secret_files,
+            image_variables: OnceCell::new(),
+            handler_files,
+            making: Making::default(),
+            unbuildable,
+            can_build,
+            code_files,
+        })
+    }
+
+    pub(crate) fn code(&self) -> Result<Code<'_>, String> {
+        Code::choose(self.workload(), self.can_build)
     }
 
     pub(crate) fn workload(&self) -> &Workload {
@@ -53,6 +89,13 @@ impl Revision {
                     .events
                     .as_ref()
                     .map(|events| (&events.inputs, &events.outputs, &events.components, events.delivery)),
+                (
+                    &workload.build,
+                    &workload.handler_build,
+                    &revision.handler_files,
+                    &revision.logins,
+                    revision.can_build,
+                ),
                 (&revision.secret_files, &revision.code_files, revision.function.generation),
             )
         }
@@ -60,7 +103,22 @@ impl Revision {
     }
 }
 
-/// The files that a long-running program has read its code from, as far as its command shows.
+/// The keys of all its secrets. The error names the one that is missing.
+pub(crate) async fn secret_files(
+    workload: &Workload,
+    store: &dyn Store,
+) -> Result<BTreeMap<String, Vec<u8>>, String> {
+    let mut files = BTreeMap::new();
+    for name in &workload.secrets {
+        let secret = store.secret(&Id::new(name, &workload.id.namespace)).await;
+        let secret = secret.map_err(|error| error.to_string())?;
+        files.extend(secret.ok_or_else(|| format!("secret `{name}` does not exist"))?.files);
+    }
+    Ok(files)
+}
+
+/// The files that a long-running program has read its code from, as far as its command shows, or the one that
+/// tells of a new build.
 pub fn code_files(workload: &Workload) -> impl Iterator<Item = PathBuf> {
     let command = workload.process.iter().filter(|process| process.mode == ProcessMode::Http);
     let is_code = |(position, word): &(usize, &String)| match position {
@@ -74,4 +132,5 @@ pub fn code_files(workload: &Workload) -> impl Iterator<Item = PathBuf> {
         .flat_map(|process| process.command.iter().enumerate())
         .filter(is_code)
         .map(|(_, word)| directory.join(word))
+        .chain(funi_build::rebuild_signal(workload))
 }

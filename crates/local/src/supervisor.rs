@@ -10,13 +10,14 @@ use funi_proxy::Handler;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::version::Version;
 use crate::code::Code;
 use crate::logs::Log;
 use crate::replica::{Replica, Report};
 use crate::replicas::Shared;
-use crate::revision::Revision;
+use crate::revision::{Revision, secret_files};
 
 pub(crate) enum Message {
     Put(Arc<Function>),
@@ -104,18 +105,24 @@ impl Supervisor {
             self.desired = self.desired.clamp(scaling.min, scaling.max.max(scaling.min));
         }
         self.function = Arc::clone(&function);
-        let revision = match Code::choose(&function.workload) {
-            Ok(code) => {
-                self.prepare_for(&code);
-                Revision::read(Arc::clone(&function), self.shared.store.as_ref()).await
-            }
-            Err(cause) => Err(cause),
-        };
+        let revision = Revision::read(function, self.shared.store.as_ref()).await.and_then(|revision| {
+            self.prepare_for(&revision.code()?);
+            Ok(revision)
+        });
         match (&mut self.wanted, &revision) {
             // The edit may have mended whatever kept it from starting.
             (Ok(wanted), Ok(revision)) if wanted.revision.runs_like(revision) => wanted.forgive(),
             (Err(known), Err(cause)) if **known == **cause => {}
-            _ => self.replace(revision),
+            (wanted, new) => {
+                if let (Ok(Version { revision: old, .. }), Ok(new)) = (wanted, new)
+                    && old.workload() == new.workload()
+                    && old.handler_files != new.handler_files
+                {
+                    tracing::info!(function = %new.workload().id, "its code has changed");
+                }
+                self.replace(revision);
+                self.make_ahead();
+            }
         }
         self.forget_fallback_without_its_secrets().await;
     }
@@ -129,6 +136,22 @@ impl Supervisor {
             tracing::warn!(function = %self.function.workload.id, "not supported on this machine for its kind of code: {}", ignored.join(", "));
         }
         self.ignored = ignored;
+    }
+
+    /// Installs and builds now, so that no call to a sleeping function waits for that, and a fault shows at once.
+    fn make_ahead(&mut self) {
+        let Ok(wanted) = &mut self.wanted else { return };
+        let (revision, machine) = (Arc::clone(&wanted.revision), Arc::clone(&self.shared.machine));
+        if let Some(cause) = &revision.unbuildable {
+            tracing::warn!(function = %revision.workload().id, "its `image` is used, because {cause}");
+        }
+        if self.desired == 0 && revision.is_unmade() {
+            wanted.making = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                if let Err(cause) = revision.made(&machine).await {
+                    tracing::error!(function = %revision.workload().id, "cannot start: {cause}");
+                }
+            })));
+        }
     }
 
     fn replace(&mut self, revision: Result<Revision, String>) {
@@ -152,9 +175,7 @@ impl Supervisor {
     /// A secret that was deleted must not live on in an old version.
     async fn forget_fallback_without_its_secrets(&mut self) {
         if let Some(fallback) = &self.fallback
-            && Revision::read(Arc::clone(&fallback.revision.function), self.shared.store.as_ref())
-                .await
-                .is_err()
+            && secret_files(fallback.revision.workload(), self.shared.store.as_ref()).await.is_err()
         {
             self.fallback = None;
         }
@@ -221,7 +242,10 @@ impl Supervisor {
         self.dismiss(self.count(|member| !is_wanted(member)).saturating_sub(missing), |member| {
             !is_wanted(member)
         });
-        if troubled {
+        // A build takes longer than a call should wait.
+        let is_building =
+            |wanted: &Arc<Revision>| matches!(wanted.code(), Ok(Code::Build)) && wanted.is_unmade();
+        if troubled || wanted.as_ref().is_some_and(is_building) {
             next_try = next_try
                 .into_iter()
                 .chain(self.fill(|supervisor| supervisor.fallback.as_ref(), missing))

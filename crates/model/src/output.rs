@@ -85,6 +85,18 @@ impl Output {
         self.0.push(Item::Resolved(Box::new(function)));
     }
 
+    /// Replaces the `image` of each function and run that `pinned` gives one for. It is told which is a run.
+    pub fn pin_images(&mut self, pinned: impl Fn(&Id, bool) -> Option<String>) {
+        for item in &mut self.0 {
+            if let Item::Resolved(function) = item
+                && let Some(image) = pinned(&function.id, function.kind == Kind::Run)
+            {
+                let spec = &mut function.instance.spec;
+                *spec = spec.with("image", spec.get("image").map(|site| site.to_text(&image)));
+            }
+        }
+    }
+
     pub fn resources(&self) -> impl Iterator<Item = Node> {
         self.0.iter().map(|item| match item {
             Item::Passed(document) => to_node(document),

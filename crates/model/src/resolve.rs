@@ -252,6 +252,11 @@ impl Resolver<'_> {
             instance.values.iter().map(|(name, value)| (name.to_string(), value.to_json())).collect();
         workload.run =
             instance.run.as_ref().zip(digest).map(|(settings, digest)| lower::run(settings, digest));
+        if let Some(build) = &mut workload.build {
+            let asked =
+                resource.metadata.get("annotations").and_then(|all| all.get(crate::REBUILD_ANNOTATION));
+            build.rebuild = asked.map(|value| value.to_json().to_string());
+        }
         workload.events.take_if(|_| resource.kind == Kind::Run);
         workload.template.clone_from(&instance.template);
         Some((workload, instance))

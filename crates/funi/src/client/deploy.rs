@@ -62,7 +62,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
             vec![(Id::new(&deployment.service, namespace), Declaration::Deployment(deployment.into()))],
         )
     } else {
-        let package = load_sound(&args.package.request())?;
+        let mut package = load_sound(&args.package.request())?;
+        crate::build::pin_pushed(&mut package)?;
         (args.gateway.connect_for_stacks(&package.gateways)?, declarations(package, &args.only, namespace)?)
     };
     let mut failures = 0;

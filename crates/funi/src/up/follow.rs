@@ -1,14 +1,16 @@
 //! Loads the package again when its files change. A package with errors changes nothing.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use funi_build::{Files, TEMPLATE_FOLDER, is_litter};
 use funi_loader::{Package, Request, Watch};
 use funi_local::{Difference, LocalStore};
-use funi_model::{Declared, Diagnostic, Id, Workload};
+use funi_model::{Declared, Diagnostic, Handler, Id, Workload};
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::watch;
 
@@ -16,6 +18,8 @@ use crate::logging;
 
 /// An editor's save is several changes in a row.
 const SETTLE: Duration = Duration::from_millis(40);
+/// Someone is waiting to call the code that they saved. What is read too early is read again.
+const SETTLE_CODE: Duration = Duration::from_millis(8);
 /// A file that is written without pause must not put off the reload for ever.
 const LONGEST_SETTLE: Duration = Duration::from_secs(1);
 /// A file may be empty or absent for a moment while it is saved, so a removal must last this long.
@@ -36,6 +40,8 @@ pub(super) struct Follower {
     watcher: RecommendedWatcher,
     events: Receiver<notify::Result<Event>>,
     watch: Watch,
+    /// Those of `watch`'s folders in which any file is a handler's code.
+    code_folders: BTreeSet<PathBuf>,
     /// The diagnostics of the last load, which are not shown again.
     shown: HashSet<String>,
     is_broken: bool,
@@ -61,6 +67,7 @@ impl Follower {
             watcher,
             events,
             watch: Watch::default(),
+            code_folders: BTreeSet::new(),
             shown,
             is_broken: false,
             runs: watch::Sender::default(),
@@ -78,18 +85,22 @@ impl Follower {
         // The stack of a main thread, which is what `resolve` loads on.
         let thread = std::thread::Builder::new().name("follow".into()).stack_size(8 << 20);
         thread.spawn(move || {
-            while self.changes_within(Duration::MAX) {
-                self.reload();
+            while let Some(settle) = self.change_within(Duration::MAX) {
+                self.reload(settle);
                 crate::memory::return_unused();
             }
         })?;
         Ok(())
     }
 
-    fn reload(&mut self) {
+    fn reload(&mut self, mut settle: Duration) {
         let began = Instant::now();
         let package = loop {
-            while began.elapsed() < LONGEST_SETTLE && self.changes_within(SETTLE) {}
+            while began.elapsed() < LONGEST_SETTLE
+                && let Some(wanted) = self.change_within(settle)
+            {
+                settle = settle.max(wanted);
+            }
             let mut package = funi_loader::load(&self.source.request);
             // What was written to a new folder before it was watched has not been reported.
             let has_new_folders = self.watch(&mut package);
@@ -99,7 +110,8 @@ impl Follower {
                 !package.has_errors()
                     && (ends_a_run || self.store.has_more_than(&package.functions, &package.secrets))
             };
-            let is_unsettled = has_new_folders || (removes() && self.changes_within(CONFIRM_REMOVAL));
+            let is_unsettled =
+                has_new_folders || (removes() && self.change_within(CONFIRM_REMOVAL).is_some());
             if !is_unsettled || began.elapsed() > 5 * CONFIRM_REMOVAL {
                 break package;
             }
@@ -128,7 +140,7 @@ impl Follower {
 
     fn put(&self, mut package: Package) -> Difference {
         for Declared { workload, .. } in package.functions.iter_mut().chain(&mut package.runs) {
-            workload.handler.take_if(|_| self.source.prefers_images && workload.image.is_some());
+            workload.prefers_image = self.source.prefers_images;
         }
         self.store.set_definitions(package.definitions);
         let difference = self.store.set_package(package.functions, package.secrets);
@@ -160,6 +172,22 @@ impl Follower {
             watch.folders.extend(file.ancestors().skip(1).find(|folder| folder.is_dir()).map(Into::into));
             watch.files.insert(file);
         }
+        self.code_folders.clear();
+        for Declared { workload, .. } in &package.functions {
+            let Some(Handler::Template { path, .. }) = &workload.handler else { continue };
+            // The function's replicas report what cannot be read.
+            let files = Files::of_handler(workload).unwrap_or_default();
+            let own = Some(path.as_path()).filter(|path| path.is_dir());
+            self.code_folders.extend(files.folders().chain(own).map(Path::to_owned));
+            // Either may come later.
+            for wanted in
+                workload.directory.iter().map(|folder| folder.join(TEMPLATE_FOLDER)).chain([path.clone()])
+            {
+                watch.folders.extend(wanted.ancestors().find(|folder| folder.is_dir()).map(Into::into));
+                watch.files.insert(wanted);
+            }
+        }
+        watch.folders.extend(self.code_folders.iter().cloned());
         for gone in self.watch.folders.difference(&watch.folders) {
             // A folder that was deleted has lost its watch already.
             let _ = self.watcher.unwatch(gone);
@@ -177,12 +205,22 @@ impl Follower {
         has_new_folders
     }
 
-    fn changes_within(&self, time: Duration) -> bool {
+    /// Waits for a change that matters, and returns how long it takes to settle.
+    fn change_within(&self, time: Duration) -> Option<Duration> {
         let start = Instant::now();
-        let concerns =
-            |event: Event| event.need_rescan() || event.paths.iter().any(|path| self.watch.concerns(path));
+        let is_code = |path: &PathBuf| {
+            path.parent().is_some_and(|folder| self.code_folders.contains(folder))
+                && !path.file_name().is_some_and(is_litter)
+        };
+        let settle = |event: Event| {
+            if event.need_rescan() || event.paths.iter().any(|path| self.watch.concerns(path)) {
+                Some(SETTLE)
+            } else {
+                event.paths.iter().any(is_code).then_some(SETTLE_CODE)
+            }
+        };
         std::iter::from_fn(|| self.events.recv_timeout(time.checked_sub(start.elapsed())?).ok())
             .flatten()
-            .any(concerns)
+            .find_map(settle)
     }
 }

@@ -130,7 +130,7 @@ impl Package {
             .current_dir(self.path())
             .env("XDG_STATE_HOME", self.home())
             .env("OPENFAAS_CONFIG", self.home());
-        command.env_remove("OPENFAAS_URL");
+        command.env("FUNI_CACHE", self.home().join("cache")).env_remove("OPENFAAS_URL");
         command
     }
 

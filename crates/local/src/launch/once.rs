@@ -4,11 +4,12 @@ use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
+use funi_model::Handler;
 use funi_proxy::{Body, body};
 use funi_watchdog::{Program, Stream, describe_exit};
 use tokio::process::Command;
 
-use super::{Launch, LaunchError};
+use super::{Launch, LaunchError, Made};
 use crate::code::Code;
 
 /// The longest reply of a handler.
@@ -40,11 +41,22 @@ type Outcome = Result<(), Failure>;
 
 impl Launch<'_> {
     pub(crate) async fn once(&self, options: &RunOptions) -> Outcome {
-        match Code::choose(self.workload()).map_err(Failure::unstarted)? {
+        let has_server =
+            matches!(&self.workload().handler, Some(Handler::Template { lang, .. }) if lang != "dockerfile");
+        match self.revision.code().map_err(Failure::unstarted)? {
             Code::Image(image) => Box::pin(self.container_once(image, options)).await,
+            Code::Build
+                if !has_server
+                    && let Made::Image(image) =
+                        self.revision.made(self.machine).await.map_err(Failure::unstarted)? =>
+            {
+                Box::pin(self.container_once(&image, options)).await
+            }
             _ if !options.mounts.is_empty() => Err("only an image takes mounts".into()),
             Code::Process(process) => self.process_once(&process.command, options).await,
-            Code::Starlark { file, source } => self.handler_once(file, source, options).await,
+            Code::Starlark { .. } | Code::Source(..) | Code::Build => {
+                Box::pin(self.handler_once(options)).await
+            }
         }
         .map_err(Failure::unstarted)?
     }
@@ -73,13 +85,8 @@ impl Launch<'_> {
         Ok(if exit.success() { Ok(()) } else { Err(Failure { status, cause: describe_exit(&Ok(exit)) }) })
     }
 
-    async fn handler_once(
-        &self,
-        file: &str,
-        source: &str,
-        options: &RunOptions,
-    ) -> Result<Outcome, LaunchError> {
-        let running = self.starlark(file, source).await?;
+    async fn handler_once(&self, options: &RunOptions) -> Result<Outcome, LaunchError> {
+        let running = self.start().await?;
         let call = async {
             let reply = running.handler.call(http::Request::post("/").body(Body::default())?).await;
             let (head, content) =

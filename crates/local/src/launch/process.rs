@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -35,10 +36,19 @@ impl Launch<'_> {
     pub(super) fn program(
         &self,
         command: &[String],
+        environment: BTreeMap<OsString, OsString>,
+    ) -> Result<Program, LaunchError> {
+        self.program_in(self.workload().directory.as_deref(), command, environment)
+    }
+
+    pub(super) fn program_in(
+        &self,
+        folder: Option<&Path>,
+        command: &[String],
         mut environment: BTreeMap<OsString, OsString>,
     ) -> Result<Program, LaunchError> {
         environment.insert("FUNI_PARAMS".into(), serde_json::to_string(&self.workload().params)?.into());
-        let mut program = Program::find(command, self.workload().directory.as_deref(), environment)?;
+        let mut program = Program::find(command, folder, environment)?;
         program.janitor = Some(Arc::clone(&self.machine.janitor));
         Ok(program)
     }

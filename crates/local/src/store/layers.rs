@@ -72,7 +72,8 @@ impl Layers {
     pub(super) fn announce_users_of(&mut self, secret: &Id) {
         let workloads = self.all_functions().map(|function| &function.workload);
         let users = workloads.filter(|user| {
-            user.id.namespace == secret.namespace && user.secret_names().any(|name| name == secret.name)
+            user.id.namespace == secret.namespace
+                && user.secret_names().chain(user.build_secret_names()).any(|name| name == secret.name)
         });
         for id in users.map(|user| user.id.clone()).collect::<Vec<_>>() {
             self.announce(&id);

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::revision::Revision;
 
@@ -14,6 +15,8 @@ const STABLE_AFTER: Duration = Duration::from_secs(10);
 
 pub(super) struct Version {
     pub(super) revision: Arc<Revision>,
+    /// Makes its code ready while it has no replica.
+    pub(super) making: Option<AbortOnDropHandle<()>>,
     has_started: bool,
     failed_starts: u32,
     /// Failed starts and early crashes, in a row.
@@ -26,6 +29,7 @@ impl Version {
     pub(super) fn new(revision: Revision) -> Self {
         Self {
             revision: Arc::new(revision),
+            making: None,
             has_started: false,
             failed_starts: 0,
             setbacks: 0,
@@ -48,7 +52,9 @@ impl Version {
 
     /// One that has run is better than one that was never tried, and one that only ever failed is none.
     pub(super) fn is_better_fallback_than(&self, other: Option<&Self>) -> bool {
-        self.has_started || (self.last_failure.is_none() && !other.is_some_and(Self::has_started))
+        // Code that was never made ready would be made from the files as they are now.
+        let may_start = self.last_failure.is_none() && !self.revision.is_unmade();
+        self.has_started || (may_start && !other.is_some_and(Self::has_started))
     }
 
     pub(super) fn last_failure(&self) -> Option<Arc<str>> {

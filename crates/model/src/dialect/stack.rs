@@ -1,5 +1,6 @@
 //! OpenFaaS's `stack.yml`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::openfaas::{Names, translate};
@@ -9,7 +10,7 @@ use crate::report::{Fault, Faults, closest};
 use crate::resource::{Kind, Resource, identify};
 use crate::schema::RESOURCES;
 use crate::tree::merge::merge;
-use crate::tree::shape::Shape::{self, Any, Flag, List, Loose, Map, OneOf, Open, Text, Unsupported, Word};
+use crate::tree::shape::Shape::{self, Any, Flag, List, Loose, Map, OneOf, Open, Text, Word};
 use crate::tree::shape::{TEXT_MAP, TEXTS, optional, required};
 use crate::tree::{Data, Value, yaml};
 use crate::workload::{HandlerBuild, Workload};
@@ -20,7 +21,13 @@ pub(crate) const STACK: Shape = Loose(&[
     optional("version", OneOf(&["1.0", "1"])),
     required("provider", Loose(&[required("name", OneOf(PROVIDERS)), optional("gateway", Text)])),
     optional("functions", Map(&Any)),
-    optional("configuration", Unsupported("images are not built yet")),
+    optional(
+        "configuration",
+        Loose(&[
+            optional("templates", List(&Loose(&[required("name", Word), optional("source", Text)]))),
+            optional("copy", List(&Word)),
+        ]),
+    ),
 ]);
 
 pub(crate) const ENTRY: Shape = Loose(&[
@@ -68,6 +75,7 @@ pub(crate) fn entries(document: &Value, faults: &mut Faults) -> Vec<Resource> {
         name::check(&name, validate_name, faults);
         let spec = ENTRY.conform(&entry.value, faults);
         let Some(id) = identify(&name, spec.get("namespace"), faults) else { continue };
+        let spec = spec.with_key("configuration", stack.get("configuration").cloned());
         let namespace = name.to_text(&id.namespace);
         let metadata = name.to_record([("name", Some(name.clone())), ("namespace", Some(namespace))]);
         let (document, is_sound) = (entry.value.clone(), faults.failures() == failures);
@@ -128,13 +136,31 @@ fn handler(given: &Value, faults: &mut Faults) -> Option<Value> {
 fn handler_build(given: &Value, scripts: &mut Scripts<'_>, faults: &mut Faults) -> Option<HandlerBuild> {
     let secrets = given.entries_at("build_secrets").iter();
     let platforms = given.text_at("platforms").into_iter().flat_map(|platforms| platforms.split(','));
+    let mut copies = BTreeMap::new();
+    for site in given.items_at("configuration.copy").iter().filter(|_| !given.lacks("handler")) {
+        let Some((path, _)) = scripts.locate(site, faults) else { continue };
+        match path.strip_prefix(&site.span.source.folder) {
+            Ok(inner) if !inner.as_os_str().is_empty() => drop(copies.insert(inner.to_owned(), path.clone())),
+            _ => faults.add(Fault::error(site, "only what is inside the stack file's folder can be copied")),
+        }
+    }
+    let mut templates = given.items_at("configuration.templates").iter();
+    let template = templates.find(|template| template.text_at("name") == given.text_at("lang"));
     let build = HandlerBuild {
+        copies,
+        template_source: template
+            .and_then(|template| template.string_at("source"))
+            .filter(|url| !url.is_empty()),
         arguments: given.string_map_at("build_args"),
         options: given.strings_at("build_options"),
         secrets: secrets
             .filter_map(|entry| Some((entry.key.to_string(), scripts.locate(&entry.value, faults)?.0)))
             .collect(),
-        platforms: platforms.map(|platform| platform.trim().to_owned()).collect(),
+        platforms: platforms
+            .map(str::trim)
+            .filter(|platform| !platform.is_empty())
+            .map(str::to_owned)
+            .collect(),
     };
     (build != HandlerBuild::default()).then_some(build)
 }

@@ -1,9 +1,11 @@
 //! Reads `functionSpec.build`.
 
+use std::path::{Component, Path};
+
 use super::{duration_at, secret_name};
 use crate::report::{Fault, Faults};
 use crate::tree::Value;
-use crate::workload::{Build, BuildSource};
+use crate::workload::Build;
 
 pub(super) fn lower(spec: &Value, faults: &mut Faults) -> Option<Build> {
     let build = spec.get("build")?;
@@ -11,23 +13,85 @@ pub(super) fn lower(spec: &Value, faults: &mut Faults) -> Option<Build> {
         faults.add(Fault::error(build, "a build needs `builder` or `dockerfile`"));
     }
     let repository = build.get("srcRepo").filter(|repository| repository.is_map())?;
-    let url = repository.string_at("url").filter(|url| !url.is_empty()).map(BuildSource::Git);
-    let source = url.or_else(|| repository.string_at("bundleContainer.image").map(BuildSource::Bundle));
-    if source.is_none() && repository.find(&Value::is_invalid).is_none() {
-        faults.add(Fault::error(repository, "a source needs `url` or `bundleContainer`"));
+    let given = |value: &Value, key| value.string_at(key).filter(|text| !text.is_empty());
+    let url = given(repository, "url");
+    if url.is_none() && repository.lacks("bundleContainer") && repository.find(&Value::is_invalid).is_none() {
+        faults.add(Fault::error(repository, "a source needs `url`"));
     }
+    check(build, faults);
     Some(Build {
         builder: build.string_at("builder"),
         builder_credentials: secret_name(build, "builderCredentials"),
         dockerfile: build.string_at("dockerfile"),
-        source: source?,
-        revision: repository.string_at("revision"),
-        sub_path: repository.string_at("sourceSubPath"),
+        url: url?,
+        revision: given(repository, "revision"),
+        sub_path: given(repository, "sourceSubPath").map(|path| path.trim_matches('/').to_owned()),
         source_credentials: secret_name(repository, "credentials"),
         environment: build.string_map_at("env"),
-        timeout: duration_at(build, "timeout"),
+        timeout: duration_at(build, "timeout").filter(|timeout| !timeout.is_zero()),
         successes_kept: build.count_at("successfulBuildsHistoryLimit").unwrap_or(0),
         failures_kept: build.count_at("failedBuildsHistoryLimit").unwrap_or(1),
         max_age: duration_at(build, "builderMaxAge").filter(|age| !age.is_zero()),
+        rebuild: None,
     })
+}
+
+/// These values reach Git's and the builder's command lines, and name files.
+fn check(build: &Value, faults: &mut Faults) {
+    let leaves = |path: &str| Path::new(path).components().any(|part| part == Component::ParentDir);
+    let mut refuse = |path, is_bad: &dyn Fn(&str) -> bool, message: &str| {
+        if let Some(site) = build.at(path).filter(|site| site.text().is_some_and(is_bad)) {
+            faults.add(Fault::error(site, message));
+        }
+    };
+    refuse("srcRepo.sourceSubPath", &leaves, "the path leaves the repository");
+    refuse("dockerfile", &|path| leaves(path) || path.starts_with('/'), "the path leaves `sourceSubPath`");
+    refuse(
+        "srcRepo.revision",
+        &|text| text.starts_with(['-', '+']) || text.contains([':', ' ']),
+        "this is no branch, tag or commit",
+    );
+    refuse("srcRepo.url", &|url| url.starts_with('-'), "this is no repository");
+    if build.text_at("srcRepo.url").is_some_and(holds_password) {
+        // Pointing at the URL would print it.
+        let site = build.entry("srcRepo").map_or(&build.span, |entry| &entry.key_span);
+        let fault = Fault::error(site, "the URL holds a password, which logs and argument lists would show");
+        faults.add(fault.help("put it in a Secret, and name that in `credentials`"));
+    }
+    for entry in build.entries_at("env") {
+        if entry.key.is_empty() || entry.key.starts_with(['.', '-']) || entry.key.contains(['/', '=']) {
+            faults.add(Fault::error(&entry.key_span, format!("`{}` cannot be a variable's name", entry.key)));
+        }
+    }
+}
+
+fn holds_password(url: &str) -> bool {
+    let authority = url.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    authority.and_then(|authority| authority.rsplit_once('@')).is_some_and(|(login, _)| login.contains(':'))
+}
+
+/// Whether Git reaches it over a network, and not in this machine's files.
+pub(super) fn is_remote_repository(url: &str) -> bool {
+    match url.split_once("://") {
+        Some((scheme, _)) => matches!(scheme, "http" | "https" | "ssh" | "git"),
+        None => url.split_once(':').is_some_and(|(host, path)| !host.contains('/') && !path.starts_with(':')),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_of_this_machine_are_no_remote_repository() {
+        for url in ["https://git.test/a", "ssh://git@git.test/a", "git@git.test:a/b.git"] {
+            assert!(is_remote_repository(url) && !holds_password(url), "{url}");
+        }
+        for url in ["/srv/a", "../a", "file:///srv/a", "./a:b", "helper::address"] {
+            assert!(!is_remote_repository(url), "{url}");
+        }
+        assert!(
+            holds_password("https://me:secret@git.test/a") && !holds_password("https://git.test:8443/a@b")
+        );
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::pod;
+use super::{build, pod};
 use crate::report::{Fault, Faults};
 use crate::source::{Host, ScriptFault, Source, Span};
 use crate::tree::{Data, Value};
@@ -66,6 +66,7 @@ impl<'a> Scripts<'a> {
         refuse_placeholders(spec, faults);
         check_choice(name, spec, faults);
         let spec = &if self.host.is_remote() { admit(spec, faults) } else { spec.clone() };
+        workload.directory = spec.at("build.srcRepo.url").map(|url| url.span.source.folder.clone());
         if let Some(process) = spec.get("process") {
             workload.process = lower_process(process, faults);
             workload.directory = process.get("command").map(|command| command.span.source.folder.clone());
@@ -231,6 +232,14 @@ fn admit(spec: &Value, faults: &mut Faults) -> Value {
     for code in refused.filter(|code| !code.is_invalid()) {
         let fault = Fault::error(code, "only `image`, `build` and inline Starlark can be deployed");
         faults.add(fault.help("`funi resolve` inlines Starlark files; other code needs an image"));
+    }
+    let is_local =
+        |url: &&Value| url.text().is_some_and(|url| !url.is_empty() && !build::is_remote_repository(url));
+    if let Some(url) = spec.at("build.srcRepo.url").filter(is_local) {
+        faults.add(Fault::error(
+            url,
+            "only a repository on a network can be deployed: https, http, ssh or git",
+        ));
     }
     spec.with("process", None).with("handler", handler.filter(is_inline).cloned())
 }

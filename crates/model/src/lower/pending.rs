@@ -5,10 +5,7 @@ use crate::report::{Fault, Faults};
 use crate::resource::{Kind, Resource};
 use crate::tree::{Entry, Value};
 
-const NO_BUILDS: &str = "images are not built yet";
 const NO_CLUSTER: &str = "it needs Kubernetes";
-
-const STACK_FIELDS: [&str; 4] = ["build_args", "build_options", "build_secrets", "platforms"];
 
 /// Fields that are honoured when they have this value.
 const ONLY_VALUES: [(&str, &str, &str); 3] = [
@@ -23,7 +20,9 @@ pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults:
             faults.add(Fault::unsupported(value, reason));
         }
     };
-    spec.get("build").into_iter().for_each(|value| warn(value, NO_BUILDS));
+    spec.at("build.srcRepo.bundleContainer")
+        .into_iter()
+        .for_each(|value| warn(value, "source is fetched from a Git `url` only"));
     for (path, only, reason) in ONLY_VALUES {
         spec.at(path)
             .filter(|value| value.text() != Some(only))
@@ -37,6 +36,7 @@ pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults:
             .chain(pod_fields(spec))
             .for_each(|value| warn(value, NO_CLUSTER));
         spec.get("imageCredentials")
+            .filter(|_| spec.lacks("build") && spec.lacks("handler"))
             .into_iter()
             .for_each(|value| warn(value, "images are pulled with the container engine's own login"));
     }
@@ -48,21 +48,9 @@ pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults:
             warn(&entry.value, "settings are read from `serving.annotations`");
         }
     }
-    match resource.kind {
-        Kind::Run => {
-            let fields = ["serving.inputs", "serving.outputs", "serving.triggers"];
-            fields
-                .iter()
-                .filter_map(|path| spec.at(path))
-                .for_each(|value| warn(value, "a run has no events"));
-        }
-        Kind::StackEntry => {
-            STACK_FIELDS
-                .iter()
-                .filter_map(|key| resource.spec.get(key))
-                .for_each(|value| warn(value, NO_BUILDS));
-        }
-        _ => {}
+    if resource.kind == Kind::Run {
+        let fields = ["serving.inputs", "serving.outputs", "serving.triggers"];
+        fields.iter().filter_map(|path| spec.at(path)).for_each(|value| warn(value, "a run has no events"));
     }
 }
 

@@ -12,10 +12,11 @@ pub struct Build {
     /// The secret for pulling `builder`.
     pub builder_credentials: Option<String>,
     pub dockerfile: Option<String>,
-    pub source: BuildSource,
+    /// Of a Git repository.
+    pub url: String,
     pub revision: Option<String>,
     pub sub_path: Option<String>,
-    /// The secret for fetching `source`.
+    /// The secret for fetching `url`.
     pub source_credentials: Option<String>,
     /// Variables of the build, not of the running function.
     pub environment: BTreeMap<String, String>,
@@ -24,15 +25,12 @@ pub struct Build {
     pub failures_kept: u32,
     /// How long a finished build is kept at most.
     pub max_age: Option<Duration>,
+    /// The value of [`REBUILD_ANNOTATION`].
+    pub rebuild: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum BuildSource {
-    /// A repository's URL.
-    Git(String),
-    /// An image that holds the source.
-    Bundle(String),
-}
+/// On a Function: each new value fetches and builds its repository again.
+pub const REBUILD_ANNOTATION: &str = "funi.dev/rebuild";
 
 /// A stack entry's build settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,4 +40,8 @@ pub struct HandlerBuild {
     /// Absolute paths inside the package.
     pub secrets: BTreeMap<String, PathBuf>,
     pub platforms: Vec<String>,
+    /// `configuration.copy`: by its place in the handler's folder, each absolute path inside the package.
+    pub copies: BTreeMap<PathBuf, PathBuf>,
+    /// The repository that `configuration.templates` gives for its language.
+    pub template_source: Option<String>,
 }

@@ -76,6 +76,8 @@ pub struct Workload {
     pub build: Option<Box<Build>>,
     /// How a stack entry's handler becomes an image.
     pub handler_build: Option<Box<HandlerBuild>>,
+    /// Whether a handler is built into an image even where it could run from source.
+    pub prefers_image: bool,
     /// `serving.template`, a Kubernetes pod spec. What other backends can honour has a typed field too.
     pub pod_template: Option<Box<serde_json::Value>>,
     pub service_account: Option<String>,
@@ -120,6 +122,7 @@ impl Workload {
             version: None,
             build: None,
             handler_build: None,
+            prefers_image: false,
             pod_template: None,
             service_account: None,
             profiles: Vec::new(),
@@ -142,6 +145,12 @@ impl Workload {
                 },
             );
         self.secrets.iter().chain(referred).map(String::as_str)
+    }
+
+    /// The secrets that building and pushing its image may use.
+    pub fn build_secret_names(&self) -> impl Iterator<Item = &str> {
+        let own = self.build.iter().flat_map(|build| [&build.source_credentials, &build.builder_credentials]);
+        own.chain([&self.image_credentials]).filter_map(Option::as_deref)
     }
 }
 

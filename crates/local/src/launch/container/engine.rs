@@ -42,6 +42,10 @@ impl Containers {
         self.found.get_or_try_init(|| self.find()).await
     }
 
+    pub(crate) async fn engine_name(&self) -> Result<&'static str, String> {
+        self.engine().await.map(|engine| engine.name)
+    }
+
     async fn find(&self) -> Result<Found, String> {
         let choice = std::env::var("FUNI_ENGINE").ok().filter(|choice| !choice.is_empty());
         let mut causes = Vec::new();

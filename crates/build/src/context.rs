@@ -1,0 +1,182 @@
+//! Turns each kind of source into one thing: files with a Dockerfile, and its arguments.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, bail, ensure};
+use funi_model::{Build, Handler, HandlerBuild, Workload};
+
+use crate::builder::{Builder, Order};
+use crate::cache::Scratch;
+use crate::files::Files;
+use crate::language::{Language, NPMRC, Wrapped};
+use crate::template::{TEMPLATE_FOLDER, Template};
+use crate::tools::Tools;
+use crate::{buildpacks, git, watchdog};
+
+const DOCKERFILE: &str = "dockerfile";
+const PACKAGES: &str = "ADDITIONAL_PACKAGE";
+/// The build arguments whose defaults are the variables `FUNI_<NAME>`.
+const IMAGE_ARGUMENTS: [&str; 5] =
+    ["PYTHON_IMAGE", "NODE_IMAGE", "GO_IMAGE", "RUNTIME_IMAGE", "WATCHDOG_IMAGE"];
+
+#[derive(Default)]
+pub(crate) struct Context {
+    pub(crate) files: Files,
+    pub(crate) arguments: BTreeMap<String, String>,
+    pub(crate) secrets: BTreeMap<String, PathBuf>,
+    pub(crate) platforms: Vec<String>,
+    pub(crate) commit: Option<String>,
+    /// What holds `files` on disk.
+    _holders: (Option<Template>, Option<Scratch>),
+}
+
+/// Whether there is source for an image, and a way to build it. The error says what lacks.
+pub fn can_build(workload: &Workload) -> anyhow::Result<()> {
+    let (lang, path) = match &workload.handler {
+        Some(Handler::Template { lang, path }) => (lang, path),
+        _ if workload.build.is_some() => return Ok(()),
+        _ => bail!("it has nothing to build"),
+    };
+    ensure!(path.is_dir(), "the handler {} is not a folder", path.display());
+    ensure!(
+        lang.eq_ignore_ascii_case(DOCKERFILE)
+            || Language::named(lang).is_some()
+            || workload.handler_build.as_ref().is_some_and(|settings| settings.template_source.is_some())
+            || Template::is_in(home(workload), lang),
+        "`{lang}` is neither built in nor in {TEMPLATE_FOLDER}/; get it with `funi template pull REPOSITORY`"
+    );
+    Ok(())
+}
+
+pub(crate) fn home(workload: &Workload) -> &Path {
+    workload.directory.as_deref().unwrap_or(Path::new("/"))
+}
+
+impl Context {
+    pub(crate) async fn of(order: &Order<'_>, builder: &Builder, tools: &Tools) -> anyhow::Result<Self> {
+        can_build(order.workload)?;
+        match (&order.workload.handler, &order.workload.build) {
+            (Some(Handler::Template { lang, .. }), _) => Self::of_handler(lang, order, tools).await,
+            (_, Some(build)) => Self::of_repository(build, order, builder, tools).await,
+            _ => bail!("it has nothing to build"),
+        }
+    }
+
+    async fn of_handler(lang: &str, order: &Order<'_>, tools: &Tools) -> anyhow::Result<Self> {
+        let Order { workload, options, .. } = order;
+        let HandlerBuild {
+            mut arguments, options: mut chosen, mut secrets, platforms, template_source, ..
+        } = workload.handler_build.as_deref().cloned().unwrap_or_default();
+        arguments.extend(options.arguments.clone());
+        chosen.extend(options.build_options.iter().cloned());
+        let platforms = match (&options.platforms[..], options.is_for_registry) {
+            ([], true) => platforms,
+            (given, _) => given.to_vec(),
+        };
+
+        let handler = Files::of_handler(workload)?;
+        let template = if lang.eq_ignore_ascii_case(DOCKERFILE) {
+            None
+        } else {
+            Template::find(lang, home(workload), template_source.as_deref(), tools).await?
+        };
+        let (mut defaults, mut offered) = (Vec::new(), BTreeMap::new());
+        let mut files = match (&template, Language::named(lang)) {
+            (Some(template), _) => {
+                offered.clone_from(&template.options);
+                template.wrap(handler)?
+            }
+            (None, Some(language)) => {
+                defaults = language.base_images(lang, arguments.get("PYTHON_VERSION").map(String::as_str));
+                defaults.push(("PORT", workload.port.to_string()));
+                offered.insert("dev".into(), compilers(lang));
+                if let Some(npmrc) = handler.source(NPMRC) {
+                    secrets.entry("npmrc".into()).or_insert_with(|| npmrc.into());
+                }
+                built_in(language, &handler)?
+            }
+            (None, None) => handler,
+        };
+
+        let dockerfile = files.text("Dockerfile")?.context("there is no Dockerfile")?;
+        let from_variables = IMAGE_ARGUMENTS.into_iter().filter_map(|name| {
+            let value = std::env::var(format!("FUNI_{name}")).ok().filter(|value| !value.is_empty())?;
+            (name == "WATCHDOG_IMAGE" || dockerfile.contains(name)).then_some((name, value))
+        });
+        for (name, value) in from_variables.chain(defaults) {
+            arguments.entry(name.into()).or_insert(value);
+        }
+        for option in &chosen {
+            let packages = offered.get(option).with_context(|| {
+                let names: Vec<_> = offered.keys().map(String::as_str).collect();
+                format!("`{lang}` has no build option `{option}`; it has [{}]", names.join(", "))
+            })?;
+            let all = arguments.entry(PACKAGES.into()).or_default();
+            *all = all
+                .split_whitespace()
+                .chain(packages.iter().map(String::as_str))
+                .collect::<Vec<_>>()
+                .join(" ");
+        }
+        watchdog::supply(&mut files, arguments.get("WATCHDOG_IMAGE").map(String::as_str), &platforms)?;
+        Ok(Self { files, arguments, secrets, platforms, commit: None, _holders: (template, None) })
+    }
+
+    async fn of_repository(
+        build: &Build,
+        order: &Order<'_>,
+        builder: &Builder,
+        tools: &Tools,
+    ) -> anyhow::Result<Self> {
+        let (checkout, login) = (tools.scratch()?, order.logins.for_git(tools)?);
+        let (url, revision) = (git::locate(&build.url, home(order.workload)), build.revision.as_deref());
+        let commit =
+            git::fetch(&url, revision, checkout.path(), login.as_ref().map(Scratch::path), tools).await?;
+        let top = fs_err::canonicalize(checkout.path())?;
+        let inside = |path: PathBuf| path.canonicalize().ok().filter(|real| real.starts_with(&top));
+        let sub_path = build.sub_path.as_deref().unwrap_or_default();
+        let folder = inside(top.join(sub_path)).filter(|folder| folder.is_dir());
+        let folder = folder.with_context(|| format!("commit {commit:.12} has no folder `{sub_path}`"))?;
+
+        let mut context = Self { platforms: order.options.platforms.clone(), ..Self::default() };
+        if let Some(name) = &build.dockerfile {
+            let path =
+                inside(folder.join(name)).with_context(|| format!("commit {commit:.12} has no `{name}`"))?;
+            context.files = Files::of_folder(&folder, &top)?;
+            context.files.put(".funi/Dockerfile", fs_err::read_to_string(path)?);
+            context.arguments = build.environment.clone();
+        } else {
+            context.files =
+                buildpacks::wrap(build, Files::whole_folder(&folder, &top)?, builder, tools).await?;
+        }
+        context.arguments.extend(order.options.arguments.clone());
+        Ok(Self { commit: Some(commit), _holders: (None, Some(checkout)), ..context })
+    }
+
+    /// A repository's own file of that name may be another than the one to build with.
+    pub(crate) fn dockerfile(&self) -> &'static str {
+        if self.files.has(".funi/Dockerfile") { ".funi/Dockerfile" } else { "Dockerfile" }
+    }
+}
+
+fn built_in(language: Language, handler: &Files) -> anyhow::Result<Files> {
+    let Wrapped { app, mut dependencies } = language.wrap(handler)?;
+    // A `COPY` fails on a folder that is not there.
+    dependencies.put(".keep", "");
+    let mut files = Files::default();
+    files.put("Dockerfile", language.dockerfile());
+    files.graft("app", app);
+    files.graft("dependencies", dependencies);
+    Ok(files)
+}
+
+/// What it takes to compile a native extension.
+fn compilers(lang: &str) -> Vec<String> {
+    let packages: &[&str] = if lang.ends_with("-debian") {
+        &["build-essential", "libffi-dev", "git"]
+    } else {
+        &["build-base", "libffi-dev", "git"]
+    };
+    packages.iter().map(|&package| package.into()).collect()
+}

@@ -1,0 +1,56 @@
+//! `.dockerignore`: patterns that start at the folder's top, of which the last that matches decides.
+
+use std::path::Path;
+
+use anyhow::Context;
+use globset::{GlobBuilder, GlobMatcher};
+
+#[derive(Default)]
+pub(crate) struct DockerIgnore {
+    /// Each with whether it takes a path back in.
+    patterns: Vec<(GlobMatcher, bool)>,
+}
+
+impl DockerIgnore {
+    pub(crate) fn parse(text: &str) -> anyhow::Result<Self> {
+        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
+        let pattern = |line: &str| {
+            let (text, is_exception) = line.strip_prefix('!').map_or((line, false), |rest| (rest, true));
+            let glob = GlobBuilder::new(text.trim().trim_start_matches("./").trim_matches('/'))
+                .literal_separator(true)
+                .build()
+                .with_context(|| format!("`{line}` in .dockerignore is no pattern"))?;
+            Ok((glob.compile_matcher(), is_exception))
+        };
+        let lines = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
+        Ok(Self { patterns: lines.map(pattern).collect::<anyhow::Result<_>>()? })
+    }
+
+    pub(crate) fn ignores(&self, path: &Path) -> bool {
+        let matches = |pattern: &GlobMatcher| {
+            path.ancestors().any(|part| !part.as_os_str().is_empty() && pattern.is_match(part))
+        };
+        self.patterns
+            .iter()
+            .rfind(|(pattern, _)| matches(pattern))
+            .is_some_and(|(_, is_exception)| !is_exception)
+    }
+
+    /// Whether something in an ignored folder may be wanted after all.
+    pub(crate) fn has_exceptions(&self) -> bool {
+        self.patterns.iter().any(|(_, is_exception)| *is_exception)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_start_at_the_top_and_the_last_match_decides() {
+        let rules =
+            DockerIgnore::parse("\u{feff}*.md\r\n# data\r\n/data/\r\n!data/keep.csv\r\n**/*.log").unwrap();
+        let paths = ["a.md", "docs/a.md", "data/x/y", "data/keep.csv", "src/data", "a/b/c.log"];
+        assert_eq!(paths.map(|path| rules.ignores(Path::new(path))), [true, false, true, false, false, true]);
+    }
+}

@@ -1,0 +1,79 @@
+//! What this machine keeps of one function's builds: their images' name, and their logs.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use funi_model::Workload;
+use jiff::Timestamp;
+use serde_json::json;
+
+use crate::cache;
+
+const FAILED: &str = "failed";
+const SUCCEEDED: &str = "log";
+
+pub(crate) struct History {
+    /// Tells the function from those of its name in other packages.
+    name: String,
+    successes_kept: usize,
+    failures_kept: usize,
+    max_age: Duration,
+}
+
+/// The file that `funi build` writes when a repository has new code, so that a running `funi up` takes it.
+pub fn rebuild_signal(workload: &Workload) -> Option<PathBuf> {
+    workload.build.as_ref()?;
+    Some(cache::folder("rebuilt").ok()?.join(History::of(workload).name))
+}
+
+impl History {
+    pub(crate) fn of(workload: &Workload) -> Self {
+        let build = workload.build.as_deref();
+        let place = cache::key(&json!([workload.id.namespace, workload.directory]));
+        Self {
+            name: format!("{}-{place:.8}", workload.id.name),
+            successes_kept: build.map_or(0, |build| build.successes_kept as usize),
+            failures_kept: build.map_or(1, |build| build.failures_kept as usize),
+            max_age: build.and_then(|build| build.max_age).unwrap_or(Duration::MAX),
+        }
+    }
+
+    /// Of its images, each of which is tagged with the hash of its inputs.
+    pub(crate) fn repository(&self) -> String {
+        format!("localhost/funi/{}", self.name)
+    }
+
+    /// Beside the newest. The one before that may still be serving.
+    pub(crate) fn older_images_kept(&self) -> usize {
+        self.successes_kept.max(1)
+    }
+
+    /// The log of a build that begins. It counts as failed until it is said to have succeeded.
+    pub(crate) fn begin(&self) -> anyhow::Result<fs_err::File> {
+        let name = format!("{}.{FAILED}", Timestamp::now().strftime("%Y%m%dT%H%M%S%3fZ"));
+        Ok(fs_err::File::create(cache::folder(&format!("logs/{}", self.name))?.join(name))?)
+    }
+
+    /// Returns whether the log is kept.
+    pub(crate) fn end(&self, log: &Path, has_succeeded: bool) -> bool {
+        // A log that is out of place harms no build.
+        if has_succeeded {
+            let _ = std::fs::rename(log, log.with_extension(SUCCEEDED));
+        }
+        let entries = log.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let mut logs: Vec<_> = entries.map(|entry| entry.path()).collect();
+        logs.sort_by(|one, other| other.cmp(one));
+        for (ending, kept) in [(SUCCEEDED, self.successes_kept), (FAILED, self.failures_kept)] {
+            let age =
+                |log: &Path| SystemTime::now().duration_since(log.metadata().ok()?.modified().ok()?).ok();
+            for (rank, log) in
+                logs.iter().filter(|log| log.extension().is_some_and(|own| own == ending)).enumerate()
+            {
+                if rank >= kept || age(log).is_some_and(|age| age > self.max_age) {
+                    let _ = std::fs::remove_file(log);
+                }
+            }
+        }
+        log.exists()
+    }
+}

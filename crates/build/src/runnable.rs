@@ -1,0 +1,160 @@
+//! A handler, ready to start with this machine's toolchain.
+//!
+//! It runs from a copy. So the last good version can start again after a bad edit, and what a function writes
+//! neither lands in the user's folder nor counts as an edit.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use fs_err::os::unix::fs::symlink;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::cache::{self, Lease, Scratch};
+use crate::files::Files;
+use crate::language::{Language, NPMRC, Wrapped};
+use crate::tools::{Tools, blocking};
+
+/// A larger file is data, which would make every edit slow to copy.
+const MOST_COPIED: u64 = 8 << 20;
+
+/// A server that listens on the socket that `$FUNI_SOCKET` names.
+pub struct Runnable {
+    pub command: Vec<String>,
+    pub environment: BTreeMap<OsString, OsString>,
+    folder: Scratch,
+    _dependencies: Option<Lease>,
+}
+
+#[derive(Clone)]
+struct Toolchain {
+    program: String,
+    version: String,
+}
+
+impl Runnable {
+    /// `handler` are the files of the folder `home`.
+    pub async fn prepare(
+        language: Language,
+        home: &Path,
+        handler: &Files,
+        tools: &Tools,
+    ) -> anyhow::Result<Self> {
+        let Toolchain { program, version } = Toolchain::find(language, home, tools).await?;
+        let (folder, files) = (tools.scratch()?, handler.clone());
+        let (folder, mut dependencies) = blocking(move || {
+            let Wrapped { app, dependencies } = language.wrap(&files)?;
+            // Go embeds no links.
+            app.write_linking(folder.path(), if language == Language::Go { u64::MAX } else { MOST_COPIED })?;
+            Ok((folder, dependencies))
+        })
+        .await?;
+        let top = folder.path();
+
+        let mut lease = None;
+        if dependencies.paths().next().is_some() {
+            dependencies
+                .graft("", handler.filtered(|at| language == Language::Node && at == Path::new(NPMRC)));
+            let key = cache::key(&json!([program, version, dependencies.digest()?]));
+            let make = |entry| install(language, &program, dependencies, entry, tools);
+            let installed = cache::entry("dependencies", &key, make).await?;
+            let (name, holder) =
+                if language == Language::Node { ("node_modules", "function") } else { (".packages", "") };
+            let link = top.join(holder).join(name.trim_start_matches('.'));
+            symlink(installed.path.join(name), link)?;
+            lease = Some(installed);
+        }
+
+        let mut environment = BTreeMap::new();
+        let command = match language {
+            Language::Python => {
+                environment.insert("PYTHONPATH".into(), top.join("packages").into());
+                // As in its image, the handler sees no package that it does not list.
+                vec![program, "-S".into(), "-u".into(), "index.py".into()]
+            }
+            Language::Node => vec![program, "index.js".into()],
+            Language::Go => {
+                tools.say("compiling");
+                let modules = if handler.has("vendor") { "-mod=vendor" } else { "-mod=mod" };
+                let words = [
+                    &program,
+                    "build",
+                    modules,
+                    "-buildvcs=false",
+                    "-ldflags=-s -w",
+                    "-o",
+                    "../handler",
+                    "./funimain",
+                ];
+                tools.with("GOWORK", "off").run("go build", &top.join("function"), &words).await?;
+                symlink("function/static", top.join("static"))?;
+                vec!["./handler".into()]
+            }
+        };
+        Ok(Self { command, environment, folder, _dependencies: lease })
+    }
+
+    /// Where the command starts.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The copy of the handler's folder, which tracebacks name.
+    pub fn copy(&self) -> PathBuf {
+        self.folder().join("function")
+    }
+}
+
+async fn install(
+    language: Language,
+    program: &str,
+    files: Files,
+    entry: PathBuf,
+    tools: &Tools,
+) -> anyhow::Result<()> {
+    files.write(&entry)?;
+    if language == Language::Python {
+        tools.say("installing requirements.txt");
+        let options =
+            ["--no-input", "--disable-pip-version-check", "--target", ".packages", "-r", "requirements.txt"];
+        return tools.run("pip", &entry, &[&[program, "-m", "pip", "install"][..], &options].concat()).await;
+    }
+    ensure!(tools.has("npm"), "package.json has dependencies, and there is no `npm` on PATH");
+    tools.say("installing the dependencies of package.json");
+    let verb = if files.has("package-lock.json") { "ci" } else { "install" };
+    tools.run("npm", &entry, &["npm", verb, "--omit=dev", "--no-audit", "--no-fund"]).await
+}
+
+impl Toolchain {
+    /// Asks once in each folder for the real program. A version manager's shim takes longer than a handler's start.
+    async fn find(language: Language, home: &Path, tools: &Tools) -> anyhow::Result<Self> {
+        static FOUND: Mutex<BTreeMap<(Language, PathBuf), Toolchain>> = Mutex::new(BTreeMap::new());
+        let key = (language, home.to_owned());
+        if let Some(found) = FOUND.lock().get(&key).filter(|found| Path::new(&found.program).exists()) {
+            return Ok(found.clone());
+        }
+        let (name, question): (_, &[&str]) = match language {
+            Language::Python => {
+                ("Python", &["python3", "-I", "-c", "import sys; print(sys.executable); print(sys.version)"])
+            }
+            Language::Node => ("Node.js", &["node", "-p", "process.execPath + '\\n' + process.version"]),
+            Language::Go => ("Go", &["go"]),
+        };
+        let program = question[0];
+        ensure!(
+            tools.has(program),
+            "there is no `{program}` on PATH; install {name}, or build and run an image with `funi up --images`"
+        );
+        if language == Language::Go {
+            return Ok(Self { program: program.into(), version: String::new() });
+        }
+        let answer = tools.ask(program, home, question).await?;
+        let (program, version) =
+            answer.split_once('\n').with_context(|| format!("`{program}` is not {name}"))?;
+        let found = Self { program: program.into(), version: version.into() };
+        FOUND.lock().insert(key, found.clone());
+        Ok(found)
+    }
+}

@@ -1,0 +1,154 @@
+//! OpenFaaS's language templates: folders `template/LANG` with a Dockerfile, a `template.yml` and a skeleton.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use funi_yaml::{Node, SourceId};
+use serde_json::json;
+
+use crate::cache::{self, Lease};
+use crate::files::Files;
+use crate::git;
+use crate::tools::Tools;
+
+pub const TEMPLATE_FOLDER: &str = "template";
+const MANIFEST: &str = "template.yml";
+
+pub struct Template {
+    folder: PathBuf,
+    /// Where the handler goes in the build's context.
+    handler_folder: String,
+    /// The packages of each of its `build_options`.
+    pub(crate) options: BTreeMap<String, Vec<String>>,
+    pub welcome: Option<String>,
+    _lease: Option<Lease>,
+}
+
+impl Template {
+    /// The one in `template/` of `folder`; else the one of the repository `source`, which is fetched once.
+    pub async fn find(
+        lang: &str,
+        folder: &Path,
+        source: Option<&str>,
+        tools: &Tools,
+    ) -> anyhow::Result<Option<Self>> {
+        if Self::is_in(folder, lang) {
+            return Self::read(folder.join(TEMPLATE_FOLDER).join(lang), None).map(Some);
+        }
+        let Some(source) = source else { return Ok(None) };
+        let location = git::locate(source, folder);
+        let make = |entry: PathBuf| fetch(location.clone(), entry, tools);
+        let lease = cache::entry("templates", &cache::key(&json!(location)), make).await?;
+        ensure!(Self::is_in(&lease.path, lang), "{source} has no {TEMPLATE_FOLDER}/{lang}/{MANIFEST}");
+        Self::read(lease.path.join(TEMPLATE_FOLDER).join(lang), Some(lease)).map(Some)
+    }
+
+    pub(crate) fn is_in(folder: &Path, lang: &str) -> bool {
+        is_one_name(lang) && folder.join(TEMPLATE_FOLDER).join(lang).join(MANIFEST).is_file()
+    }
+
+    /// The names of those in `template/` of `folder`.
+    pub fn list(folder: &Path) -> Vec<String> {
+        let entries = folder.join(TEMPLATE_FOLDER).read_dir().into_iter().flatten().flatten();
+        let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+        let mut names: Vec<_> = names.filter(|name| Self::is_in(folder, name)).collect();
+        names.sort();
+        names
+    }
+
+    fn read(folder: PathBuf, lease: Option<Lease>) -> anyhow::Result<Self> {
+        let path = folder.join(MANIFEST);
+        let top = folder.ancestors().nth(2).unwrap_or(&folder);
+        ensure!(
+            fs_err::canonicalize(&path)?.starts_with(fs_err::canonicalize(top)?),
+            "a symbolic link leads {} out of its package",
+            path.display()
+        );
+        let documents = funi_yaml::parse(&fs_err::read_to_string(&path)?, SourceId(0));
+        let documents = documents.with_context(|| format!("cannot read {}", path.display()))?;
+        let field = |name| documents.iter().find_map(|document| document.get(name));
+        let text = |node: Option<&Node>| Some(node?.text()?.into_owned()).filter(|text| !text.is_empty());
+        let handler_folder = text(field("handler_folder")).unwrap_or_else(|| "function".into());
+        ensure!(
+            Path::new(&handler_folder)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir)),
+            "`handler_folder` of {} leads out of the template",
+            path.display()
+        );
+        let option = |option: &Node| {
+            let packages =
+                option.get("packages")?.elements().iter().filter_map(|package| text(Some(package)));
+            Some((text(option.get("name"))?, packages.collect()))
+        };
+        Ok(Self {
+            handler_folder: handler_folder.trim_start_matches("./").into(),
+            options: field("build_options")
+                .iter()
+                .flat_map(|all| all.elements())
+                .filter_map(option)
+                .collect(),
+            welcome: text(field("welcome_message")),
+            folder,
+            _lease: lease,
+        })
+    }
+
+    pub fn skeleton(&self) -> anyhow::Result<Files> {
+        let folder = self.folder.join(&self.handler_folder);
+        ensure!(!folder.is_symlink(), "{} is a symbolic link", folder.display());
+        Files::of_folder(&folder, &self.folder)
+    }
+
+    /// The handler is laid over the skeleton, whose files a Dockerfile may count on.
+    pub(crate) fn wrap(&self, handler: Files) -> anyhow::Result<Files> {
+        let mut files = Files::of_folder(&self.folder, &self.folder)?;
+        files.graft(&self.handler_folder, handler);
+        Ok(files)
+    }
+}
+
+fn is_one_name(name: &str) -> bool {
+    matches!(Path::new(name).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
+}
+
+/// `source` is a repository, with `#REVISION` if it names one.
+async fn fetch(source: String, folder: PathBuf, tools: &Tools) -> anyhow::Result<()> {
+    let (url, revision) =
+        source.split_once('#').map_or((&*source, None), |(url, revision)| (url, Some(revision)));
+    git::fetch(url, revision, &folder, None, tools).await.map(drop)
+}
+
+/// Copies a repository's templates, or `only` one, into `template/` of `folder`. Returns each name, with whether it
+/// was written: one that exists may have been edited, and stays unless `overwrites`.
+pub async fn pull_templates(
+    source: &str,
+    only: Option<&str>,
+    folder: &Path,
+    overwrites: bool,
+    tools: &Tools,
+) -> anyhow::Result<Vec<(String, bool)>> {
+    let checkout = tools.scratch()?;
+    fetch(git::locate(source, folder), checkout.path().into(), tools).await?;
+    let mut names = Template::list(checkout.path());
+    names.retain(|name| only.is_none_or(|only| only == name));
+    ensure!(!names.is_empty(), "{source} has no {TEMPLATE_FOLDER}/{}/{MANIFEST}", only.unwrap_or("LANG"));
+    let holder = folder.join(TEMPLATE_FOLDER);
+    fs_err::create_dir_all(&holder)?;
+    let pull = |name: String| {
+        let target = holder.join(&name);
+        if target.exists() && !overwrites {
+            return Ok((name, false));
+        }
+        let template = Template::read(checkout.path().join(TEMPLATE_FOLDER).join(&name), None)?;
+        let staged = tempfile::tempdir_in(&holder)?;
+        Files::whole_folder(&template.folder, checkout.path())?.write(&staged.path().join("new"))?;
+        if target.exists() {
+            fs_err::rename(&target, staged.path().join("old"))?;
+        }
+        fs_err::rename(staged.path().join("new"), target)?;
+        Ok((name, true))
+    };
+    names.into_iter().map(pull).collect()
+}

@@ -1,0 +1,7 @@
+"use strict";
+
+// `event` has method, path, query, headers and body. A stream or an async generator is streamed.
+module.exports = async (event, context) => {
+  const name = event.body || event.query.name || "world";
+  return context.status(200).succeed(`Hello, ${name}!\n`);
+};

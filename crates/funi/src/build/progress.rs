@@ -1,0 +1,48 @@
+//! Shows builds that run side by side: a line for each on a terminal, and prefixed lines elsewhere.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use funi_build::{Progress, Tools};
+use funi_watchdog::janitor::Janitor;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::logging::printable;
+
+pub(super) struct Display {
+    bars: MultiProgress,
+    is_verbose: bool,
+    janitor: Arc<Janitor>,
+}
+
+impl Display {
+    pub(super) fn new(is_verbose: bool, janitor: Arc<Janitor>) -> Self {
+        Self { bars: MultiProgress::new(), is_verbose, janitor }
+    }
+
+    /// Tools that report under `name`. Its line goes when they do.
+    pub(super) fn tools(&self, name: String) -> Tools {
+        let bar = (!self.is_verbose && !self.bars.is_hidden()).then(|| {
+            let style = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:>3} {wide_msg:.dim}");
+            let bar = self.bars.add(ProgressBar::new_spinner()).with_prefix(name.clone());
+            bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+            bar.enable_steady_tick(Duration::from_millis(120));
+            bar
+        });
+        let is_verbose = self.is_verbose;
+        Tools::new(Some(Arc::clone(&self.janitor)), move |progress| match (&bar, progress) {
+            (Some(bar), Progress::Step(line) | Progress::Output(line)) => {
+                bar.set_message(printable(line.trim()));
+            }
+            (None, Progress::Output(_)) if !is_verbose => {}
+            (None, Progress::Step(line) | Progress::Output(line)) => {
+                anstream::eprintln!("{name} | {}", printable(line));
+            }
+        })
+    }
+
+    /// Prints without tearing the lines.
+    pub(super) fn pause<T>(&self, print: impl FnOnce() -> T) -> T {
+        self.bars.suspend(print)
+    }
+}

@@ -1,0 +1,91 @@
+//! A stack file as it is written, to add to without changing a byte of the rest.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use funi_yaml::{Document, Map, Node, SourceId};
+
+const NAMES: [&str; 2] = ["stack.yaml", "stack.yml"];
+const START: &str = "version: 1.0\nprovider:\n  name: openfaas\n";
+
+/// The working folder's.
+pub(crate) fn stack_file() -> Option<PathBuf> {
+    NAMES.map(PathBuf::from).into_iter().find(|path| path.exists())
+}
+
+pub(crate) struct Stack {
+    pub(crate) path: PathBuf,
+    text: Arc<String>,
+    documents: Vec<Document>,
+}
+
+impl Stack {
+    /// A file that does not exist is a stack without functions.
+    pub(crate) fn read(path: Option<PathBuf>) -> anyhow::Result<Self> {
+        let path = path.unwrap_or_else(|| NAMES[0].into());
+        let mut text = match fs_err::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            text => text?,
+        };
+        let parse = |text: &str| {
+            Document::read_all(&Arc::new(text.to_owned()), SourceId(0))
+                .with_context(|| format!("cannot read {}", path.display()))
+        };
+        if parse(&text)?.iter().filter_map(Document::root).all(Node::is_null) {
+            let is_ended = text.trim_start_matches('\u{feff}').is_empty() || text.ends_with('\n');
+            text.extend([if is_ended { "" } else { "\n" }, START]);
+        }
+        Ok(Self { documents: parse(&text)?, text: Arc::new(text), path })
+    }
+
+    pub(crate) fn folder(&self) -> io::Result<PathBuf> {
+        Ok(std::path::absolute(&self.path)?.parent().unwrap_or(Path::new("/")).to_owned())
+    }
+
+    /// Each of `configuration.templates` that names its repository.
+    pub(crate) fn template_sources(&self) -> impl Iterator<Item = (String, String)> {
+        let lists =
+            self.documents.iter().filter_map(|document| document.root()?.at(&["configuration", "templates"]));
+        let text = |template: &Node, key| {
+            Some(template.get(key)?.text()?.into_owned()).filter(|text| !text.is_empty())
+        };
+        lists
+            .flat_map(Node::elements)
+            .filter_map(move |template| text(template, "name").zip(text(template, "source")))
+    }
+
+    /// The text with one more function.
+    pub(crate) fn with(&self, name: &str, entry: Map) -> anyhow::Result<String> {
+        let file = self.path.display();
+        let is_stack =
+            |document: &Document| document.root().is_some_and(|root| root.get("provider").is_some());
+        let position =
+            self.documents.iter().position(is_stack).with_context(|| format!("{file} is no stack file"))?;
+        let mut root = self.documents[position].root().cloned().unwrap_or_default();
+        let functions =
+            root.ensure_map(&["functions"]).with_context(|| format!("`functions` of {file} is no map"))?;
+        ensure!(!functions.contains_key(name), "{file} has a function `{name}` already");
+        functions.insert(name, entry);
+        let edited = self.documents[position].rewrite(&root)?;
+        let mark = if self.text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+        let parts = self
+            .documents
+            .iter()
+            .enumerate()
+            .map(|(index, own)| if index == position { &edited } else { own.text() });
+        Ok(std::iter::once(mark).chain(parts).collect())
+    }
+
+    /// After a crash the file is the old one or the new.
+    pub(crate) fn save(&self, text: &str) -> anyhow::Result<()> {
+        let Ok(real) = self.path.canonicalize() else { return Ok(fs_err::write(&self.path, text)?) };
+        let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(Path::new("/")))?;
+        file.write_all(text.as_bytes())?;
+        file.as_file().set_permissions(real.metadata()?.permissions())?;
+        file.as_file().sync_all()?;
+        file.persist(real)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! `funi template`: OpenFaaS's language templates, from their Git repositories.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use funi_build::{Progress, TEMPLATE_FOLDER, Tools};
+
+use crate::new::{Stack, stack_file};
+use crate::serving::{self, Signals};
+
+const EXAMPLES: &str = "\
+Examples:
+  funi template pull https://git.example/team/templates       All of a repository's templates
+  funi template pull https://git.example/team/templates#v2    Those of a branch, tag or commit
+  funi template pull                                          Those under `configuration.templates` of stack.yaml";
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Command {
+    /// Copy a repository's templates into ./template
+    #[command(after_help = EXAMPLES)]
+    Pull {
+        /// A URL or folder, with `#REVISION` if you like [default: those that the stack file lists]
+        repository: Option<String>,
+
+        /// The stack file [default: stack.yaml or stack.yml]
+        #[arg(short = 'f', long = "yaml", value_name = "FILE")]
+        stack: Option<PathBuf>,
+
+        /// Replace the templates that are there already
+        #[arg(long)]
+        overwrite: bool,
+    },
+}
+
+pub(crate) fn run(Command::Pull { repository, stack, overwrite }: &Command) -> anyhow::Result<()> {
+    let stack = Stack::read(stack.clone().or_else(stack_file))?;
+    // `stack` is faas-cli's word for the default.
+    let sources = match repository.as_deref().filter(|word| *word != "stack") {
+        Some(repository) => vec![(None, repository.to_owned())],
+        None => stack.template_sources().map(|(name, source)| (Some(name), source)).collect(),
+    };
+    ensure!(
+        !sources.is_empty(),
+        "give a repository, or list some under `configuration.templates` of a stack file"
+    );
+    let folder = stack.folder()?;
+    for (only, source) in sources {
+        let pulled = interruptible(funi_build::pull_templates(
+            &source,
+            only.as_deref(),
+            &folder,
+            *overwrite,
+            &tools(),
+        ));
+        for (name, is_written) in pulled.context("cannot pull templates")? {
+            if is_written {
+                writeln!(io::stdout(), "{TEMPLATE_FOLDER}/{name}")?;
+            } else {
+                anstream::eprintln!("{TEMPLATE_FOLDER}/{name} exists, and stays; --overwrite replaces it");
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn tools() -> Tools {
+    Tools::new(None, |progress| {
+        if let Progress::Step(step) = progress {
+            anstream::eprintln!("{step}");
+        }
+    })
+}
+
+/// Ctrl-C does not reach the programs that it starts, so it ends them.
+pub(crate) fn interruptible<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    serving::run(async {
+        let mut signals = Signals::listen()?;
+        tokio::select! {
+            outcome = work => outcome,
+            () = signals.next() => anyhow::bail!("it was interrupted"),
+        }
+    })
+}
