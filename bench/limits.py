@@ -64,7 +64,7 @@ FILE_LIMITS: dict[str, tuple[list[str], Callable[[int], Files], int, int, str]] 
         lambda n: script(f"load('encoding/json.star', 'json')\na = [1]\nfor _ in range({n}): a = [a, a]\njson.encode(a)"),
         20,
         60,
-        "values",
+        "5000000 parts",
     ),
     "memory, in steps": (SCRIPT, lambda n: script(f"a = ['x' * 9999 + str(n) for n in range({n})]"), 10**4, 10**8, "memory"),
     "memory, doubling": (SCRIPT, lambda n: script(f"a = [1]\nfor _ in range({n}): a = a + a"), 24, 60, "memory"),

@@ -1,15 +1,15 @@
 //! `starlark`: runs a script over the resources.
 
-use std::cell::{Cell, RefCell};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::LazyLock;
+mod guard;
+
+use std::cell::RefCell;
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use funi_krm::annotations::{claimed_position, pair, receive};
 use funi_krm::{Finding, Severity, parent_of};
 use funi_script::{Failure, Host, Importer, SourceFile, to_node, to_node_like};
 use funi_yaml::{Map, Node};
-use nix::sys::resource::{UsageWho, getrusage};
 use rayon::prelude::*;
 use starlark::environment::{Globals, GlobalsBuilder, Module};
 use starlark::eval::Evaluator;
@@ -24,14 +24,6 @@ use crate::Call;
 use crate::config::{NOTHING, field, text};
 
 pub(crate) const SOURCE_KEYS: [&str; 2] = ["source", "sourceFile"];
-
-/// By how much a script may raise the memory of the process. Starlark's own count misses dicts.
-const MEMORY_LIMIT: i64 = 2 << 30;
-
-fn peak_memory() -> i64 {
-    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss() * unit)
-}
 
 static GLOBALS: LazyLock<Globals> = LazyLock::new(|| funi_script::globals().with(reporting).build());
 
@@ -135,9 +127,9 @@ pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     let inputs: Vec<_> =
         inputs.map(|(position, item)| item.for_function(position, call.render_root)).collect();
     let (log, reports) = (RefCell::new(String::new()), Reports::default());
-    // The interpreter panics at a string or list of more than 4 GiB.
-    let outputs = catch_unwind(AssertUnwindSafe(|| evaluate(call, &script, &inputs, &log, &reports)))
-        .unwrap_or_else(|_| bail!("the script broke the interpreter; did it build a huge value?"));
+    let outputs = guard::guarded(&script.name, call.timed_out, |passed| {
+        evaluate(call, &script, &inputs, &log, &reports, passed)
+    });
     call.log = log.take();
     for (finding, identity) in reports.take() {
         call.findings.push(match identity {
@@ -173,6 +165,7 @@ fn evaluate(
     inputs: &[Node],
     log: &RefCell<String>,
     reports: &Reports,
+    passed: &OnceLock<&str>,
 ) -> Result<Vec<Node>> {
     let ast = funi_script::parse(&script.name, &script.source)?;
     let print = |line: &str| log.borrow_mut().extend([line, "\n"]);
@@ -181,18 +174,7 @@ fn evaluate(
         let file = call.script_files.0.read(path, &[folder, call.package])?;
         Ok(SourceFile { name: file.path, text: file.text })
     };
-    let exceeded = Cell::new(None);
-    let (checks, start_memory) = (Cell::new(0u32), peak_memory());
-    let cancelled = || {
-        if checks.replace(checks.get().wrapping_add(1)) % 16 == 15 {
-            let limits = [
-                ((call.timed_out)(), "the script ran for more than five minutes"),
-                (peak_memory() > start_memory + MEMORY_LIMIT, "the script took more than 2 GiB of memory"),
-            ];
-            exceeded.set(limits.into_iter().find(|(passed, _)| *passed).map(|(_, message)| message));
-        }
-        exceeded.get().is_some()
-    };
+    let cancelled = || passed.get().is_some();
     Module::with_temp_heap(|module| {
         module.set("ctx", context(call, script, inputs, module.heap()));
         let mut host = Host::new(&GLOBALS);
@@ -205,7 +187,7 @@ fn evaluate(
         // Collecting would copy all resources, to free little.
         evaluator.disable_gc();
         evaluator.eval_module(ast, &GLOBALS).map_err(Failure::from).map_err(|failure| Failure {
-            message: exceeded.get().map_or(failure.message, String::from),
+            message: passed.get().copied().map_or(failure.message, String::from),
             ..failure
         })?;
         read_items(module.extra_value(), inputs, module.heap())

@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use anyhow::anyhow;
+use nix::sys::resource::{UsageWho, getrusage};
 use starlark::PrintHandler;
 use starlark::any::{AnyLifetime, ProvidesStaticType};
 use starlark::environment::{FrozenModule, Globals, Module};
@@ -26,6 +27,18 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Fai
         let thread = thread.map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;
         Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
+}
+
+/// The bytes that this process holds, or on macOS the most that it has held. Linux's own peak will not do, since
+/// it starts at that of the parent.
+pub fn memory_in_use() -> u64 {
+    if cfg!(target_os = "macos") {
+        return getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss().unsigned_abs());
+    }
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let resident =
+        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next()?.parse().ok());
+    resident.unwrap_or(0_u64) << 10
 }
 
 /// A file that a script loads.

@@ -126,3 +126,13 @@ fn an_ignore_file_holds_whatever_ends_its_lines() {
         assert_eq!(folder.text("b.yaml"), CM);
     }
 }
+
+#[test]
+fn a_script_that_takes_all_memory_in_a_few_steps_is_ended_and_nothing_is_written() {
+    for script in ["a = [1]\nfor _ in range(60): a = a + a", "a = list(range(2000000000))"] {
+        let folder = Folder::of(CM).with("f.star", script);
+        let before = folder.snapshot();
+        assert!(!folder.fails("eval --star f.star", "memory").stderr.contains("panicked"));
+        assert_eq!(folder.snapshot(), before);
+    }
+}

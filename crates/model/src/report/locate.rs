@@ -30,7 +30,7 @@ pub(super) fn diagnostics(faults: Vec<Fault>, documents: &[Value]) -> Vec<Diagno
     for document in documents.iter().filter(|document| sources.contains(&Arc::as_ptr(&document.span.source)))
     {
         let resource = document.text_at("kind").zip(document.text_at("metadata.name"));
-        let resource = resource.map(|(kind, name)| format!("{kind} {name}"));
+        let resource = resource.map(|(kind, name)| format!("{kind:.80} {name:.253}"));
         fields.visit(document, None, &mut String::new(), resource.as_deref());
     }
 

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::anyhow;
-use nix::sys::resource::{UsageWho, getrusage};
+use funi_script::memory_in_use;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -20,8 +20,7 @@ const STOP_TIME: Duration = Duration::from_secs(2);
 const PERIOD: Duration = Duration::from_millis(10);
 
 pub(super) struct Guard {
-    /// Linux carries the parent's peak over into a new program.
-    peak_at_start: u64,
+    memory_at_start: u64,
     cancelled: Mutex<Vec<(Weak<Running>, Instant)>>,
     work: Notify,
     /// Held by every script that runs.
@@ -58,7 +57,7 @@ impl Drop for Waiting {
 impl Guard {
     pub(super) fn new() -> Self {
         Self {
-            peak_at_start: peak_memory(),
+            memory_at_start: memory_in_use(),
             cancelled: Mutex::default(),
             work: Notify::new(),
             activity: Arc::default(),
@@ -78,7 +77,7 @@ impl Guard {
                 self.work.notified().await;
             }
             sleep(PERIOD).await;
-            if peak_memory().saturating_sub(self.peak_at_start) > MEMORY_LIMIT {
+            if memory_in_use().saturating_sub(self.memory_at_start) > MEMORY_LIMIT {
                 return anyhow!("the script took more than {} MiB of memory", MEMORY_LIMIT >> 20);
             }
             let mut cancelled = self.cancelled.lock();
@@ -88,10 +87,4 @@ impl Guard {
             }
         }
     }
-}
-
-/// In bytes.
-fn peak_memory() -> u64 {
-    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss().unsigned_abs() * unit)
 }
