@@ -28,7 +28,8 @@ enum Command {
     /// Run one function over a package
     #[command(after_help = "Examples:
   funi fn eval -i set-namespace -- namespace=staging
-  funi fn eval --star limits.star --match-kind Deployment --diff")]
+  funi fn eval --star limits.star --match-kind Deployment --diff
+  funi fn eval --fn-config owners.yaml --trusted-catalog catalog.yaml")]
     Eval(Box<eval::Args>),
     /// Run the pipelines of a package's Kptfiles
     #[command(after_help = "Examples:

@@ -1,6 +1,7 @@
 //! The `funi` command line.
 
 mod build;
+mod catalog;
 mod client;
 mod configure;
 mod crds;
@@ -60,6 +61,8 @@ enum Command {
     Run(run::Args),
     /// Run functions over Kubernetes configuration, as kpt does
     Fn(configure::Args),
+    /// Find and trust the functions of others, and publish your own
+    Catalog(catalog::Args),
     #[command(flatten)]
     Client(client::Command),
     /// Print a stack file's or a store's functions as OpenFaaS Function resources
@@ -98,6 +101,7 @@ fn main() -> ExitCode {
     let result = match cli.command {
         Command::Run(args) => run::run(&args).map(|own| status = own),
         Command::Fn(args) => configure::run(&args),
+        Command::Catalog(args) => catalog::run(&args),
         Command::Up(args) => up::run(&args),
         Command::Client(command) => client::run(command),
         Command::Generate(args) => generate::run(&args),

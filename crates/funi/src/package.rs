@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::bail;
+use funi_catalog::{Cache, Catalogs};
 use funi_loader::{Package, Request};
 use funi_model::Diagnostic;
 
@@ -22,15 +23,32 @@ pub(crate) struct PackageArgs {
     #[arg(long, value_name = "FILE")]
     pub values: Vec<PathBuf>,
 
-    /// Let the steps of a Kptfile's pipeline that have `exec` run programs of this machine
+    /// Let a pipeline's `exec` steps, and the templates of catalogs, run programs of this machine
     #[arg(long)]
     pub allow_exec: bool,
+
+    #[command(flatten)]
+    pub trust: TrustArgs,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct TrustArgs {
+    /// Trust a catalog this once: a file, or a remote one as `REF@sha256:…`
+    #[arg(long = "trusted-catalog", value_name = "REF")]
+    pub trusted_catalogs: Vec<String>,
+}
+
+impl TrustArgs {
+    pub(crate) fn catalogs(&self) -> anyhow::Result<Catalogs> {
+        Catalogs::new(&self.trusted_catalogs, Cache::default())
+    }
 }
 
 impl PackageArgs {
     pub(crate) fn request(&self) -> Request {
-        let Self { paths, params, values, allow_exec } = self.clone();
-        Request { paths, params, values, allow_exec, ..Request::default() }
+        let Self { paths, params, values, allow_exec, trust: TrustArgs { trusted_catalogs } } = self.clone();
+        Request { paths, params, values, allow_exec, trusted_catalogs, ..Request::default() }
     }
 }
 

@@ -11,7 +11,7 @@ use funi_local::{Database, Failure, LocalReplicas, LocalStore, RunOptions, State
 use funi_model::{DEFAULT_NAMESPACE, Id, Source};
 use serde_json::json;
 
-use crate::package::load_sound;
+use crate::package::{TrustArgs, load_sound};
 use crate::serving::{self, Signals};
 use crate::up;
 
@@ -22,7 +22,7 @@ const INTERRUPTED: u8 = 130;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The name of a `FunctionTemplate`
+    /// The name of a `FunctionTemplate`, or `PUBLISHER/ENTRY[@VERSION]` from a catalog
     template: String,
 
     /// The files or folders that hold it
@@ -48,23 +48,36 @@ pub(crate) struct Args {
     /// Show a file or folder to an image: `type=bind,src=PATH,dst=PATH`, read-only without `,rw=true`
     #[arg(long = "mount", value_name = "MOUNT")]
     mounts: Vec<funi_engine::Mount>,
+
+    /// Let a pipeline's `exec` steps, and the templates of catalogs, run programs of this machine
+    #[arg(long)]
+    allow_exec: bool,
+
+    #[command(flatten)]
+    trust: TrustArgs,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for param in &args.params {
         ensure!(param.contains('='), "expected `-p NAME=VALUE`, found `-p {param}`");
     }
+    let reference = match args.template.split_once('@') {
+        Some((name, version)) => json!({"name": name, "version": version}),
+        None => json!({"name": args.template}),
+    };
     let declaration = json!({
         "apiVersion": "core.openfunction.io/v1beta1",
         "kind": "FunctionRun",
         "metadata": {"name": NAME, "namespace": args.namespace},
-        "spec": {"functionRef": {"name": args.template}, "retries": args.retries, "timeout": args.timeout},
+        "spec": {"functionRef": reference, "retries": args.retries, "timeout": args.timeout},
     });
     let package = load_sound(&Request {
         paths: args.paths.clone(),
         params: args.params.iter().map(|param| format!("{NAME}.{param}")).collect(),
         extra: Some(Source::detached("the command line", format!("{declaration:#}"))),
         runs_here: true,
+        allow_exec: args.allow_exec,
+        trusted_catalogs: args.trust.trusted_catalogs.clone(),
         ..Request::default()
     })?;
     let id = Id::new(NAME, &args.namespace);

@@ -21,3 +21,4 @@ pub use crate::package::{File, KPTFILE, Package};
 pub use crate::resource::{Resource, missing_identity};
 pub use crate::selector::{Selection, Selector};
 pub use crate::stream::{Stream, resource_list};
+pub use crate::walk::read_ignore_file;

@@ -87,7 +87,8 @@ impl Listing {
     }
 }
 
-fn read_ignore_file(folder: &Path) -> Result<Gitignore, Error> {
+/// The `.krmignore` of a folder, for paths from that folder.
+pub fn read_ignore_file(folder: &Path) -> Result<Gitignore, Error> {
     let path = folder.join(".krmignore");
     let text = fs::read_to_string(&path).map_err(Error::io("read", &path))?;
     let fault = |error: ignore::Error| Error::file(&path.to_string_lossy(), error.to_string());

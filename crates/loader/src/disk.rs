@@ -5,8 +5,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use funi_model::{Diagnostic, Host, ScriptFault, Severity, Source};
+use funi_model::{Diagnostic, Host, Published, ScriptFault, Severity, Source, Wanted};
 
+use crate::catalogs::Templates;
 use crate::{StarlarkCheck, Watch, secrets};
 
 /// The size of the largest file.
@@ -18,6 +19,7 @@ pub(crate) struct Disk {
     pub watch: Watch,
     /// Those that may have a `.secrets` folder.
     pub package_folders: BTreeSet<(PathBuf, PathBuf)>,
+    pub templates: Templates,
     diagnostics: Vec<Diagnostic>,
     check_starlark: Option<StarlarkCheck>,
 }
@@ -29,13 +31,16 @@ impl Disk {
             here,
             watch: Watch::default(),
             package_folders: BTreeSet::new(),
+            templates: Templates::default(),
             diagnostics: Vec::new(),
             check_starlark,
         }
     }
 
-    pub(crate) fn report(&mut self, severity: Severity, message: String) {
-        self.diagnostics.push(Diagnostic::new(severity, message));
+    /// Lines after the first are the mend.
+    pub(crate) fn report(&mut self, severity: Severity, mut message: String) {
+        let help = message.find('\n').map(|end| message.split_off(end).trim().to_owned());
+        self.diagnostics.push(Diagnostic { help, ..Diagnostic::new(severity, message) });
     }
 
     pub(crate) fn name(&self, path: &Path) -> String {
@@ -99,6 +104,7 @@ impl Disk {
 
     pub(crate) fn finish(mut self) -> (Vec<Diagnostic>, Watch) {
         let Watch { folders, files } = &mut self.watch;
+        files.extend(self.templates.catalogs.files());
         for file in &*files {
             let folder = file.ancestors().skip(1).find(|folder| folders.contains(*folder) || folder.is_dir());
             folders.extend(folder.map(Path::to_owned));
@@ -123,6 +129,10 @@ impl Host for Disk {
         }
         let bytes = read_file(&real).map_err(|error| self.cannot_read(path, error))?;
         self.source(path, root, bytes)
+    }
+
+    fn find_template(&mut self, wanted: &Wanted) -> Result<Published, String> {
+        self.templates.find(wanted).map_err(|error| format!("{error:#}"))
     }
 
     fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault> {

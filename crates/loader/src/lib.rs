@@ -1,5 +1,6 @@
 //! Reads a package from disk, renders it and resolves it. Loading neither prints nor exits, so it can follow every edit.
 
+mod catalogs;
 mod disk;
 mod pipeline;
 mod secrets;
@@ -9,12 +10,16 @@ mod walk;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use funi_model::{Chosen, Declared, Diagnostic, File, Input, Output, Secret, Source, StarlarkCheck};
+use funi_catalog::{Cache, Catalogs};
+use funi_model::{
+    Chosen, Declared, Diagnostic, File, Input, Output, Secret, Severity, Source, StarlarkCheck,
+};
 use rayon::prelude::*;
 
+use crate::catalogs::Templates;
 use crate::disk::Disk;
 
-pub use crate::starlark::check as check_starlark;
+pub use crate::starlark::{check as check_starlark, check_configuration_script};
 
 /// What to load.
 #[derive(Clone, Debug, Default)]
@@ -27,8 +32,10 @@ pub struct Request {
     pub values: Vec<PathBuf>,
     /// Resources that are in no file.
     pub extra: Option<Source>,
-    /// Whether a Kptfile's pipeline may run programs of this machine.
+    /// Whether a Kptfile's pipeline, or a catalog's template, may run programs of this machine.
     pub allow_exec: bool,
+    /// Each a file, or `REF@sha256:…`.
+    pub trusted_catalogs: Vec<String>,
     /// Warns of the fields that only a cluster honours.
     pub runs_here: bool,
     /// Replaces the built-in check of syntax, names and `handle`.
@@ -36,6 +43,7 @@ pub struct Request {
 }
 
 /// A function or secret that has an error is left out; the rest are here even so.
+#[derive(Default)]
 pub struct Package {
     pub functions: Vec<Declared>,
     pub runs: Vec<Declared>,
@@ -83,8 +91,10 @@ impl Watch {
 
 pub fn load(request: &Request) -> Package {
     let mut disk = Disk::new(request.check_starlark);
-    let options = funi_pipeline::Options { allow_exec: request.allow_exec, ..Default::default() };
-    let mut sources = walk::read_paths(&request.paths, &options, &mut disk);
+    let Some(mut sources) = read(request, &mut disk) else {
+        let (diagnostics, watch) = disk.finish();
+        return Package { diagnostics, watch, ..Package::default() };
+    };
     sources.extend(request.extra.clone().map(|source| (source, Chosen::ByName)));
     let values = request.values.iter().filter_map(|path| disk.read_named(path)).collect();
 
@@ -109,6 +119,29 @@ pub fn load(request: &Request) -> Package {
         diagnostics,
         watch,
     }
+}
+
+/// The files, rendered. `None` if a catalog is not granted, and then nothing has run.
+fn read(request: &Request, disk: &mut Disk) -> Option<Vec<(Source, Chosen)>> {
+    let catalogs = Catalogs::new(&request.trusted_catalogs, Cache::default());
+    let catalogs = catalogs.map_err(|error| disk.report(Severity::Error, format!("{error:#}"))).ok()?;
+    disk.templates = Templates::new(catalogs, request.allow_exec);
+    let found = walk::read_paths(&request.paths, disk);
+    if !disk.open_catalogs(found.iter().flat_map(|it| &it.sources).map(|(source, _)| source)) {
+        return None;
+    }
+    let catalogs = disk.templates.catalogs.clone();
+    let options = funi_pipeline::Options { allow_exec: request.allow_exec, catalogs, ..Default::default() };
+    let mut all = Vec::new();
+    for walk::Found { folder, mut sources } in found {
+        if let Some(folder) = folder {
+            pipeline::render_below(&folder, &mut sources, &options, disk);
+        }
+        all.append(&mut sources);
+    }
+    disk.package_folders.extend(all.iter().map(|(source, _)| (source.folder.clone(), source.root.clone())));
+    disk.find_copies(all.iter().map(|(source, _)| source));
+    Some(all)
 }
 
 /// A small package is done before the threads would have started.

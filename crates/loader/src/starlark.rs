@@ -26,6 +26,12 @@ pub fn check(source: &str) -> Vec<ScriptFault> {
     faults
 }
 
+/// Checks the syntax and names of a configuration function. The error has its line, if that is known.
+pub fn check_configuration_script(source: &str) -> Result<(), (Option<usize>, String)> {
+    funi_script::check("script", source, &["ctx", "report"])
+        .map_err(|failure| (failure.place.map(|place| place.line), failure.message))
+}
+
 fn find_faults(source: &str) -> Vec<ScriptFault> {
     let check = |source: &str| funi_script::check("handler", source, &PREDECLARED);
     // A last line that names `handle` lets one pass prove that it is defined, too.

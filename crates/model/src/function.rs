@@ -3,6 +3,7 @@
 use crate::cron;
 use crate::library::{Definition, Library};
 use crate::lower::code::Scripts;
+use crate::published::Import;
 use crate::report::{Fault, Faults};
 use crate::resource::{Kind, Resource};
 use crate::schema::{FUNCTION_SPEC, RUN};
@@ -11,7 +12,7 @@ use crate::template::params::{self, Argument, Signature};
 use crate::template::placeholder::{Values, fill, fill_spec};
 use crate::tree::Value;
 use crate::tree::merge::merge;
-use crate::tree::shape::Shape::{self, Any, Record, Unsupported, Word};
+use crate::tree::shape::Shape::{self, Any, Record, Word};
 use crate::tree::shape::{Field, check_keys, optional, required};
 use crate::workload::TemplateRevision;
 
@@ -24,14 +25,8 @@ const ENVELOPE: [Field; 6] = [
     optional("scaleOptions", Any),
 ];
 
-pub(crate) const FUNCTION_REF: Shape = Record(&[
-    required("name", Word),
-    optional("digest", Word),
-    optional(
-        "version",
-        Unsupported("a version picks a catalog's entry, and this template is the package's own"),
-    ),
-]);
+pub(crate) const FUNCTION_REF: Shape =
+    Record(&[required("name", Word), optional("digest", Word), optional("version", Word)]);
 
 /// A function with everything filled in.
 pub(crate) struct Instance {
@@ -143,14 +138,17 @@ pub(crate) fn instantiate(
     let Parts { reference, params, body } = Parts::read(resource.kind, spec, faults)?;
     let (values, spec, template) = if let Some(reference) = reference {
         let arguments = params::arguments(params.as_ref(), faults);
-        let (name, template) = find_template(&reference, namespace, library, faults)?;
+        let (name, template) = find_template(&reference, resource, library, faults)?;
         let arguments = [arguments?, overrides].concat();
         let users = body.to_list([template.body.clone(), body.clone()]);
         let values = template.signature.bind(&arguments, &name, &users, faults);
         let base = settle_scale_options(&fill_body(&template.body, &values, faults)?);
         let spec = merge(&base, &fill_body(&body, &values, faults)?);
-        let revision = TemplateRevision { name: name.text()?.to_owned(), digest: template.digest.clone() };
-        (values, spec, Some(revision))
+        let (spec, name) = match library.imports.get(&(resource.kind, resource.id.clone())) {
+            Some(Some(Import { published, .. })) => (published.admit(spec, &name, faults), &*published.name),
+            _ => (spec, name.text()?),
+        };
+        (values, spec, Some(TemplateRevision { name: name.into(), digest: template.digest.clone() }))
     } else {
         let values =
             Signature::read(params.as_ref(), &body, faults)?.bind(&overrides, &resource.name, &body, faults);
@@ -168,7 +166,7 @@ pub(crate) fn instantiate(
 
 fn find_template<'a>(
     reference: &Value,
-    namespace: &str,
+    resource: &Resource,
     library: &'a Library,
     faults: &mut Faults,
 ) -> Option<(Value, &'a Definition)> {
@@ -177,7 +175,20 @@ fn find_template<'a>(
         None => FUNCTION_REF.conform(reference, faults),
     };
     let name = reference.get("name")?;
-    let template = library.find(Kind::Template, name, namespace, faults)?;
+    let import = library.imports.get(&(resource.kind, resource.id.clone()));
+    let template = if let Some(import) = import {
+        let template = import.as_ref().and_then(|import| library.touch(Kind::Template, &import.id));
+        if template.is_none_or(|template| !template.is_sound) {
+            faults.fail();
+        }
+        template?
+    } else {
+        if let Some(version) = reference.entry("version") {
+            let reason = "a version picks a catalog's entry, and this template is the package's own";
+            faults.add(Fault::unsupported(&version.key_span, reason));
+        }
+        library.find(Kind::Template, name, &resource.id.namespace, faults)?
+    };
     if let Some(pin) = reference.get("digest")
         && pin
             .text()
@@ -187,7 +198,8 @@ fn find_template<'a>(
             Fault::error(pin, "the template does not have this digest").label(&template.name, "the template");
         faults.add(fault.help(format!("to accept it as it is now, pin `{}`", template.digest)));
     }
-    if let Some((pin, path)) = reference.get("digest").zip(template.body.at("functionSpec.handler.path")) {
+    let path = template.body.at("functionSpec.handler.path").filter(|_| import.is_none());
+    if let Some((pin, path)) = reference.get("digest").zip(path) {
         let fault =
             Fault::warning(pin, "the digest does not cover the template's code").label(path, "this path");
         faults.add(fault.help("put the script in `handler.source`"));

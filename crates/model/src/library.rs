@@ -1,14 +1,16 @@
 //! What Functions refer to by name: templates and components.
 
 use std::cell::{Cell, OnceCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
+use crate::published::{Import, Published};
 use crate::report::{Fault, Faults};
 use crate::resource::{Kind, Resource};
-use crate::source::Span;
+use crate::source::{Source, Span};
 use crate::template::params::Signature;
 use crate::tree::Value;
 use crate::workload::Id;
@@ -45,11 +47,34 @@ pub(crate) struct Library {
     /// Text that could not be read, and so may define what seems to be missing.
     pub unread: Vec<Span>,
     unread_words: OnceCell<HashSet<String>>,
+    /// By the function that refers to a catalog. `None` if the template was not found.
+    pub imports: HashMap<(Kind, Id), Option<Import>>,
+    /// The namespace of each published file, by its address.
+    homes: HashMap<*const Source, String>,
 }
 
 impl Library {
     pub(crate) fn insert(&mut self, resource: &Resource, definition: Option<Definition>) {
         self.definitions.insert((resource.kind, resource.id.clone()), definition);
+    }
+
+    /// From now on, the references in its files lead to its own components first.
+    pub(crate) fn make_home(&mut self, published: &Published) {
+        self.homes
+            .extend(published.sources.iter().map(|source| (Arc::as_ptr(source), published.namespace())));
+    }
+
+    pub(crate) fn set_digest(&mut self, template: &Id, digest: &str) {
+        if let Some(Some(definition)) = self.definitions.get_mut(&(Kind::Template, template.clone())) {
+            digest.clone_into(&mut definition.digest);
+        }
+    }
+
+    /// What a name means where it is written.
+    pub(crate) fn identify(&self, kind: Kind, name: &Value, namespace: &str) -> Option<Id> {
+        let text = name.text()?;
+        let own = self.homes.get(&Arc::as_ptr(&name.span.source)).map(|home| Id::new(text, home));
+        Some(own.filter(|id| self.contains(kind, id)).unwrap_or_else(|| Id::new(text, namespace)))
     }
 
     pub(crate) fn contains(&self, kind: Kind, id: &Id) -> bool {
@@ -71,7 +96,7 @@ impl Library {
         namespace: &str,
         faults: &mut Faults,
     ) -> Option<&Definition> {
-        let id = Id::new(name.text()?, namespace);
+        let id = self.identify(kind, name, namespace)?;
         let definition = self.touch(kind, &id);
         if !self.contains(kind, &id) && !self.may_be_unread(&id.name) {
             faults.add(self.not_found(kind, &id, name, faults.affords_search()));
@@ -91,7 +116,8 @@ impl Library {
 
     fn not_found(&self, kind: Kind, id: &Id, site: &Value, search: bool) -> Fault {
         let fault = Fault::error(site, format!("there is no {} named `{}`", kind.name(), id.name));
-        let all = || self.definitions.keys().take(if search { usize::MAX } else { 0 });
+        let is_own = |key: &&(Kind, Id)| !key.1.namespace.contains(' ');
+        let all = || self.definitions.keys().take(if search { usize::MAX } else { 0 }).filter(is_own);
         let neighbours = || all().filter(|other| other.0 == kind && other.1.namespace == id.namespace);
         match all().find(|other| other.1.name == id.name) {
             Some((other, _)) if *other != kind => fault.help(format!("`{}` is a {}", id.name, other.name())),

@@ -63,8 +63,10 @@ impl Resolved {
         let run = run.as_ref().map(escape_tree);
         let spec = site.to_map(spec.entries().iter().chain(run.iter().flat_map(Value::entries)).cloned());
 
+        // What came from catalogs is filled in, so the output needs none.
+        let is_kept = |key: &str| key != LAST_APPLIED && key != crate::CATALOGS_ANNOTATION;
         let annotations =
-            self.metadata.get("annotations").and_then(|all| all.with_key(LAST_APPLIED, None).unless_empty());
+            self.metadata.get("annotations").and_then(|all| all.retaining(is_kept).unless_empty());
         let metadata =
             self.metadata.retaining(|key| !SERVER_FIELDS.contains(&key)).with_key("annotations", annotations);
         site.to_record([

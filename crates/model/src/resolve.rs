@@ -10,6 +10,7 @@ use crate::library::{self, Library};
 use crate::lower::code::Scripts;
 use crate::lower::{self, Defaults, lower, pending};
 use crate::output::{Output, Resolved};
+use crate::published::{Import, Published, Wanted};
 use crate::report::{Diagnostic, Fault, Faults};
 use crate::resource::{self, Item, Kind, Resource};
 use crate::secret;
@@ -69,6 +70,7 @@ pub fn resolve(input: Input, host: &mut dyn Host) -> Resolution {
     let resources =
         || items.iter().filter_map(|item| if let Item::Ours(ours) = item { Some(ours) } else { None });
     resolver.define(resources());
+    resolver.import(resources());
     let overrides = resolver.overrides(resources(), input.values, &input.params);
     for item in &items {
         match item {
@@ -143,6 +145,57 @@ impl Resolver<'_> {
             let template = define_template(resource, &self.library, &mut self.scripts, &mut self.faults);
             self.library.insert(resource, template);
         }
+    }
+
+    /// Fetches each template that a function takes from a catalog, and defines it once.
+    fn import<'a>(&mut self, resources: impl Iterator<Item = &'a Resource>) {
+        let (mut found, mut defined) = (HashMap::new(), HashMap::new());
+        for resource in resources {
+            let Some((wanted, site)) = Wanted::of(resource) else { continue };
+            let import: &Result<Import, String> = found.entry(wanted).or_insert_with_key(|wanted| {
+                let published = self.scripts.host().find_template(wanted)?;
+                defined
+                    .entry(published.namespace())
+                    .or_insert_with(|| self.define_published(published))
+                    .clone()
+            });
+            if let Err(reason) = import {
+                let (message, help) = reason.split_once('\n').unwrap_or((reason, ""));
+                let fault = Fault::error(site, message);
+                self.faults.add(if help.is_empty() { fault } else { fault.help(help) });
+            }
+            self.library.imports.insert((resource.kind, resource.id.clone()), import.clone().ok());
+        }
+    }
+
+    fn define_published(&mut self, published: Published) -> Result<Import, String> {
+        let mut items = Vec::new();
+        for source in &published.sources {
+            for document in self.take(yaml::parse(source)) {
+                resource::read(&document, &mut items, &mut self.faults);
+            }
+        }
+        let at_home = |item| match item {
+            Item::Ours(resource) => {
+                Some(Resource { id: Id::new(&resource.id.name, published.namespace()), ..resource })
+            }
+            _ => None,
+        };
+        let mut resources: Vec<_> = items.into_iter().filter_map(at_home).collect();
+        let own_name = published.name.split(['/', '@']).nth(1).unwrap_or_default();
+        resources.retain(|it| it.kind != Kind::Template || it.id.name == own_name);
+        let template = resources.iter().find(|resource| resource.kind == Kind::Template);
+        let id = template
+            .ok_or_else(|| format!("{} has no template named `{own_name}`", published.name))?
+            .id
+            .clone();
+        self.library.make_home(&published);
+        self.define(resources.iter());
+        for resource in &resources {
+            self.library.touch(resource.kind, &resource.id);
+        }
+        self.library.set_digest(&id, &published.digest);
+        Ok(Import { published: Arc::new(published), id })
     }
 
     fn overrides<'a>(

@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use crate::published::{Published, Wanted};
+
 /// The text of one file, or of something that stands in for one.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Source {
@@ -56,6 +58,14 @@ pub trait Host {
 
     /// Finds the faults of a Starlark handler without running it.
     fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault>;
+
+    /// An error's lines after the first are its mend.
+    fn find_template(&mut self, wanted: &Wanted) -> Result<Published, String> {
+        Err(format!(
+            "`{}` is a catalog's template, and no catalog is read here\n`funi resolve` fills it in",
+            wanted.name
+        ))
+    }
 
     /// Whether the resources were sent by someone else, and may run nothing but images and inline Starlark.
     fn is_remote(&self) -> bool {

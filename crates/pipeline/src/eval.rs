@@ -54,11 +54,12 @@ impl Evaluation<'_> {
         // One function sees one package, with the paths of subpackages' files from its top.
         let package: Arc<str> = "".into();
         resources.iter_mut().for_each(Resource::move_to_root_package);
+        let mut source = None;
         let (config, config_file) = match self.config {
             ConfigSource::None => (None, None),
             ConfigSource::Inline(config) => (Some(config.clone()), None),
             ConfigSource::File(path) => {
-                let file = File::read(path, &path.to_string_lossy(), SourceId::NONE)?;
+                let file = source.insert(File::read(path, &path.to_string_lossy(), SourceId::NONE)?);
                 (Some(file.only_resource()?.clone()), path.canonicalize().ok())
             }
         };
@@ -82,6 +83,7 @@ impl Evaluation<'_> {
         let step = Step {
             function: self.function,
             config: config.as_ref(),
+            config_file: source.as_ref(),
             selection: self.selection,
             options: self.options,
             package: &package,

@@ -1,12 +1,14 @@
 //! Finds what runs a function.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use funi_builtins::{Builtin, STARLARK, Version};
+use funi_catalog::{Found, range};
 use funi_engine::Image;
 
-use crate::{Options, outside, tag};
+use crate::{Options, outside};
 
 pub const DEFAULT_IMAGE_PREFIX: &str = "ghcr.io/kptdev/krm-functions-catalog/";
 
@@ -28,6 +30,8 @@ pub struct Function {
     /// The image or the command, as logs and results show it.
     pub(crate) name: String,
     pub(crate) runner: Runner,
+    /// Its entry in a catalog, if it was found through one.
+    pub(crate) listing: Option<Arc<Found>>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +39,11 @@ pub(crate) enum Runner {
     Builtin(&'static Builtin, Version),
     /// The built-in Starlark, with this file as its script.
     Script(PathBuf),
+    /// The built-in Starlark, with a script from the files of a catalog's entry.
+    Published {
+        folder: PathBuf,
+        script: String,
+    },
     Program(Vec<String>),
     Container(Image),
 }
@@ -46,12 +55,17 @@ impl Function {
         let repository = image.repository();
         let builtin = CATALOGS.iter().find_map(|catalog| Builtin::named(repository.strip_prefix(catalog)?));
         let image = match tag {
-            Some(range) if tag::is_range(range) => {
+            Some(range) if range::is_range(range) => {
                 let known = (1..=5).flat_map(|minor| (0..10).map(move |patch| format!("v0.{minor}.{patch}")));
-                let tags = if builtin.is_some() { known.collect() } else { outside::local_tags(&image)? };
-                let missing =
-                    || format!("this machine has no {repository} with a tag in `{range}`; pull one");
-                format!("{repository}:{}", tag::newest(range, tags)?.with_context(missing)?).parse()?
+                let (tags, holder, mend) = match builtin {
+                    Some(_) => (known.collect(), "funi has", ""),
+                    None if options.catalogs.are_named() => {
+                        (options.catalogs.tags(repository)?, "the trusted catalogs list", "")
+                    }
+                    None => (outside::local_tags(&image)?, "this machine has", "; pull one"),
+                };
+                let missing = || format!("{holder} no {repository} with a tag in `{range}`{mend}");
+                format!("{repository}:{}", range::newest(range, tags)?.with_context(missing)?).parse()?
             }
             Some(tag) => format!("{repository}:{tag}").parse()?,
             None => image,
@@ -61,7 +75,7 @@ impl Function {
             Some((builtin, version)) => Runner::Builtin(builtin, version),
             None => Runner::Container(image),
         };
-        Ok(Self { name, runner })
+        Ok(Self { name, runner, listing: None })
     }
 
     /// `command` is split into words as a shell would, but no shell runs it. A relative path that
@@ -72,24 +86,28 @@ impl Function {
         if words[0].contains('/') && !Path::new(&words[0]).exists() && folder.join(&words[0]).exists() {
             words[0] = folder.join(&words[0]).to_string_lossy().into();
         }
-        Ok(Self { name: command.into(), runner: Runner::Program(words) })
+        Ok(Self { name: command.into(), runner: Runner::Program(words), listing: None })
     }
 
     pub fn script(path: &Path) -> Result<Self> {
         let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { name: path.display().to_string(), runner: Runner::Script(real) })
+        Ok(Self { name: path.display().to_string(), runner: Runner::Script(real), listing: None })
     }
 
     /// The built-in function that a configuration's kind is meant for.
     pub fn for_config(config: &funi_yaml::Node) -> Option<Self> {
         let builtin = Builtin::for_config(config)?;
-        Some(Self { name: builtin.name.into(), runner: Runner::Builtin(builtin, Version::LATEST) })
+        Some(Self {
+            name: builtin.name.into(),
+            runner: Runner::Builtin(builtin, Version::LATEST),
+            listing: None,
+        })
     }
 
     pub(crate) fn builtin(&self) -> Option<(&'static Builtin, Version)> {
         match self.runner {
             Runner::Builtin(builtin, version) => Some((builtin, version)),
-            Runner::Script(_) => Some((&STARLARK, Version::LATEST)),
+            Runner::Script(_) | Runner::Published { .. } => Some((&STARLARK, Version::LATEST)),
             Runner::Program(_) | Runner::Container(_) => None,
         }
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use funi_catalog::{Catalog, named_catalogs};
 use funi_krm::{File, Files, KPTFILE, Package, Selection, Selector, normalize};
 use funi_yaml::{Map, Node, SourceId};
 
@@ -39,6 +40,7 @@ pub(crate) struct Declared {
     pub(crate) config: Option<Node>,
     /// The file of `config`, from the package. Earlier steps may change it.
     pub(crate) config_path: Option<String>,
+    pub(crate) config_file: Option<Arc<File>>,
     pub(crate) selection: Selection,
 }
 
@@ -78,9 +80,12 @@ impl Reader<'_> {
         for (key, known) in OTHER_FIELDS {
             root.get(key).map_or(Ok(()), |value| self.fields(value, known))?;
         }
+        let folder = self.root.root.join(self.package);
+        let named = named_catalogs(root).map(|annotation| self.options.catalogs.need(annotation, &folder));
+        let named = named.transpose()?.unwrap_or_default();
         let steps = |role| -> Result<Vec<_>> {
             let steps = root.get("pipeline").map_or(Ok(&[][..]), |pipeline| self.list(pipeline, role))?;
-            steps.iter().map(|step| self.step(step)).collect()
+            steps.iter().map(|step| self.step(step, &named)).collect()
         };
         let is_set = |key| {
             root.at(&["metadata", "annotations", key])
@@ -144,40 +149,48 @@ impl Reader<'_> {
         map.iter().map(pair).collect()
     }
 
-    fn step(&self, step: &Node) -> Result<Declared> {
-        self.fields(step, &STEP_FIELDS)?;
-        let function = match (self.text(step, "image")?, self.text(step, "exec")?) {
-            (Some(image), None) => Function::image(&image, self.text(step, "tag")?.as_deref(), self.options),
-            (None, Some(command)) if self.options.allow_exec => {
-                Function::program(&command, &self.root.root.join(self.package))
+    /// `named` are the catalogs of this Kptfile.
+    fn function(&self, step: &Node, config: Option<&Node>, named: &[Arc<Catalog>]) -> Result<Function> {
+        let (folder, options) = (self.root.root.join(self.package), self.options);
+        let function = match (self.text(step, "image")?, self.text(step, "exec")?, config) {
+            (Some(image), None, _) => Function::image(&image, self.text(step, "tag")?.as_deref(), options)
+                .and_then(|function| function.only_as_listed(named, options)),
+            (None, Some(command), _) if options.allow_exec => Function::program(&command, &folder),
+            (None, Some(command), _) => Function::vouched_for(&command, &folder, named, options),
+            (None, None, Some(config)) if step.get("tag").is_none() => {
+                Function::configured_by(config, named, options)
             }
-            (None, Some(command)) => Err(anyhow::anyhow!(
-                "this step runs `{command}` on this machine; pass --allow-exec to let it"
-            )),
-            _ => Err(anyhow::anyhow!("a step needs one of `image` and `exec`")),
+            _ => Err(anyhow::anyhow!("a step needs one of `image` and `exec`, or else only a `configPath`")),
         };
-        let function = function.map_err(|error| self.fault(step, error))?;
+        function.map_err(|error| self.fault(step, error))
+    }
+
+    fn step(&self, step: &Node, named: &[Arc<Catalog>]) -> Result<Declared> {
+        self.fields(step, &STEP_FIELDS)?;
+        let mut config_file = None;
         let data = self.pairs(step, "configMap")?;
         let (config, config_path) = match (self.text(step, "configPath")?, data.is_empty()) {
             (None, true) => (None, None),
             (None, false) => (Some(function_input("ConfigMap", Map::from_iter(data))), None),
             (Some(path), true) => {
-                let (config, path) = self
+                let (config, file, path) = self
                     .config_file(&path)
                     .map_err(|error| self.fault(step.get("configPath").unwrap_or(step), error))?;
+                config_file = Some(file);
                 (Some(config), Some(path))
             }
             (Some(_), false) => {
                 return Err(self.fault(step, "a step takes `configMap` or `configPath`, not both"));
             }
         };
+        let function = self.function(step, config.as_ref(), named)?;
         let selectors = |key| self.list(step, key)?.iter().map(|it| self.selector(it)).collect::<Result<_>>();
         let selection = Selection { selectors: selectors("selectors")?, exclusions: selectors("exclude")? };
-        Ok(Declared { function, config, config_path, selection })
+        Ok(Declared { function, config, config_path, config_file, selection })
     }
 
-    /// The configuration at `path`, and that path made tidy.
-    fn config_file(&self, path: &str) -> Result<(Node, String)> {
+    /// The configuration at `path`, its file, and that path made tidy.
+    fn config_file(&self, path: &str) -> Result<(Node, Arc<File>, String)> {
         let Some(tidy) = normalize(path).filter(|_| !path.starts_with('/')) else {
             bail!("`configPath` must lead from the Kptfile to a file of its package")
         };
@@ -187,13 +200,13 @@ impl Reader<'_> {
             bail!("`configPath` leads into the subpackage {}", subpackage.display());
         }
         let full_path = format!("{}/{tidy}", self.package);
-        let config = if let Some(file) = self.root.file(full_path.trim_start_matches('/')) {
-            file.only_resource()?.clone()
+        let file = if let Some(file) = self.root.file(full_path.trim_start_matches('/')) {
+            Arc::clone(file)
         } else {
             let found = self.files.read(&tidy, &[self.package])?;
-            File::parse(&found.path, found.text.into(), SourceId::NONE)?.only_resource()?.clone()
+            Arc::new(File::parse(&found.path, found.text.into(), SourceId::NONE)?)
         };
-        Ok((config, tidy))
+        Ok((file.only_resource()?.clone(), file, tidy))
     }
 
     fn selector(&self, node: &Node) -> Result<Selector> {

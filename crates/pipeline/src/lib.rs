@@ -5,15 +5,17 @@ mod eval;
 mod function;
 mod journal;
 mod kptfile;
+mod listed;
 mod outside;
 mod render;
 mod save;
+mod shown;
 mod step;
-mod tag;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
+use funi_catalog::Catalogs;
 use funi_engine::{Mount, Pull};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -21,6 +23,7 @@ pub use crate::eval::{ConfigSource, Evaluation, eval, function_input};
 pub use crate::function::{DEFAULT_IMAGE_PREFIX, Function};
 pub use crate::journal::{Failed, Journal};
 pub use crate::kptfile::may_have_steps;
+pub use crate::listed::open_catalogs;
 pub use crate::render::{Rendered, render};
 pub use crate::save::{Role, save_step};
 pub use crate::step::place;
@@ -42,6 +45,8 @@ pub struct Options {
     pub pull: Pull,
     /// What goes before an image's name that has no slash, if not [`DEFAULT_IMAGE_PREFIX`].
     pub image_prefix: Option<String>,
+    /// The catalogs that the user trusts.
+    pub catalogs: Arc<Catalogs>,
 }
 
 /// Runs `work` among threads whose stacks are deep enough for scripts. [`eval`] and [`render`] do

@@ -19,10 +19,17 @@ pub(crate) struct Finished {
     pub(crate) stderr: String,
 }
 
-fn engine(image: &Image) -> Result<Engine> {
+fn find_engine() -> Result<Engine, funi_engine::Error> {
     let choice = ["KRM_FN_RUNTIME", "KPT_FN_RUNTIME"].into_iter().find_map(|name| std::env::var(name).ok());
     Engine::find(choice.as_deref())
-        .with_context(|| format!("{} is not built in, and needs a container", image.as_str()))
+}
+
+pub(crate) fn has_engine() -> bool {
+    find_engine().is_ok()
+}
+
+fn engine(image: &Image) -> Result<Engine> {
+    find_engine().with_context(|| format!("{} is not built in, and needs a container", image.as_str()))
 }
 
 pub(crate) fn local_tags(image: &Image) -> Result<Vec<String>> {

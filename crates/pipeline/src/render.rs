@@ -26,6 +26,7 @@ pub fn render(
     options: &Options,
     journal: &mut Journal<'_>,
 ) -> Result<Rendered> {
+    crate::open_catalogs(package, options)?;
     let mut owned: HashMap<Arc<str>, Vec<Resource>> = HashMap::new();
     for resource in std::mem::take(&mut package.resources) {
         owned.entry(Arc::clone(&resource.package)).or_default().push(resource);
@@ -180,6 +181,7 @@ impl Renderer<'_> {
         let step = Step {
             function: &step.function,
             config: config.as_ref().or(step.config.as_ref()),
+            config_file: step.config_file.as_deref(),
             selection: &step.selection,
             options: self.options,
             package,

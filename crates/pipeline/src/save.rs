@@ -28,6 +28,8 @@ impl Evaluation<'_> {
         };
         let (mut step, mut data) = (Map::new(), Map::new());
         match (&self.function.runner, self.config) {
+            // Its configuration finds it.
+            _ if self.function.listing.is_some() => {}
             (Runner::Script(_), ConfigSource::File(_)) => {
                 bail!(
                     "a step cannot have both a script and a configuration; use a StarlarkRun with `sourceFile`"
@@ -87,11 +89,18 @@ pub fn save_step(resources: &mut [Resource], step: Map, role: Role) -> Result<St
     }
     let steps = steps.as_seq_mut().with_context(|| format!("the Kptfile's `{key}` is not a list"))?;
     let step = Node::from(step);
-    let name = step.get("image").or(step.get("exec")).and_then(Node::as_str).unwrap_or_default().to_owned();
+    let name = ["image", "exec", "configPath"]
+        .iter()
+        .find_map(|key| step.get(key))
+        .and_then(Node::as_str)
+        .unwrap_or_default()
+        .to_owned();
     let identity = |step: &Node| {
         let image = step.get("image").and_then(Node::as_str).map(|image| short_name(image).to_owned());
-        // All scripts share one image, and are different functions even so.
-        let is_script = image.as_ref().is_some_and(|image| image.split(':').next() == Some(STARLARK.name));
+        // All scripts share one image, or have none, and are different functions even so.
+        let is_script = image
+            .as_ref()
+            .map_or(step.get("exec").is_none(), |image| image.split(':').next() == Some(STARLARK.name));
         let script = [&["configPath"][..], &["configMap", "source"], &["configMap", "sourceFile"]]
             .map(|keys| step.at(keys).filter(|_| is_script).cloned());
         (image, step.get("exec").cloned(), script)

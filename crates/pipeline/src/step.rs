@@ -9,18 +9,20 @@ use anyhow::{Context, Result, bail, ensure};
 use funi_builtins::{Call, Reported};
 use funi_krm::annotations::{pair, receive};
 use funi_krm::{
-    Files, Finding, Resource, Selection, Severity, Stream, missing_identity, normalize, resource_list,
+    File, Files, Finding, Resource, Selection, Severity, Stream, missing_identity, normalize, resource_list,
 };
 use funi_yaml::{Node, SourceId};
 
-use crate::Options;
 use crate::function::{Function, Runner};
 use crate::journal::{Journal, Report};
 use crate::outside::{self, Finished, TIME_LIMIT};
+use crate::{Options, shown};
 
 pub(crate) struct Step<'a> {
     pub(crate) function: &'a Function,
     pub(crate) config: Option<&'a Node>,
+    /// Where `config` was read from.
+    pub(crate) config_file: Option<&'a File>,
     pub(crate) selection: &'a Selection,
     pub(crate) options: &'a Options,
     /// The package whose step it is.
@@ -65,22 +67,29 @@ impl Step<'_> {
     }
 
     fn call(&self, items: Vec<Resource>, report: &mut Report, start: Instant) -> Result<Vec<Resource>> {
+        let config =
+            self.function.admit(self.config, self.config_file, self.options, &mut report.findings)?;
         let Some((builtin, version)) = self.function.builtin() else {
-            return self.call_outside(&items, report);
+            return self.call_outside(&items, config.as_ref(), report);
         };
-        let script = match &self.function.runner {
-            Runner::Script(path) => path.file_name().and_then(|name| name.to_str()),
-            _ => None,
+        let own_files;
+        let (script, script_files) = match &self.function.runner {
+            Runner::Script(path) => (path.file_name().and_then(|name| name.to_str()), self.script_files),
+            Runner::Published { folder, script } => {
+                own_files = Files::new(folder.clone());
+                (Some(script.as_str()), (&own_files, ""))
+            }
+            _ => (None, self.script_files),
         };
         let mut call = Call {
             builtin,
             version,
             items,
-            config: self.config,
+            config: config.as_ref(),
             package: self.package,
             render_root: self.render_root,
             files: self.files,
-            script_files: self.script_files,
+            script_files,
             script,
             environment: &self.options.environment,
             timed_out: &|| start.elapsed() > TIME_LIMIT,
@@ -92,14 +101,31 @@ impl Step<'_> {
         outcome.map(|()| call.items)
     }
 
-    fn call_outside(&self, items: &[Resource], report: &mut Report) -> Result<Vec<Resource>> {
+    fn run_container(&self, image: &funi_engine::Image, input: String) -> Result<Finished> {
+        let (mut options, granted) = (self.options.clone(), self.function.container());
+        options.network |= granted.is_some_and(|it| it.require_network);
+        let reads_files = granted.is_some_and(|it| it.require_storage_mount);
+        let shown =
+            reads_files.then(|| shown::mount(&self.files.root().join(&**self.package))).transpose()?;
+        options.mounts.extend(shown.as_ref().map(|(mount, _)| mount.clone()));
+        outside::run_container(image, &options, input)
+    }
+
+    fn call_outside(
+        &self,
+        items: &[Resource],
+        config: Option<&Node>,
+        report: &mut Report,
+    ) -> Result<Vec<Resource>> {
         let inputs =
             items.iter().enumerate().map(|(position, item)| item.for_function(position, self.render_root));
-        let input = resource_list(inputs.collect(), self.config, &[]);
+        let input = resource_list(inputs.collect(), config, &[]);
         let Finished { code, stdout, stderr } = match &self.function.runner {
-            Runner::Container(image) => outside::run_container(image, self.options, input)?,
+            Runner::Container(image) => self.run_container(image, input)?,
             Runner::Program(words) => outside::run_program(words, input)?,
-            Runner::Builtin(..) | Runner::Script(_) => bail!("{} is built in", self.function.name),
+            Runner::Builtin(..) | Runner::Script(_) | Runner::Published { .. } => {
+                bail!("{} is built in", self.function.name)
+            }
         };
         let output = Stream::parse("the function's output", stdout.clone());
         let findings = output.as_ref().map(Stream::findings).unwrap_or_default();

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use funi_engine::Mount;
-use funi_krm::{Package, Selection, Selector, assemble};
+use funi_krm::{File, Package, Selection, Selector, assemble};
 use funi_pipeline::{ConfigSource, Evaluation, Function, Journal, Options, Role, function_input, save_step};
-use funi_yaml::Map;
+use funi_yaml::{Map, SourceId};
 
 use super::output::{self, Destination};
 use super::{environment, leave, progress, read_package, read_standard_input};
 
 #[derive(clap::Args)]
-#[command(group(clap::ArgGroup::new("function").required(true)))]
+#[command(group(clap::ArgGroup::new("what").args(["image", "exec", "star", "fn_config"]).required(true).multiple(true)))]
 pub(super) struct Args {
     /// The package, or `-` for resources on standard input
     #[arg(default_value = ".")]
@@ -30,9 +30,9 @@ pub(super) struct Args {
     #[arg(long, group = "function", value_name = "FILE")]
     star: Option<PathBuf>,
     /// The image's tag, or a range of versions
-    #[arg(long, conflicts_with_all = ["exec", "star"])]
+    #[arg(long, requires = "image", conflicts_with_all = ["exec", "star"])]
     tag: Option<String>,
-    /// The function's configuration
+    /// The function's configuration. Alone, its group, version and kind find the function in the catalogs
     #[arg(long, value_name = "FILE")]
     fn_config: Option<PathBuf>,
     /// Add the function to the Kptfile's pipeline
@@ -131,12 +131,20 @@ impl SelectionArgs {
 }
 
 impl Args {
-    fn function(&self, options: &Options) -> Result<Function> {
-        match (&self.image, &self.star) {
-            (Some(image), _) => Function::image(image, self.tag.as_deref(), options),
-            (_, Some(script)) => Function::script(script),
-            _ => Function::program(self.exec.as_deref().unwrap_or_default(), Path::new(".")),
-        }
+    /// `None` if the configuration is to find it.
+    fn function(&self, options: &Options) -> Result<Option<Function>> {
+        let function = match (&self.image, &self.star) {
+            (Some(image), _) => Some(Function::image(image, self.tag.as_deref(), options)),
+            (_, Some(script)) => Some(Function::script(script)),
+            _ => self.exec.as_ref().map(|command| Function::program(command, Path::new("."))),
+        };
+        function.transpose()
+    }
+
+    fn configured_function(&self, options: &Options) -> Result<Function> {
+        let path = self.fn_config.as_deref().context("name a function")?;
+        let file = File::read(path, &path.to_string_lossy(), SourceId::NONE)?;
+        Function::configured_by(file.only_resource()?, &[], options)
     }
 
     /// A first argument without `=` is the configuration's kind.
@@ -169,7 +177,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     };
     let (function, config, destination) =
         (args.function(&options)?, args.config()?, args.output.destination()?);
-    function.prepare();
+    function.iter().for_each(Function::prepare);
     let is_piped = args.dir == Path::new("-");
     ensure!(
         !is_piped || !args.save && !args.output.only_looks(),
@@ -178,9 +186,14 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let (root, files, resources) = if is_piped {
         (std::env::current_dir()?, Vec::new(), read_standard_input()?.resources()?)
     } else {
-        let Package { root, files, resources, .. } = read_package(&args.dir)?;
+        let package = read_package(&args.dir)?;
+        if function.is_none() {
+            funi_pipeline::open_catalogs(&package, &options)?;
+        }
+        let Package { root, files, resources, .. } = package;
         (root, files, resources)
     };
+    let function = function.map_or_else(|| args.configured_function(&options), Ok)?;
     let selection = args.selection.selection();
     let evaluation = Evaluation {
         function: &function,

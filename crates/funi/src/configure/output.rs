@@ -12,6 +12,7 @@ use funi_pipeline::{Journal, Options};
 use similar::TextDiff;
 
 use super::{leave, print, progress};
+use crate::package::TrustArgs;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -35,6 +36,8 @@ pub(super) struct Args {
     /// What goes before the name of an image that has no slash
     #[arg(long, env = "KPT_IMAGE_PREFIX", value_name = "PREFIX")]
     image_prefix: Option<String>,
+    #[command(flatten)]
+    trust: TrustArgs,
     #[arg(long, hide = true)]
     allow_alpha_wasm: bool,
     #[arg(long, hide = true)]
@@ -112,7 +115,8 @@ impl Args {
             "--include-meta-resources is not needed: functions always see Kptfiles"
         );
         let image_prefix = self.image_prefix.clone().filter(|prefix| !prefix.is_empty());
-        Ok(Options { pull: self.image_pull_policy, image_prefix, ..Options::default() })
+        let catalogs = Arc::new(self.trust.catalogs()?);
+        Ok(Options { pull: self.image_pull_policy, image_prefix, catalogs, ..Options::default() })
     }
 
     pub(super) fn destination(&self) -> Result<Destination<'_>> {

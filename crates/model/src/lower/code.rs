@@ -32,6 +32,10 @@ impl<'a> Scripts<'a> {
         Self { host, by_site: HashMap::new(), files: HashMap::new(), checked: HashMap::new() }
     }
 
+    pub(crate) fn host(&mut self) -> &mut dyn Host {
+        self.host
+    }
+
     pub(crate) fn check_template(&mut self, spec: &Value, faults: &mut Faults) {
         refuse_placeholders(spec, faults);
         let is_script =

@@ -11,7 +11,6 @@ use crate::schema::{COMPONENT, SCALER};
 use crate::tree::shape::Shape::{Any, Record, Word};
 use crate::tree::shape::{check_keys, optional, required};
 use crate::tree::{Entry, Value};
-use crate::workload::Id;
 
 /// A field of `serving`, the key of its references, and what they name.
 const GROUPS: [(&str, &str, Kind); 3] = [
@@ -125,7 +124,7 @@ impl Expander<'_> {
             Word.conform(target, self.faults)
         };
         if self.is_partial {
-            self.library.touch(kind, &Id::new(name.text()?, self.namespace));
+            self.library.touch(kind, &self.library.identify(kind, &name, self.namespace)?);
             return None;
         }
         let arguments = params::arguments(arguments, self.faults);
@@ -178,9 +177,10 @@ impl Expander<'_> {
         let undefined: Vec<_> =
             undefined.filter(|name| name.text().is_some_and(|name| !is_defined(name))).collect();
         for name in undefined {
-            let id = Id::new(name.text().unwrap_or_default(), self.namespace);
-            let kinds = [Kind::Binding, Kind::PubSub, Kind::DaprComponent];
-            let Some(kind) = kinds.into_iter().find(|kind| self.library.contains(*kind, &id)) else {
+            let kinds = [Kind::Binding, Kind::PubSub, Kind::DaprComponent].into_iter();
+            let mut ids =
+                kinds.filter_map(|kind| Some((kind, self.library.identify(kind, name, self.namespace)?)));
+            let Some((kind, id)) = ids.find(|(kind, id)| self.library.contains(*kind, id)) else {
                 continue;
             };
             let body = self.instantiate(kind, name, None).unwrap_or_else(|| name.to_invalid());

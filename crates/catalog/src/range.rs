@@ -1,20 +1,21 @@
-//! The `tag` of a step, which may be a range of versions.
+//! Ranges of versions, for a step's `tag` and a template's `version`.
 
 use anyhow::{Context, Result};
 use semver::{Version, VersionReq};
 
 /// Whether `tag` can be no tag of an image, and so is a range.
-pub(crate) fn is_range(tag: &str) -> bool {
+pub fn is_range(tag: &str) -> bool {
     tag.contains(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))
         || tag.split('.').skip(1).any(|part| part.eq_ignore_ascii_case("x"))
 }
 
 /// The newest of `tags` in `range`, which is written as Go's tools have it: `~0.2`, `1.2 - 1.4`,
 /// `>=1 <2 || 3.x`.
-pub(crate) fn newest(range: &str, tags: impl IntoIterator<Item = String>) -> Result<Option<String>> {
+pub fn newest(range: &str, tags: impl IntoIterator<Item = String>) -> Result<Option<String>> {
     let alternatives = range.split("||").map(|part| VersionReq::parse(&comparisons(part)));
-    let alternatives: Vec<_> =
-        alternatives.collect::<Result<_, _>>().with_context(|| format!("cannot read the tag `{range}`"))?;
+    let alternatives: Vec<_> = alternatives
+        .collect::<Result<_, _>>()
+        .with_context(|| format!("cannot read the version `{range}`"))?;
     let versions =
         tags.into_iter().filter_map(|tag| Some((Version::parse(tag.trim_start_matches('v')).ok()?, tag)));
     Ok(versions

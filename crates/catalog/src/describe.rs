@@ -1,0 +1,280 @@
+//! What readers are told of an entry. The website and `catalog show` both draw on it.
+
+use std::fmt::Write;
+
+use serde_json::{Value as Json, json};
+
+use crate::entry::{Runtime, is_url};
+use crate::schema::IDENTITY;
+use crate::{Entry, Example, FunctionExample, TemplateExample, Version};
+
+pub(crate) struct Parameter {
+    pub name: String,
+    pub kind: String,
+    pub is_required: bool,
+    pub default: Option<String>,
+    /// With its constraints.
+    pub description: String,
+}
+
+impl Parameter {
+    fn new(name: String, declaration: &Json, default: Option<&Json>, is_required: bool) -> Self {
+        let kind = match (declaration["type"].as_str(), default) {
+            (Some(kind), _) => kind,
+            (_, Some(default)) => funi_yaml::Node::from(default).type_name(),
+            _ => "any",
+        };
+        let mut sentences: Vec<_> =
+            declaration["description"].as_str().map(str::trim).map(String::from).into_iter().collect();
+        if let Some(choices) = declaration["enum"].as_array() {
+            sentences.push(format!("One of {}", choices.iter().map(text).collect::<Vec<_>>().join(", ")));
+        }
+        for (key, words) in [("minimum", "At least"), ("maximum", "At most"), ("pattern", "Matches")] {
+            sentences.extend(declaration.get(key).map(|value| format!("{words} {}", text(value))));
+        }
+        let description = sentences.iter().map(|it| it.trim_end_matches('.')).collect::<Vec<_>>().join(". ");
+        let default = default.map(|it| if it == "" { it.to_string() } else { text(it) });
+        Self { name, kind: kind.into(), is_required, default, description }
+    }
+}
+
+fn text(value: &Json) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+fn fields(schema: &Json, prefix: &str, rows: &mut Vec<Parameter>) {
+    for (key, field) in schema["properties"].as_object().into_iter().flatten() {
+        if prefix.is_empty() && IDENTITY.contains(&key.as_str()) {
+            continue;
+        }
+        let name = format!("{prefix}{key}");
+        // A map that only groups others needs no row.
+        if field.get("properties").is_none() || field.get("description").is_some() {
+            let is_required = schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == key));
+            rows.push(Parameter::new(name.clone(), field, field.get("default"), is_required));
+        }
+        fields(field, &format!("{name}."), rows);
+        fields(&field["items"], &format!("{name}[]."), rows);
+    }
+}
+
+/// A template's parameters, or the fields of one version's configuration.
+pub(crate) fn parameters(entry: &Entry, version: Option<&Version>) -> Vec<Parameter> {
+    let declared =
+        |it: &Json| Parameter::new(text(&it["name"]), it, it.get("value"), it.get("value").is_none());
+    let mut rows: Vec<_> = entry.params.iter().map(declared).collect();
+    if let Some(version) = version {
+        fields(&version.schema.open_api, "", &mut rows);
+    }
+    rows
+}
+
+/// Something to read.
+pub(crate) enum Reading<'a> {
+    Markdown(&'a str),
+    Link(&'a str),
+    /// A description, and texts under their titles.
+    Example(String, Vec<(String, String)>),
+}
+
+fn reading<'a>(entry: &'a Entry, place: &'a str) -> Option<Reading<'a>> {
+    if is_url(place) {
+        return Some(Reading::Link(place));
+    }
+    let file = entry.file(place)?;
+    if !file.has_extension(&["yaml", "yml"]) {
+        return file.text().map(|text| Reading::Markdown(without_opening(text, &entry.description)));
+    }
+    Some(match entry.example(file).ok()? {
+        Example::Function(example) => Reading::Example(example.description.clone(), function_panels(example)),
+        Example::Template(example) => {
+            Reading::Example(example.description.clone(), template_panels(entry, &example))
+        }
+    })
+}
+
+/// A README's title and first paragraph, and the rest.
+pub(crate) fn split_opening(markdown: &str) -> (String, &str) {
+    let text = markdown.trim_start();
+    let text =
+        if text.starts_with("# ") { text.split_once('\n').map_or("", |it| it.1).trim_start() } else { text };
+    let (first, rest) = text.split_once("\n\n").unwrap_or((text, ""));
+    if first.starts_with(char::is_alphanumeric) {
+        (first.split_whitespace().collect::<Vec<_>>().join(" "), rest.trim())
+    } else {
+        (String::new(), text.trim())
+    }
+}
+
+/// The title, and a paragraph that is the description, are shown already.
+fn without_opening<'a>(markdown: &'a str, description: &str) -> &'a str {
+    match split_opening(markdown) {
+        (first, rest) if first.is_empty() || first == description => rest,
+        _ if markdown.starts_with("# ") => markdown.split_once('\n').map_or("", |it| it.1).trim(),
+        _ => markdown.trim(),
+    }
+}
+
+pub(crate) fn usage<'a>(entry: &'a Entry, version: Option<&'a Version>) -> Option<Reading<'a>> {
+    reading(entry, version.map_or("README.md", |it| &it.usage))
+        .filter(|it| !matches!(it, Reading::Markdown("")))
+}
+
+pub(crate) fn examples<'a>(entry: &'a Entry, version: Option<&'a Version>) -> Vec<Reading<'a>> {
+    match version {
+        Some(version) => version.examples.iter().filter_map(|place| reading(entry, place)).collect(),
+        None => entry.example_files().iter().filter_map(|file| reading(entry, &file.path)).collect(),
+    }
+}
+
+fn function_panels(example: FunctionExample) -> Vec<(String, String)> {
+    let panels = [
+        ("Configuration", example.config),
+        ("Input", example.input),
+        ("Output", example.expected.unwrap_or_default()),
+        (if example.fails { "Fails with" } else { "Reports" }, example.reports.join("\n")),
+    ];
+    panels
+        .into_iter()
+        .filter(|(_, text)| !text.is_empty())
+        .map(|(title, text)| (title.into(), text))
+        .collect()
+}
+
+fn template_panels(entry: &Entry, example: &TemplateExample) -> Vec<(String, String)> {
+    let resource = example.resource(&entry.name, &json!({"name": entry.id(), "version": entry.release}));
+    let mut panels = vec![(text(&resource["kind"]), funi_yaml::emit(&resource.into()))];
+    if let Some(request) = &example.request {
+        let headers =
+            request.headers.iter().flat_map(|(name, value)| [name, ": ", value, "\n"]).collect::<String>();
+        panels.push((
+            "Request".into(),
+            format!("{} {}\n{headers}\n{}", request.method(), request.path(), request.body),
+        ));
+    }
+    if let Some(expected) = &example.expected {
+        let sent = expected.sent.iter().flatten();
+        panels.extend(sent.map(|(output, bodies)| (format!("Sent to {output}"), bodies.join("\n"))));
+        let title = if example.request.is_some() { "Reply" } else { "Output" };
+        let status = expected.status.map(|status| format!(", with status {status}")).unwrap_or_default();
+        panels.extend(expected.output.clone().map(|output| (format!("{title}{status}"), output)));
+    }
+    panels
+}
+
+/// How a function runs, and what it may reach.
+pub(crate) fn runtimes(runtime: &Runtime) -> Vec<String> {
+    let mut ways = Vec::new();
+    ways.extend(runtime.builtin.as_ref().map(|name| format!("Built in, also as the image {name}")));
+    ways.extend(runtime.starlark.as_ref().map(|_| "A Starlark script, which needs no container".into()));
+    if let Some(container) = &runtime.container {
+        let network = if container.require_network { "with the network" } else { "without a network" };
+        let files = if container.require_storage_mount { ", reading the package's files" } else { "" };
+        ways.push(format!("The image {}, {network}{files}", container.image));
+    }
+    if let Some(exec) = &runtime.exec {
+        let platforms: Vec<_> = exec.platforms.iter().map(|it| format!("{}/{}", it.os, it.arch)).collect();
+        ways.push(format!("An executable for {}, with all your rights", platforms.join(", ")));
+    }
+    ways
+}
+
+/// A publisher's text cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    let is_harmful = |it: char| {
+        it.is_control() && !matches!(it, '\n' | '\t')
+            || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace(is_harmful, "\u{fffd}")
+}
+
+/// Rows with their columns aligned, and `gap` between them.
+pub fn table<const N: usize>(rows: &[[String; N]], gap: &str) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60);
+    let widths: [usize; N] = std::array::from_fn(|column| if column + 1 == N { 0 } else { width(column) });
+    let line = |row: &[String; N]| {
+        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join(gap).trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// The whole entry as Markdown that reads well in a terminal. `releases` are all that its catalog has.
+pub fn markdown(entry: &Entry, releases: &[String]) -> String {
+    let mut out = format!("# {}\n\n{}\n\n", entry.id(), entry.description.trim());
+    let others: Vec<_> = releases.iter().filter(|it| **it != entry.release).cloned().collect();
+    let is_code = |path: &&str| *path != "README.md" && !path.starts_with("examples/");
+    let files: Vec<_> = entry.files.iter().map(|file| &*file.path).filter(is_code).collect();
+    let digest = if entry.is_template() { entry.digest.to_string() } else { String::new() };
+    facts(
+        &mut out,
+        &[
+            ("Release", &entry.release),
+            ("Other releases", &others.join(", ")),
+            ("Digest", &digest),
+            ("Licence", &entry.license),
+            ("Home", &entry.home),
+            ("Maintainers", &entry.maintainers.join(", ")),
+            ("Tags", &entry.tags.join(", ")),
+            ("Files", &files.join(", ")),
+        ],
+    );
+    if entry.is_template() {
+        details(&mut out, entry, None);
+    }
+    for version in &entry.versions {
+        out.push_str(if entry.versions.len() > 1 { "\n" } else { "" });
+        facts(
+            &mut out,
+            &[
+                ("Configuration", &format!("`{}` of `{}`", entry.kind(), entry.api_version(version))),
+                ("Runs as", &runtimes(&version.runtime).join("; ")),
+                ("Licence", &version.license),
+            ],
+        );
+        details(&mut out, entry, Some(version));
+    }
+    printable(&out)
+}
+
+fn facts(out: &mut String, facts: &[(&str, &str)]) {
+    out.extend(
+        facts.iter().filter(|(_, it)| !it.is_empty()).flat_map(|(name, it)| ["- ", name, ": ", it, "\n"]),
+    );
+}
+
+fn details(out: &mut String, entry: &Entry, version: Option<&Version>) {
+    if let Some(usage) = usage(entry, version) {
+        write_reading(out, &usage);
+    }
+    let cell = |text: &str| text.replace('|', "\\|").replace('\n', " ");
+    let row = |it: &Parameter| {
+        let unset = if it.is_required { "required" } else { "" };
+        let default = it.default.as_ref().map_or(unset.into(), |default| format!("`{}`", cell(default)));
+        [format!("| `{}`", it.name), it.kind.clone(), default, cell(&it.description) + " |"]
+    };
+    let rows: Vec<_> = parameters(entry, version).iter().map(row).collect();
+    if !rows.is_empty() {
+        let head = [["| Parameter", "Type", "Default", "Meaning |"], ["| ---", "---", "---", "--- |"]];
+        out.extend(["\n", &table(&[&head.map(|row| row.map(String::from))[..], &rows].concat(), " | ")]);
+    }
+    for example in examples(entry, version) {
+        write_reading(out, &example);
+    }
+}
+
+fn write_reading(out: &mut String, reading: &Reading<'_>) {
+    match reading {
+        Reading::Markdown(text) => out.extend(["\n", text, "\n"]),
+        Reading::Link(url) => out.extend(["\nSee <", url, ">.\n"]),
+        Reading::Example(description, panels) => {
+            _ = writeln!(out, "\n**Example.** {}", description.trim());
+            for (title, text) in panels {
+                _ = writeln!(out, "\n{title}:\n");
+                text.trim_end()
+                    .lines()
+                    .for_each(|line| _ = writeln!(out, "{}", format!("    {line}").trim_end()));
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! An entry's examples, which are both its documentation and its tests.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use funi_yaml::{Node, SourceId};
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+
+use crate::{Entry, File, document};
+
+#[derive(Debug)]
+pub enum Example {
+    Function(FunctionExample),
+    Template(TemplateExample),
+}
+
+/// `config`, `input` and `expected` are texts of YAML, so that comments are a part of them.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct FunctionExample {
+    pub description: String,
+    pub config: String,
+    pub input: String,
+    /// The input, if it is not given.
+    pub expected: Option<String>,
+    pub fails: bool,
+    /// Texts that its results must hold.
+    pub reports: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct TemplateExample {
+    pub description: String,
+    pub params: Map<String, Json>,
+    pub secrets: BTreeMap<String, String>,
+    /// Without one, the template is run to completion.
+    pub request: Option<Request>,
+    /// What each output answers in place of the real one.
+    pub answers: BTreeMap<String, Answer>,
+    /// Without it, the example is only resolved.
+    pub expected: Option<Expected>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    pub method: Option<String>,
+    pub path: Option<String>,
+    pub headers: BTreeMap<String, String>,
+    pub body: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    pub status: Option<u16>,
+    pub body: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Expected {
+    /// Of the reply, or of the process. Success, if it is not given.
+    pub status: Option<u16>,
+    pub output: Option<String>,
+    /// What each output was sent, in order.
+    pub sent: Option<BTreeMap<String, Vec<String>>>,
+}
+
+impl Request {
+    pub fn method(&self) -> &str {
+        self.method.as_deref().unwrap_or(if self.body.is_empty() { "GET" } else { "POST" })
+    }
+
+    pub fn path(&self) -> &str {
+        self.path.as_deref().unwrap_or("/")
+    }
+}
+
+impl TemplateExample {
+    /// The resource that uses the template in this way.
+    pub fn resource(&self, name: &str, reference: &Json) -> Json {
+        let is_run = self.request.is_none() && self.expected.is_some();
+        let mut spec = json!({"functionRef": reference});
+        if !self.params.is_empty() {
+            spec["params"] =
+                self.params.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+        }
+        json!({
+            "apiVersion": "core.openfunction.io/v1beta1",
+            "kind": if is_run { "FunctionRun" } else { "Function" },
+            "metadata": {"name": name},
+            "spec": spec,
+        })
+    }
+}
+
+impl Entry {
+    /// The files of the examples that can be run.
+    pub fn example_files(&self) -> Vec<&File> {
+        let is_listed = |file: &File| {
+            let mut listed = self.versions.iter().flat_map(|version| &version.examples);
+            listed.any(|path| path.trim_start_matches("./") == file.path)
+        };
+        let is_example = |file: &&File| {
+            let is_in_place = file.is_example() && file.path.matches('/').count() == 1;
+            file.has_extension(&["yaml", "yml"])
+                && if self.is_template() { is_in_place } else { is_listed(file) }
+        };
+        self.files.iter().filter(is_example).collect()
+    }
+
+    pub fn example(&self, file: &File) -> Result<Example> {
+        let documents = funi_yaml::parse(file.text().unwrap_or_default(), SourceId::NONE)?;
+        let root = documents.iter().find(|root| !root.is_null()).unwrap_or(const { &Node::NULL });
+        Ok(if self.is_template() {
+            Example::Template(document::decode(root)?)
+        } else {
+            Example::Function(document::decode(root)?)
+        })
+    }
+}

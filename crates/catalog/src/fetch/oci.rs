@@ -1,0 +1,156 @@
+//! Catalogs as artifacts of an OCI registry: one layer for the file, and one for its signature.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use futures_util::StreamExt;
+use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
+use oci_client::errors::OciDistributionError;
+use oci_client::manifest::{OciImageManifest, OciManifest};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference as Name};
+
+use super::web::PATIENCE;
+use super::{Fetched, block_on, check_size, read, signature_path};
+use crate::document::Document;
+use crate::reference::{Location, Reference, is_local_registry};
+use crate::{Digest, Snapshot};
+
+const CATALOG: &str = "application/vnd.cncf.kubernetes.krm-func-catalog.layer.v1+yaml";
+const SIGNATURE: &str = "application/vnd.funi.catalog.signature.v1";
+const ARTIFACT: &str = "application/vnd.funi.catalog.v1";
+const EMPTY: &str = "application/vnd.oci.empty.v1+json";
+
+struct Repository<'a> {
+    client: Client,
+    login: RegistryAuth,
+    name: &'a Name,
+}
+
+impl<'a> Repository<'a> {
+    async fn open(name: &'a Name) -> Result<Self> {
+        funi_outbound::install_tls();
+        let registry = name.resolve_registry();
+        let client = Client::try_from(ClientConfig {
+            protocol: if is_local_registry(registry) { ClientProtocol::Http } else { ClientProtocol::Https },
+            use_monolithic_push: true,
+            connect_timeout: Some(PATIENCE),
+            read_timeout: Some(PATIENCE),
+            ..ClientConfig::default()
+        })?;
+        let login = login(registry)?;
+        client.store_auth_if_needed(registry, &login).await;
+        Ok(Self { client, login, name })
+    }
+
+    fn explain(&self, error: &OciDistributionError) -> anyhow::Error {
+        use OciDistributionError::{AuthenticationFailure, ServerError, UnauthorizedError};
+        let registry = self.name.registry();
+        match error {
+            AuthenticationFailure(_) | UnauthorizedError { .. } | ServerError { code: 401 | 403, .. } => {
+                anyhow!("{registry} refuses access; `docker login {registry}` stores a login")
+            }
+            other => anyhow!(funi_outbound::cause(other)),
+        }
+    }
+
+    async fn manifest(&self) -> Result<OciImageManifest> {
+        match self.client.pull_manifest(self.name, &self.login).await.map_err(|error| self.explain(&error))?.0
+        {
+            OciManifest::Image(manifest) => Ok(manifest),
+            OciManifest::ImageIndex(_) => bail!("it is an image"),
+        }
+    }
+
+    async fn blob(&self, digest: &str) -> Result<Vec<u8>> {
+        let reply = self.client.pull_blob_stream(self.name, digest).await;
+        let (mut stream, mut bytes) = (reply.map_err(|error| self.explain(&error))?.stream, Vec::new());
+        while let Some(chunk) = stream.next().await {
+            bytes.extend_from_slice(&chunk?);
+            check_size(bytes.len())?;
+        }
+        Ok(bytes)
+    }
+}
+
+/// What `docker login` has stored.
+fn login(registry: &str) -> Result<RegistryAuth> {
+    let server = if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
+    match docker_credential::get_credential(server) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
+        // Registries that issue such tokens take them as the password of a user with this name.
+        Ok(DockerCredential::IdentityToken(token)) => {
+            Ok(RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token))
+        }
+        Err(CredentialRetrievalError::CredentialDecodingError) => {
+            bail!("Docker's stored login for {registry} cannot be read")
+        }
+        Err(_) => Ok(RegistryAuth::Anonymous),
+    }
+}
+
+fn layer<'a>(manifest: &'a OciImageManifest, media_type: &str) -> Option<&'a str> {
+    manifest.layers.iter().find(|layer| layer.media_type == media_type).map(|layer| &*layer.digest)
+}
+
+/// A pinned catalog is found even after its tag has moved on.
+pub(super) async fn catalog(name: &Name, pin: Option<Digest>) -> Result<Fetched> {
+    let repository = Repository::open(name).await?;
+    if let Some(pin) = pin
+        && let Ok(bytes) = repository.blob(&pin.to_string()).await
+    {
+        return Ok(Fetched { bytes, signature: None });
+    }
+    let manifest = repository.manifest().await?;
+    let bytes = repository.blob(layer(&manifest, CATALOG).context("this artifact holds no catalog")?).await?;
+    let signature = match layer(&manifest, SIGNATURE) {
+        Some(digest) => Some(repository.blob(digest).await?),
+        None => None,
+    };
+    Ok(Fetched { bytes, signature })
+}
+
+/// The digest that an image's name stands for now.
+pub(crate) async fn image_digest(image: &str) -> Result<Digest> {
+    let name = image.parse()?;
+    let repository = Repository::open(&name).await?;
+    let digest = repository.client.fetch_manifest_digest(&name, &repository.login).await;
+    digest.map_err(|error| repository.explain(&error))?.parse()
+}
+
+/// Publishes a catalog's file, with the signature beside it if there is one. Gives the pinned reference, and
+/// whether it is signed.
+pub fn push(file: &Path, target: &str) -> Result<(Reference, bool)> {
+    let target = format!("oci://{}", target.strip_prefix("oci://").unwrap_or(target));
+    let reference = Reference::parse(&target, Path::new(""))?;
+    let Reference { location: Location::Oci(name), pin: None } = &reference else {
+        bail!("a catalog is pushed to a tag, not to a digest");
+    };
+    let unreadable = || format!("cannot read the catalog {}", file.display());
+    let bytes = read(file).with_context(unreadable)?;
+    Document::parse(&bytes).with_context(unreadable)?;
+    let digest = Digest::of(&bytes);
+    let mut layers = vec![ImageLayer::new(bytes, CATALOG.into(), None)];
+    layers.extend(read(&signature_path(file)).map(|it| ImageLayer::new(it, SIGNATURE.into(), None)));
+
+    let config = Config::new(&b"{}"[..], EMPTY.into(), None);
+    let manifest = OciImageManifest {
+        media_type: Some(oci_client::manifest::OCI_IMAGE_MEDIA_TYPE.into()),
+        artifact_type: Some(ARTIFACT.into()),
+        ..OciImageManifest::build(&layers, &config, None)
+    };
+    let pushed = block_on(async {
+        let repository = Repository::open(name).await?;
+        if name.tag().is_some_and(|tag| tag.parse::<Snapshot>().is_ok())
+            && let Ok(former) = repository.manifest().await
+        {
+            let is_same = layer(&former, CATALOG) == Some(&digest.to_string());
+            ensure!(is_same, "this snapshot's tag holds other content already");
+        }
+        let pushed = repository.client.push(name, &layers, config, &repository.login, Some(manifest)).await;
+        pushed.map_err(|error| repository.explain(&error))
+    });
+    pushed.with_context(|| format!("cannot push to {reference}"))?;
+    Ok((reference.pinned(Some(digest)), layers.len() > 1))
+}

@@ -1,0 +1,132 @@
+//! Where a catalog is: a file, a URL, a file in Git, or an artifact in an OCI registry.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use funi_outbound::reqwest::Url;
+
+use crate::Digest;
+use crate::fetch::{is_loopback, is_secure};
+
+const DEFAULT_GIT_PATH: &str = "catalogs/aggregate/latest.yaml";
+
+/// `LOCATION[@sha256:…]`. The digest is that of the catalog's file, wherever it is kept.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reference {
+    pub(crate) location: Location,
+    pub pin: Option<Digest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Location {
+    /// Absolute.
+    File(PathBuf),
+    Web(Url),
+    Git {
+        repository: Url,
+        path: String,
+        revision: Option<String>,
+    },
+    Oci(oci_client::Reference),
+}
+
+impl Reference {
+    /// A relative path starts in `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Self> {
+        ensure!(!text.contains(char::is_control), "{text:?} is no catalog's reference");
+        let (location, pin) = match text.rsplit_once("@sha256:") {
+            Some((location, digest)) => (location, Some(digest.parse()?)),
+            None => (text, None),
+        };
+        Ok(Self { location: Location::parse(location, folder)?, pin })
+    }
+
+    pub fn is_local(&self) -> bool {
+        matches!(self.location, Location::File(_))
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        if let Location::File(path) = &self.location { Some(path) } else { None }
+    }
+
+    #[must_use]
+    pub fn pinned(&self, pin: Option<Digest>) -> Self {
+        Self { location: self.location.clone(), pin }
+    }
+
+    /// As one word of a shell's command.
+    pub fn quoted(&self) -> String {
+        let text = self.to_string();
+        shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
+    }
+}
+
+impl Location {
+    fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let url = |text: &str| {
+            let url = Url::parse(text).with_context(|| format!("`{text}` is no URL"))?;
+            ensure!(
+                url.password().is_none(),
+                "a catalog's URL cannot hold a password, since it is shown and stored"
+            );
+            let is_allowed = is_secure(&url) || matches!(url.scheme(), "ssh" | "file");
+            ensure!(is_allowed, "`{text}` is not encrypted; plain HTTP serves for this machine alone");
+            Ok(url)
+        };
+        Ok(match text.split_once("://") {
+            None if text.is_empty() => bail!("a catalog's reference cannot be empty"),
+            None => Self::file(&folder.join(text))?,
+            Some(("file", path)) => Self::file(&folder.join(path))?,
+            Some(("https" | "http", _)) => Self::Web(url(text)?),
+            Some(("oci", name)) => {
+                Self::Oci(name.parse().with_context(|| format!("`{text}` is not oci://HOST/REPOSITORY:TAG"))?)
+            }
+            Some((scheme @ ("git+https" | "git+http" | "git+ssh" | "git+file"), rest)) => {
+                let (rest, revision) = rest.split_once("?ref=").map_or((rest, None), |it| (it.0, Some(it.1)));
+                let (repository, path) = rest.split_once("//").unwrap_or((rest, DEFAULT_GIT_PATH));
+                let is_word =
+                    |word: &str| word.starts_with(char::is_alphanumeric) && !word.contains([':', ' ', '*']);
+                ensure!(revision.is_none_or(is_word), "`?ref=` takes a branch, a tag or a commit");
+                let repository = url(&format!("{}://{repository}", &scheme["git+".len()..]))?;
+                Self::Git { repository, path: path.into(), revision: revision.map(Into::into) }
+            }
+            Some((scheme, _)) => {
+                bail!(
+                    "a catalog is a file, or at https://, git+https://, git+ssh:// or oci://; not at {scheme}://"
+                )
+            }
+        })
+    }
+
+    /// Two ways to one file must compare equal.
+    fn file(path: &Path) -> Result<Self> {
+        Ok(Self::File(path.canonicalize().or_else(|_| std::path::absolute(path))?))
+    }
+}
+
+/// Whether an OCI registry is spoken to without TLS, as Docker does on this machine.
+pub(crate) fn is_local_registry(registry: &str) -> bool {
+    Url::parse(&format!("http://{registry}")).is_ok_and(|url| is_loopback(&url))
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Web(url) => url.fmt(f),
+            Self::Git { repository, path, revision: None } => write!(f, "git+{repository}//{path}"),
+            Self::Git { repository, path, revision: Some(it) } => {
+                write!(f, "git+{repository}//{path}?ref={it}")
+            }
+            Self::Oci(reference) => write!(f, "oci://{reference}"),
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.location.fmt(f)?;
+        self.pin.map_or(Ok(()), |pin| write!(f, "@{pin}"))
+    }
+}

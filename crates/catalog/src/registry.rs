@@ -1,0 +1,175 @@
+//! A registry: the folder of sources that publishers edit, and catalogs are built from.
+
+mod definition;
+mod manifest;
+mod online;
+mod proof;
+mod publish;
+mod publisher;
+mod scaffold;
+mod sources;
+mod template;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use funi_model::StarlarkCheck;
+use rayon::prelude::*;
+
+pub(crate) use self::manifest::Manifest;
+pub use self::manifest::Problem;
+pub use self::publish::Edition;
+pub use self::publisher::set_public_key;
+pub use self::scaffold::{NewPublisher, init};
+pub(crate) use self::sources::Sources;
+use crate::entry::{Publisher, is_url};
+use crate::{Entry, builtin};
+
+const PUBLISHERS: &str = "publishers";
+const PUBLISHER_FILE: &str = "publisher.yaml";
+pub(crate) const CATALOGS: &str = "catalogs";
+pub(crate) const AGGREGATE: &str = "aggregate";
+pub(crate) const LATEST: &str = "latest.yaml";
+
+pub struct Registry {
+    root: PathBuf,
+    pub publishers: Vec<Publisher>,
+    pub entries: Vec<Listed>,
+    /// All that can be found without running anything.
+    pub problems: Vec<Problem>,
+}
+
+pub struct Listed {
+    pub entry: Entry,
+    /// From the registry's root.
+    pub folder: String,
+    /// Whether it has no error of its own.
+    pub is_sound: bool,
+    /// The file and line of its definition or template.
+    place: String,
+    /// Those that a template's examples come to.
+    images: Vec<String>,
+}
+
+/// Checks a script that is no handler. The error has its line, if that is known.
+pub type ScriptCheck = fn(&str) -> Result<(), (Option<usize>, String)>;
+
+/// How to find the faults of Starlark without running it.
+#[derive(Clone, Copy)]
+pub struct Scripts {
+    pub handler: StarlarkCheck,
+    pub function: ScriptCheck,
+}
+
+impl Registry {
+    pub fn read(root: &Path, scripts: Scripts) -> Result<Self> {
+        ensure!(
+            root.join(PUBLISHERS).is_dir(),
+            "{} has no folder `{PUBLISHERS}`; `funi catalog init` makes a registry",
+            root.display()
+        );
+        let mut registry =
+            Self { root: root.into(), publishers: Vec::new(), entries: Vec::new(), problems: Vec::new() };
+        for (name, kind) in sources::list(root, PUBLISHERS, &mut registry.problems) {
+            if !kind.is_dir() {
+                continue;
+            }
+            let publisher = publisher::read(root, &name, &mut registry.problems);
+            let places =
+                sources::find(root, &format!("{PUBLISHERS}/{name}/functions"), &mut registry.problems);
+            let read = |place| {
+                let mut problems = Vec::new();
+                (read_entry(root, place, &publisher, scripts, &mut problems), problems)
+            };
+            for (listed, problems) in places.par_iter().map(read).collect::<Vec<_>>() {
+                registry.entries.extend(listed);
+                registry.problems.extend(problems);
+            }
+            registry.publishers.push(publisher);
+        }
+        registry.find_duplicates();
+        Ok(registry)
+    }
+
+    fn find_duplicates(&mut self) {
+        let mut claims = HashMap::new();
+        for Listed { entry, place, .. } in &self.entries {
+            let kinds =
+                entry.versions.iter().map(|it| format!("{} of {}", entry.kind(), entry.api_version(it)));
+            for claim in kinds.chain([entry.full_id()]) {
+                if let Some(first) = claims.insert(claim.clone(), place) {
+                    self.problems
+                        .push(Problem::error(place, format!("{claim} is defined twice; also at {first}")));
+                }
+            }
+        }
+        for Listed { entry, place, .. } in self.entries.iter().filter(|it| it.entry.is_template()) {
+            if let Some(function) = claims.get(&entry.id()) {
+                let message = format!("{} is a configuration function too, at {function}", entry.id());
+                self.problems.push(Problem::error(place, message));
+            }
+        }
+    }
+}
+
+fn read_entry(
+    root: &Path,
+    place: &sources::Place,
+    publisher: &Publisher,
+    scripts: Scripts,
+    problems: &mut Vec<Problem>,
+) -> Option<Listed> {
+    let sources = Sources::read(root, place, problems)?;
+    let (manifest, folder) = (sources.main(problems)?, sources.folder.clone());
+    let is_template = manifest.kind() == template::KIND;
+    if !is_template {
+        definition::check_shape(&manifest, problems);
+    }
+    let entry = match sources.into_entry(&manifest, publisher) {
+        Ok(entry) => entry,
+        // What does not have its shape cannot be decoded either, and one message is enough.
+        Err(problem) => {
+            problems.extend(problems.is_empty().then_some(problem));
+            return None;
+        }
+    };
+    let is_builtin = builtin::contains(&entry);
+    problems.extend(builtin::clash(&entry).filter(|_| !is_builtin).map(|clash| manifest.error("", clash)));
+    check_listing(&entry, &manifest, problems);
+    let has_examples = manifest::check_examples(&entry, &folder, problems);
+    let mut images = Vec::new();
+    if is_template {
+        images = template::check(&entry, &folder, &manifest, has_examples, scripts.handler, problems);
+        if let Some(release) = place.release.as_ref().filter(|release| **release != entry.release) {
+            problems.push(
+                manifest.error("/spec/release", format!("the release is not its folder's, `{release}`")),
+            );
+        }
+    } else {
+        definition::check(&entry, &folder, &manifest, is_builtin, scripts.function, problems);
+    }
+    let is_sound = !problems.iter().any(|problem| problem.is_error);
+    Some(Listed { entry, folder, is_sound, place: manifest.place(manifest.root.span()), images })
+}
+
+/// What entries of both kinds have.
+fn check_listing(entry: &Entry, manifest: &Manifest, problems: &mut Vec<Problem>) {
+    let mut report = |field: &str, message: String| {
+        let pointer = if entry.is_template() { "/metadata/annotations/funi.dev~1" } else { "/spec/" };
+        problems.push(manifest.error(&format!("{pointer}{field}"), message));
+    };
+    if !entry.home.is_empty() && !is_url(&entry.home) {
+        report("home", "expected an https URL".into());
+    }
+    for tag in entry.tags.iter().filter_map(|tag| funi_model::validate_name(tag).err()) {
+        report("tags", tag.to_string());
+    }
+    let maintainers = entry.maintainers.iter().chain(entry.versions.iter().flat_map(|it| &it.maintainers));
+    maintainers
+        .filter_map(|it| publisher::maintainer_fault(it))
+        .for_each(|fault| report("maintainers", fault));
+    if let Err(error) = funi_model::validate_name(&entry.name) {
+        problems.push(manifest.error("", format!("the entry is named after its folder: {error}")));
+    }
+}

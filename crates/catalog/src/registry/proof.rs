@@ -1,0 +1,164 @@
+//! Whether a publisher is who it says, as far as Git and CODEOWNERS show it.
+
+use std::path::Path;
+use std::process::Command;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use rayon::prelude::*;
+
+use super::{PUBLISHERS, Problem, Registry};
+use crate::entry::Publisher;
+
+/// In the order in which GitHub looks.
+pub(super) const CODEOWNERS: [&str; 4] =
+    [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"];
+
+pub(super) struct Owners {
+    patterns: GlobSet,
+    /// For each pattern.
+    owners: Vec<Vec<String>>,
+}
+
+impl Owners {
+    fn parse(text: &str) -> Self {
+        let (mut patterns, mut owners) = (GlobSetBuilder::new(), Vec::new());
+        for line in text.trim_start_matches('\u{feff}').split(['\r', '\n']) {
+            let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+            let Some(pattern) = words.next() else { continue };
+            let anchor = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
+            // Only `folder/*` stops at the folder's own files.
+            let depths = if pattern.ends_with("/*") { &[""][..] } else { &["", "/**"] };
+            for depth in depths {
+                let glob = format!("{anchor}{}{depth}", pattern.trim_matches('/'));
+                if let Ok(glob) = GlobBuilder::new(&glob).literal_separator(true).build() {
+                    patterns.add(glob);
+                    owners.push(words.clone().map(str::to_lowercase).collect());
+                }
+            }
+        }
+        Self { patterns: patterns.build().unwrap_or_default(), owners }
+    }
+
+    /// The last rule that matches decides.
+    fn of(&self, path: &str) -> &[String] {
+        self.patterns.matches(path).into_iter().max().map_or(&[], |rule| &self.owners[rule])
+    }
+}
+
+fn git(root: &Path, arguments: &[&str]) -> Option<String> {
+    let output = Command::new("git").arg("-C").arg(root).args(arguments).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+}
+
+impl Registry {
+    pub fn check_proofs(&self) -> Vec<Problem> {
+        // The registry may be a folder of a larger repository, at whose top CODEOWNERS is.
+        let prefix = git(&self.root, &["rev-parse", "--show-prefix"]).unwrap_or_default();
+        let top = self.root.join("../".repeat(prefix.matches('/').count()));
+        let read = |folder: &Path| {
+            CODEOWNERS.iter().find_map(|path| std::fs::read_to_string(folder.join(path)).ok())
+        };
+        let found =
+            read(&top).map(|text| (text, prefix.trim_end())).or_else(|| Some((read(&self.root)?, "")));
+        let owners = found.map(|(text, prefix)| (Owners::parse(&text), prefix));
+
+        let mut problems = Vec::new();
+        let known: Vec<_> = self.publishers.iter().filter(|it| !it.maintainers.is_empty()).collect();
+        let Some((owners, prefix)) = owners else {
+            return vec![Problem::error(
+                CODEOWNERS[0],
+                "this file is missing, so no publisher has to approve its entries",
+            )];
+        };
+        for publisher in &known {
+            let own = self.entries.iter().filter(|listed| listed.entry.publisher == publisher.name);
+            let files = own.flat_map(|listed| {
+                let manifest = listed.place.rsplitn(3, ':').last().map(String::from);
+                listed
+                    .entry
+                    .files
+                    .iter()
+                    .map(|file| format!("{}/{}", listed.folder, file.path))
+                    .chain(manifest)
+            });
+            let mut paths = std::iter::once(publisher.path()).chain(files);
+            problems.extend(paths.find_map(|path| {
+                ownership_fault(publisher, owners.of(&format!("{prefix}{path}")))
+                    .map(|it| Problem::error(path, it))
+            }));
+        }
+        problems.par_extend(known.par_iter().filter_map(|publisher| authorship(&self.root, publisher)));
+        problems
+    }
+}
+
+fn ownership_fault(publisher: &Publisher, owners: &[String]) -> Option<String> {
+    let Publisher { name, maintainers, .. } = publisher;
+    let team = format!("@{name}/");
+    if publisher.kind == "organisation" {
+        // GitHub lets only members be in a team, so its approval proves membership.
+        let rule = format!("add `/{PUBLISHERS}/{name}/ {team}TEAM`");
+        let is_owned = owners.iter().any(|owner| owner.starts_with(&team));
+        return (!is_owned).then(|| format!("CODEOWNERS gives this to no team of the organisation; {rule}"));
+    }
+    let is_owned = maintainers.iter().any(|maintainer| owners.contains(&maintainer.to_lowercase()));
+    let rule = format!("add `/{PUBLISHERS}/{name}/ {}`", maintainers.join(" "));
+    (!is_owned).then(|| format!("CODEOWNERS gives this to no maintainer of `{name}`; {rule}"))
+}
+
+/// A company or an individual proves itself by the commit that last changed its file, which holds its key.
+fn authorship(root: &Path, publisher: &Publisher) -> Option<Problem> {
+    let (path, domain) = (publisher.path(), &publisher.domain);
+    let expected = match &*publisher.kind {
+        "company" if !domain.is_empty() => format!("an address at {domain}"),
+        "individual" => "a maintainer's address".into(),
+        _ => return None,
+    };
+    let log =
+        git(root, &["log", "-1", "--no-show-signature", "--format=%H %ae", "--", &path]).unwrap_or_default();
+    let Some((commit, author)) = log.trim().split_once(' ') else {
+        return Some(Problem::warning(
+            path,
+            format!("no commit proves this publisher yet; commit it from {expected}"),
+        ));
+    };
+    let is_theirs = if publisher.kind == "company" {
+        author.rsplit_once('@').is_some_and(|(_, theirs)| theirs.eq_ignore_ascii_case(domain))
+    } else {
+        publisher.maintainers.iter().any(|maintainer| maintainer.eq_ignore_ascii_case(author))
+    };
+    let last = format!("its last commit, {commit:.12},");
+    if !is_theirs {
+        return Some(Problem::error(path, format!("{last} is from {author}, and not from {expected}")));
+    }
+    let object = git(root, &["cat-file", "commit", commit])?;
+    if !object.lines().take_while(|line| !line.is_empty()).any(|line| line.starts_with("gpgsig")) {
+        return Some(Problem::warning(
+            path,
+            format!("{last} is not signed, and anyone can write {author} into one"),
+        ));
+    }
+    let verdict = git(root, &["log", "-1", "--no-show-signature", "--format=%G?", commit])?;
+    matches!(verdict.trim(), "B" | "R").then(|| Problem::error(path, format!("{last} has a bad signature")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Owners;
+
+    #[test]
+    fn the_last_rule_that_matches_gives_the_owners() {
+        let owners = Owners::parse(
+            "\u{feff}* @all # everything\r\n/publishers/a/ @A b@a.example\n*.md @docs\n/publishers/* @flat\n/publishers/c/\n",
+        );
+        for (path, expected) in [
+            ("publishers/a/functions/f/x.star", "@a b@a.example"),
+            ("publishers/a/functions/f/README.md", "@docs"),
+            ("publishers/ab/publisher.yaml", "@all"),
+            ("publishers/notes.txt", "@flat"),
+            ("publishers/c/publisher.yaml", ""),
+        ] {
+            assert_eq!(owners.of(path).join(" "), expected, "{path}");
+        }
+    }
+}

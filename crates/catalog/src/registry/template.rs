@@ -1,0 +1,221 @@
+//! Checks a `FunctionTemplate` by resolving its examples among the files that would be published.
+
+use std::path::Path;
+
+use funi_model::{Chosen, Diagnostic, Host, Input, ScriptFault, Source, StarlarkCheck, Workload};
+use funi_yaml::Node;
+use serde_json::{Value as Json, json};
+
+use super::{Manifest, Problem};
+use crate::describe::split_opening;
+use crate::{Entry, Example, File, TemplateExample};
+
+pub(super) const KIND: &str = "FunctionTemplate";
+const COMPONENTS: [&str; 4] = ["Binding", "PubSub", "Trigger", "Component"];
+/// Stands for the entry's folder.
+const ROOT: &str = "/entry";
+
+pub(super) fn decode(manifest: &Manifest, files: &[File]) -> Result<Entry, Problem> {
+    let text =
+        |key| manifest.text_at(&["metadata", "annotations", &format!("funi.dev/{key}")]).trim().to_owned();
+    let list = |key| {
+        text(key).split([',', '\n']).map(str::trim).filter(|it| !it.is_empty()).map(String::from).collect()
+    };
+    let places: [&[&str]; 4] = [
+        &["spec", "params"],
+        &["spec", "inputs", "parameters"],
+        &["spec", "functionSpec", "input", "params"],
+        &["spec", "input", "params"],
+    ];
+    let params = places.iter().find_map(|keys| manifest.root.at(keys)).map_or(&[][..], Node::elements);
+    let readme = files.iter().find(|file| file.path == "README.md").and_then(File::text).unwrap_or_default();
+    let entry = Entry {
+        release: manifest.text_at(&["spec", "release"]).into(),
+        description: Some(text("description"))
+            .filter(|it| !it.is_empty())
+            .unwrap_or_else(|| split_opening(readme).0),
+        home: text("home"),
+        license: text("license"),
+        maintainers: list("maintainers"),
+        tags: list("tags"),
+        params: params.iter().map(crate::schema::without_nulls).collect(),
+        ..Entry::default()
+    };
+    match entry.precedence() {
+        Some(_) => Ok(entry),
+        None => Err(manifest
+            .error("/spec/release", "a published template needs a release of three numbers, such as 1.2.0")),
+    }
+}
+
+/// Gives the images that the template runs.
+pub(super) fn check(
+    entry: &Entry,
+    folder: &str,
+    manifest: &Manifest,
+    reads_examples: bool,
+    check_script: StarlarkCheck,
+    problems: &mut Vec<Problem>,
+) -> Vec<String> {
+    if entry.description.is_empty() {
+        problems.push(manifest.error(
+            "",
+            "it has no description: start README.md with one, or annotate `funi.dev/description`",
+        ));
+    }
+    if entry.license.is_empty() {
+        problems.push(manifest.error(
+            "",
+            "it has no licence: annotate `funi.dev/license`, or give the publisher `defaults.license`",
+        ));
+    }
+    check_resources(entry, folder, problems);
+    if manifest.text_at(&["metadata", "name"]) != entry.name {
+        problems
+            .push(manifest.error("/metadata/name", format!("expected its folder's name, `{}`", entry.name)));
+        return Vec::new();
+    }
+
+    let example = |file| match entry.example(file) {
+        Ok(Example::Template(example)) => Some((format!("{folder}/{}", file.path), example)),
+        _ => None,
+    };
+    let mut examples: Vec<_> = entry.example_files().into_iter().filter_map(example).collect();
+    if examples.is_empty() && reads_examples {
+        let problem = manifest.error("", "it has no example; add one as examples/NAME.yaml");
+        let resolves_alone = entry.params.iter().all(|param| param.get("value").is_some());
+        problems.push(if resolves_alone { problem.lenient() } else { problem });
+        examples.extend(resolves_alone.then(|| (folder.into(), TemplateExample::default())));
+    }
+    let mut images = Vec::new();
+    for workload in resolve(entry, folder, &examples, check_script, problems) {
+        // What is built here is named, and not fetched, by `image`.
+        images.extend(workload.image.clone().filter(|_| workload.build.is_none()));
+        workload.pod_template.iter().for_each(|pod| pod_images(pod, &mut images));
+        if let Some(funi_model::Handler::Template { path, .. }) = &workload.handler
+            && !entry.files.iter().any(|file| Path::new(ROOT).join(&file.path).starts_with(path))
+        {
+            problems.push(manifest.error("/spec/functionSpec/handler/path", "the entry has no such folder"));
+        }
+        let program = workload.process.as_ref().and_then(|process| process.command.first());
+        if let Some(program) = program.filter(|it| it.contains('/') && !it.starts_with('/'))
+            && !entry.file(program).is_some_and(|file| file.executable)
+        {
+            let message = format!("the entry has no executable file `{program}`");
+            problems.push(manifest.error("/spec/functionSpec/process/command", message));
+        }
+    }
+    images.sort();
+    images.dedup();
+    for image in images.iter().filter(|image| !image.contains("@sha256:")) {
+        problems.push(
+            manifest.error("/spec/functionSpec/image", format!("{image} needs its digest, as `@sha256:…`")),
+        );
+    }
+    images
+}
+
+/// A copy of the entry becomes a part of a package, and must bring nothing else into it.
+fn check_resources(entry: &Entry, folder: &str, problems: &mut Vec<Problem>) {
+    let is_read = |file: &&File| {
+        !file.is_example() && (file.has_extension(&["yaml", "yml", "json"]) || file.path.ends_with("Kptfile"))
+    };
+    for file in entry.files.iter().filter(is_read) {
+        let manifests = Manifest::parse(&format!("{folder}/{}", file.path), file.text().unwrap_or_default());
+        for manifest in manifests
+            .iter()
+            .flatten()
+            .filter(|it| !it.kind().is_empty() && it.root.get("apiVersion").is_some())
+        {
+            let is_component = COMPONENTS.contains(&manifest.kind());
+            if !file.is_manifest() || !is_component && manifest.kind() != KIND {
+                let rule =
+                    "an entry's only resources are its template and components, in YAML files at its top";
+                problems.push(manifest.error("/kind", rule));
+            } else if manifest.root.at(&["metadata", "namespace"]).is_some() {
+                problems.push(
+                    manifest.error("/metadata/namespace", "an entry serves every namespace, and names none"),
+                );
+            } else if is_component && !manifest.text_at(&["metadata", "name"]).starts_with(&entry.name) {
+                let advice = format!("start it with `{}`, or copies of two entries may clash", entry.name);
+                problems.push(manifest.error("/metadata/name", advice).lenient());
+            }
+        }
+    }
+}
+
+fn resolve(
+    entry: &Entry,
+    folder: &str,
+    examples: &[(String, TemplateExample)],
+    check_script: StarlarkCheck,
+    problems: &mut Vec<Problem>,
+) -> Vec<Workload> {
+    let mut host = Files { entry, folder, check_script };
+    let manifests = entry.files.iter().filter(|file| file.is_manifest());
+    let manifests = manifests.map(|file| (host.source(file), Chosen::ByWalk));
+    let users = examples.iter().enumerate().map(|(index, (path, example))| {
+        let resource = example.resource(&format!("example-{index}"), &json!({"name": entry.name}));
+        (Source::detached(path, resource.to_string()), Chosen::ByName)
+    });
+    let files =
+        manifests.chain(users).map(|(source, chosen)| funi_model::File::parse(source, chosen, &|_| None));
+    let resolution = funi_model::resolve(Input { files: files.collect(), ..Input::default() }, &mut host);
+    let problem = |diagnostic: &Diagnostic| {
+        let (place, message) = match &diagnostic.location {
+            // Its lines and fields are those of a resource that nobody wrote.
+            Some(at) if examples.iter().any(|(path, _)| *path == at.file) => {
+                (at.file.clone(), diagnostic.message.clone())
+            }
+            Some(at) => (format!("{}:{}:{}", at.file, at.line, at.column), diagnostic.summary()),
+            None => (folder.into(), diagnostic.summary()),
+        };
+        Problem { is_error: diagnostic.is_error(), place, message }
+    };
+    problems.extend(resolution.diagnostics.iter().map(problem));
+    resolution.functions.into_iter().chain(resolution.runs).map(|declared| declared.workload).collect()
+}
+
+fn pod_images(pod: &Json, images: &mut Vec<String>) {
+    let containers =
+        ["containers", "initContainers"].into_iter().filter_map(|key| pod[key].as_array()).flatten();
+    images.extend(containers.filter_map(|container| container["image"].as_str()).map(String::from));
+}
+
+struct Files<'a> {
+    entry: &'a Entry,
+    folder: &'a str,
+    check_script: StarlarkCheck,
+}
+
+impl Files<'_> {
+    fn source(&self, file: &File) -> Source {
+        Source {
+            name: format!("{}/{}", self.folder, file.path),
+            folder: Path::new(ROOT).join(&file.path).with_file_name(""),
+            root: ROOT.into(),
+            text: file.text().unwrap_or_default().into(),
+        }
+    }
+}
+
+impl Host for Files<'_> {
+    fn is_folder(&mut self, path: &Path, root: &Path) -> Result<bool, String> {
+        Ok(self
+            .entry
+            .files
+            .iter()
+            .any(|file| root.join(&file.path).parent().is_some_and(|it| it.starts_with(path))))
+    }
+
+    fn read(&mut self, path: &Path, root: &Path) -> Result<Source, String> {
+        let path = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+        let file = self.entry.file(&path).filter(|file| !file.is_example());
+        file.map(|file| self.source(file))
+            .ok_or_else(|| format!("the entry has no file `{path}` outside its examples"))
+    }
+
+    fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault> {
+        (self.check_script)(source)
+    }
+}

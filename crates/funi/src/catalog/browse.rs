@@ -1,0 +1,146 @@
+//! `funi catalog search`, `show` and `get`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use funi_catalog::copy::{self, Origin};
+use funi_catalog::{Entry, Summary, markdown, table};
+
+use super::{print, say};
+use crate::package::TrustArgs;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Kind {
+    /// A function template
+    Template,
+    /// A configuration function
+    Function,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub(super) struct SearchArgs {
+    /// Words that the name, kind, tags or description must all hold
+    words: Vec<String>,
+    /// Only this publisher's
+    #[arg(long, value_name = "NAME")]
+    publisher: Option<String>,
+    /// Only those with this tag
+    #[arg(long)]
+    tag: Option<String>,
+    /// Only those of this kind
+    #[arg(long)]
+    kind: Option<Kind>,
+    /// A table, or JSON
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+pub(super) fn search(args: &SearchArgs) -> Result<()> {
+    let words: Vec<_> =
+        args.words.iter().flat_map(|it| it.split_whitespace()).map(str::to_lowercase).collect();
+    let has_words = |text: &str| words.iter().all(|word| text.contains(word));
+    let mut found = args.trust.catalogs()?.summaries()?;
+    found.retain(|Summary { name, kind, description, tags, .. }| {
+        args.publisher.as_deref().is_none_or(|it| name.rsplit_once('/').is_some_and(|(own, _)| own == it))
+            && args.tag.as_ref().is_none_or(|tag| tags.contains(tag))
+            && args.kind.is_none_or(|wanted| (wanted == Kind::Template) == (kind == "template"))
+            && has_words(&format!("{name} {kind} {description} {}", tags.join(" ")).to_lowercase())
+    });
+    found.sort_by_cached_key(|it| (!has_words(&it.name), it.name.clone()));
+    if args.output == Format::Json {
+        return print(&(serde_json::to_string_pretty(&found)? + "\n"));
+    }
+    ensure!(!found.is_empty(), "nothing matches, in the built-in catalog or in those that you trust");
+    let head = ["NAME", "KIND", "VERSION", "DESCRIPTION"].map(String::from);
+    let rows = found.into_iter().map(|it| [it.name, it.kind, it.version, it.description]);
+    print(&table(&std::iter::once(head).chain(rows).collect::<Vec<_>>(), "  "))
+}
+
+/// `PUBLISHER/ENTRY[@VERSION]`, and all releases beside it.
+fn find(wanted: &str, trust: &TrustArgs) -> Result<(Entry, Vec<String>)> {
+    let (name, version) = wanted.split_once('@').map_or((wanted, None), |it| (it.0, Some(it.1)));
+    trust.catalogs()?.entry(&[], name, version)
+}
+
+#[derive(clap::Args)]
+pub(super) struct ShowArgs {
+    /// The entry; a version may be a range, such as `1.2`
+    #[arg(value_name = "PUBLISHER/ENTRY[@VERSION]")]
+    entry: String,
+    /// Print one of its files instead
+    #[arg(long, value_name = "PATH", conflicts_with = "output")]
+    file: Option<String>,
+    /// Markdown, or all that the catalog has as JSON
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+pub(super) fn show(args: &ShowArgs) -> Result<()> {
+    let (entry, releases) = find(&args.entry, &args.trust)?;
+    let Some(path) = &args.file else {
+        return print(&match args.output {
+            Format::Text => markdown(&entry, &releases),
+            Format::Json => serde_json::to_string_pretty(&entry)? + "\n",
+        });
+    };
+    let paths = || entry.files.iter().map(|file| &*file.path).collect::<Vec<_>>().join(", ");
+    let file =
+        entry.file(path).with_context(|| format!("{} has no file `{path}`, only {}", entry.id(), paths()))?;
+    if std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+        return print(&String::from_utf8_lossy(&file.bytes()));
+    }
+    crate::stdout::print(file.bytes())
+}
+
+#[derive(clap::Args)]
+pub(super) struct GetArgs {
+    /// The template; without a version, its newest release
+    #[arg(value_name = "PUBLISHER/ENTRY[@VERSION]")]
+    entry: String,
+    /// The package. The copy goes to catalog/PUBLISHER/ENTRY in it
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+    /// Drop your edits to the copy
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    trust: TrustArgs,
+}
+
+pub(super) fn get(args: &GetArgs) -> Result<()> {
+    let (entry, _) = find(&args.entry, &args.trust)?;
+    let id = entry.id();
+    ensure!(entry.is_template(), "{id} is a configuration function; a pipeline runs it from its catalog");
+    let inner = format!("catalog/{id}");
+    let folder = args.dir.join(&inner);
+    let former = Origin::read(&folder)?;
+    if let Some(Origin { release, .. }) = former.as_ref().filter(|_| !args.entry.contains('@')) {
+        let is_older = semver::Version::parse(&entry.release)? < semver::Version::parse(release)?;
+        ensure!(
+            !is_older,
+            "the copy is of {release}, and the catalog's newest is {}; name it to go back",
+            entry.full_id()
+        );
+    }
+    let kept = copy::write(&entry, &args.dir, &inner, args.force)?;
+    let folder = folder.strip_prefix(".").unwrap_or(&folder).display();
+    say(&match former {
+        None => format!("Copied {} to {folder}. Use it with `functionRef: {{name: {id}}}`.", entry.full_id()),
+        Some(former) if former.digest == entry.digest => format!("{folder} is at {} already.", entry.release),
+        Some(former) => format!("Changed {folder} from {} to {}.", former.release, entry.release),
+    });
+    if !kept.is_empty() {
+        say(&format!("Your edits to {} are kept.", kept.join(", ")));
+    }
+    Ok(())
+}

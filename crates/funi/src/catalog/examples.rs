@@ -1,0 +1,148 @@
+//! Runs the examples of a registry's entries, as their users would, and compares what comes out.
+
+mod outputs;
+mod template;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use funi_catalog::registry::{Problem, Registry};
+use funi_catalog::{Cache, Catalogs, Entry, Example, Found, FunctionExample};
+use funi_krm::{Selection, Stream};
+use funi_pipeline::{ConfigSource, Evaluation, Function, Journal, Options};
+use funi_yaml::{Node, SourceId};
+use rayon::prelude::*;
+use similar::TextDiff;
+
+enum Outcome {
+    Passed,
+    /// It expects nothing, and has been resolved.
+    Untested,
+    NotRun(&'static str),
+}
+
+const NOT_ALLOWED: Outcome = Outcome::NotRun("it needs a container or a program; pass --allow-exec");
+
+/// Gives the number that passed. Entries with errors are left out.
+pub(super) fn run_all(registry: &Registry, allow_exec: bool, problems: &mut Vec<Problem>) -> Result<usize> {
+    let scratch = tempfile::tempdir()?;
+    let catalogs = Arc::new(Catalogs::new(&[], Cache::at(scratch.path()))?);
+    let options = Options { allow_exec, catalogs, ..Options::default() };
+    let sound = registry.entries.iter().filter(|listed| listed.is_sound);
+    let examples: Vec<_> =
+        sound.flat_map(|it| it.entry.example_files().into_iter().map(move |file| (it, file))).collect();
+    let outcomes: Vec<_> = funi_pipeline::on_workers(|| {
+        let outcomes = examples.par_iter().map(|(listed, file)| match listed.entry.example(file)? {
+            Example::Function(example) => function(&listed.entry, &example, &options),
+            Example::Template(example) => template::run(&listed.entry, &example, allow_exec),
+        });
+        Ok(outcomes.collect())
+    })?;
+    let mut passed = 0;
+    for ((listed, file), outcome) in examples.iter().zip(outcomes) {
+        let place = format!("{}/{}", listed.folder, file.path);
+        match outcome {
+            Ok(Outcome::Passed) => passed += 1,
+            Ok(Outcome::Untested) => {}
+            Ok(Outcome::NotRun(reason)) => {
+                problems.push(Problem::warning(place, format!("this example is not run: {reason}")));
+            }
+            Err(error) => problems.push(Problem::error(place, error)),
+        }
+    }
+    Ok(passed)
+}
+
+fn function(entry: &Entry, example: &FunctionExample, options: &Options) -> Result<Outcome> {
+    let config = funi_yaml::parse_one(&example.config, SourceId::NONE).context("`config`")?;
+    let api_version = config.get("apiVersion").and_then(Node::as_str).unwrap_or_default();
+    let version = entry.versions.iter().find(|version| entry.api_version(version) == api_version);
+    let version = version.or(entry.versions.first()).context("the entry has no version")?;
+    let runtime = &version.runtime;
+    if runtime.builtin.is_none() && runtime.starlark.is_none() && !options.allow_exec {
+        return Ok(NOT_ALLOWED);
+    }
+    if runtime.exec.is_some()
+        && runtime.starlark.is_none()
+        && runtime.container.is_none()
+        && version.platform().is_none()
+    {
+        return Ok(Outcome::NotRun("it has no executable for this machine"));
+    }
+    let function = Function::listed(Found { entry: entry.clone(), version: version.clone() }, options)?;
+    let root = options.catalogs.cache.unpack(entry)?;
+    let run =
+        |text: &str, journal: &mut Journal<'_>| evaluate(&function, &config, text, &root, options, journal);
+
+    let mut journal = Journal::new(None);
+    let output = run(&example.input, &mut journal);
+    let said: Vec<_> = journal.findings().map(|it| it.message.as_str()).chain(journal.logs()).collect();
+    if !example.fails || output.is_ok() {
+        let output = output?;
+        ensure!(!example.fails, "the function must fail, and it passes");
+        let expected = example.expected.as_ref().unwrap_or(&example.input);
+        compare("the output", &canonical(expected).context("`expected`")?, &canonical(&output)?)?;
+        if version.idempotent {
+            let again = run(&output, &mut Journal::new(None)).context("on its own output")?;
+            compare(
+                "it is `idempotent`, but a second run's output",
+                &canonical(&output)?,
+                &canonical(&again)?,
+            )?;
+        }
+    } else if journal.step_count() == 0 {
+        output?;
+    }
+    if let Some(missing) = example.reports.iter().find(|text| !said.iter().any(|it| it.contains(*text))) {
+        bail!("the function does not report {missing:?}; it says {:?}", said.join("\n").trim());
+    }
+    Ok(Outcome::Passed)
+}
+
+fn evaluate(
+    function: &Function,
+    config: &Node,
+    input: &str,
+    root: &Path,
+    options: &Options,
+    journal: &mut Journal<'_>,
+) -> Result<String> {
+    let evaluation = Evaluation {
+        function,
+        config: &ConfigSource::Inline(config.clone()),
+        selection: &Selection::default(),
+        options,
+        root,
+        places: true,
+    };
+    let mut resources = Stream::parse("`input`", input.into())?.resources()?;
+    for kptfile in resources.iter_mut().filter(|it| it.kind() == funi_krm::KPTFILE) {
+        kptfile.path.get_or_insert(funi_krm::KPTFILE.into());
+    }
+    Ok(funi_krm::unwrapped(&funi_pipeline::eval(&evaluation, resources, journal)?)?)
+}
+
+/// The values alone, with their keys in order.
+fn canonical(text: &str) -> Result<String> {
+    let sorted = |resource: &funi_krm::Resource| {
+        let mut json = resource.node.to_json();
+        json.sort_all_objects();
+        Node::from(json)
+    };
+    let resources = Stream::parse("the resources", text.into())?.resources()?;
+    Ok(funi_yaml::emit_all(&resources.iter().map(sorted).collect::<Vec<_>>()))
+}
+
+fn compare(subject: &str, expected: &str, found: &str) -> Result<()> {
+    let [expected, found] = [expected, found].map(|text| format!("{}\n", text.trim_end()));
+    if expected != found {
+        let diff =
+            TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&expected, &found);
+        bail!(
+            "{subject} differs\n{}",
+            diff.unified_diff().header("expected", "found").to_string().trim_end()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Runs a template's example under `funi up` or `funi run`, in a copy of its entry.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use funi_catalog::{Cache, Entry, Request, TemplateExample};
+use funi_model::{Handler, Source};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::{Value as Json, json};
+
+use super::outputs::Outputs;
+use super::{NOT_ALLOWED, Outcome, compare};
+
+const NAME: &str = "example";
+const PATIENCE: Duration = Duration::from_mins(2);
+
+pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) -> Result<Outcome> {
+    let Some(expected) = &example.expected else { return Ok(Outcome::Untested) };
+    let scratch = tempfile::tempdir()?;
+    let folder = Cache::at(scratch.path()).unpack(entry)?;
+    let manifests = entry.files.iter().filter(|file| file.is_manifest());
+    let manifests: Vec<_> = manifests.map(|file| folder.join(&file.path)).collect();
+    let resource = example.resource(NAME, &json!({"name": entry.name}));
+    let package = funi_loader::load(&funi_loader::Request {
+        paths: manifests,
+        extra: Some(Source::detached("the example", resource.to_string())),
+        ..funi_loader::Request::default()
+    });
+    let workload =
+        &package.functions.iter().chain(&package.runs).next().context("it does not resolve")?.workload;
+    if !allow_exec && !matches!(workload.handler, Some(Handler::Starlark { .. })) {
+        return Ok(NOT_ALLOWED);
+    }
+    let resolved =
+        package.output.resources().map(|it| it.to_json()).find(|it| it["kind"] == resource["kind"]);
+    let mut resolved = resolved.context("it does not resolve")?;
+    let outputs = Outputs::replace(&mut resolved["spec"]["functionSpec"], &example.answers)?;
+    if example.request.is_none() {
+        resolved["kind"] = "FunctionTemplate".into();
+    }
+    let secret = |(name, value): (&String, _)| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {name: value}});
+    let items: Vec<Json> = example.secrets.iter().map(secret).chain([resolved]).collect();
+    let trial = Trial { file: folder.join(".example.json"), scratch: scratch.path() };
+    fs_err::write(&trial.file, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())?;
+
+    let outcome = example.request.as_ref().map_or_else(|| trial.complete(), |request| trial.call(request));
+    let log = fs_err::read_to_string(trial.log()).unwrap_or_default();
+    let (status, output) = outcome.with_context(|| log.trim().to_owned())?;
+    let is_success = if example.request.is_some() { (200..300).contains(&status) } else { status == 0 };
+    ensure!(
+        expected.status.map_or(is_success, |it| it == status),
+        "the status is {status}\n{}",
+        format!("{output}\n{log}").trim()
+    );
+    expected.output.iter().try_for_each(|expected| compare("the output", expected, &output))?;
+    let list = |sent| funi_yaml::emit(&json!(sent).into());
+    expected
+        .sent
+        .iter()
+        .try_for_each(|expected| compare("what is sent", &list(expected.clone()), &list(outputs.sent())))?;
+    Ok(Outcome::Passed)
+}
+
+struct Trial<'a> {
+    /// The resolved function, and its secrets.
+    file: PathBuf,
+    scratch: &'a Path,
+}
+
+/// Stops `funi up` when it is dropped.
+struct Serving(Child);
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        _ = kill(Pid::from_raw(self.0.id().cast_signed()), Signal::SIGTERM);
+        _ = self.0.wait();
+    }
+}
+
+impl Trial<'_> {
+    fn log(&self) -> PathBuf {
+        self.scratch.join("log")
+    }
+
+    fn funi(&self, arguments: &[&str]) -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command
+            .args(arguments)
+            .arg(&self.file)
+            .env("XDG_STATE_HOME", self.scratch)
+            .env("NO_PROXY", "127.0.0.1");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(std::fs::File::create(self.log())?);
+        Ok(command)
+    }
+
+    fn complete(&self) -> Result<(u16, String)> {
+        let output =
+            self.funi(&["run", NAME, "--timeout", &PATIENCE.as_secs().to_string(), "--file"])?.output()?;
+        let status = output.status.code().and_then(|code| code.try_into().ok()).context("it was killed")?;
+        Ok((status, String::from_utf8_lossy(&output.stdout).into()))
+    }
+
+    fn call(&self, request: &Request) -> Result<(u16, String)> {
+        let mut serving =
+            Serving(self.funi(&["up", "--listen", "127.0.0.1:0", "--dashboard", "off"])?.spawn()?);
+        let mut lines = BufReader::new(serving.0.stdout.take().context("it has no output")?).lines();
+        let address = lines
+            .by_ref()
+            .map_while(Result::ok)
+            .find_map(|line| Some(line.strip_prefix("Serving on ")?.to_owned()));
+        let Some(address) = address else { bail!("it cannot be served") };
+        std::thread::spawn(|| lines.map_while(Result::ok).count());
+
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+            let client = funi_outbound::build(funi_outbound::client().no_proxy().timeout(PATIENCE), false)?;
+            let call = client
+                .request(request.method().parse()?, format!("{address}/function/{NAME}{}", request.path()));
+            let call = request.headers.iter().fold(call, |call, (name, value)| call.header(name, value));
+            let reply = call.body(request.body.clone()).send().await?;
+            Ok((reply.status().as_u16(), reply.text().await?))
+        })
+    }
+}
