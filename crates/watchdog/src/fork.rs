@@ -1,6 +1,6 @@
 //! Starts a program for each call: the body is its standard input, and its standard output is the reply.
 
-use std::io;
+use std::io::{self, Write};
 use std::process::{ExitStatus, Stdio};
 
 use bytes::{Bytes, BytesMut};
@@ -65,7 +65,8 @@ impl Handler for Fork {
 }
 
 impl Fork {
-    fn start(&self, request: Request) -> io::Result<Run> {
+    /// `ready` is the whole body, if it fits any pipe. It is written first, so the program never waits for it.
+    fn start(&self, request: Request, ready: Option<&[u8]>) -> io::Result<Run> {
         let mut command = self.program.command();
         if !matches!(self.mode, ForkMode::Classic { cgi_headers: false, .. }) {
             command.envs(cgi::variables(&request));
@@ -78,6 +79,10 @@ impl Fork {
         let body = request.into_body();
         if body.is_end_stream() {
             command.stdin(Stdio::null());
+        } else if let Some(ready) = ready {
+            let (input, mut input_end) = io::pipe()?;
+            input_end.write_all(ready)?;
+            command.stdin(input);
         }
         let mut child = self.program.spawn(command)?;
         child.log_output(&self.log);
@@ -90,7 +95,7 @@ impl Fork {
     }
 
     async fn stream(&self, request: Request) -> io::Result<Response> {
-        let mut run = self.start(request)?;
+        let mut run = self.start(request, None)?;
         let mut head = BytesMut::new();
         let mut ended = !run.read(&mut head).await?;
         let mut delay = std::pin::pin!(tokio::time::sleep(HEAD_DELAY));
@@ -119,7 +124,8 @@ impl Fork {
             Ok(input) => input,
             Err(error) => return Ok(reply::unreadable(&error)),
         };
-        let mut run = self.start(Request::from_parts(head, body::full(input)))?;
+        let ready = (input.len() <= nix::libc::PIPE_BUF).then_some(&input[..]);
+        let mut run = self.start(Request::from_parts(head, body::full(input.clone())), ready)?;
         let mut output = BytesMut::new();
         while run.read(&mut output).await? {
             if output.len() > BUFFER_LIMIT {
