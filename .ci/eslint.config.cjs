@@ -1,7 +1,9 @@
 const globals = require("globals");
 
+const pages = ["crates/control/dashboard/*.js", "crates/catalog/assets/*.js"];
+
 module.exports = [
   require("@eslint/js").configs.recommended,
-  { languageOptions: { sourceType: "commonjs", globals: globals.node }, ignores: ["crates/control/dashboard/*"] },
-  { languageOptions: { globals: globals.browser }, files: ["crates/control/dashboard/*.js"] },
+  { languageOptions: { sourceType: "commonjs", globals: globals.node }, ignores: pages },
+  { languageOptions: { globals: globals.browser }, files: pages },
 ];

@@ -1,4 +1,3 @@
-/* global document, window, location, history, navigator, getSelection, setTimeout, clearTimeout, URL, URLSearchParams, FormData */
 "use strict";
 
 const PAGE = 48;

@@ -61,8 +61,13 @@ impl Cache {
     }
 
     pub(crate) fn cached(&self, reference: &Reference, digest: Digest) -> Option<Catalog> {
-        let file = std::fs::File::open(self.path("indexes", digest).ok()?).ok()?;
-        Some(Catalog { reference: reference.pinned(None), digest, file })
+        let path = self.path("indexes", digest).ok()?;
+        Some(Catalog {
+            reference: reference.pinned(None),
+            digest,
+            file: std::fs::File::open(&path).ok()?,
+            path,
+        })
     }
 
     /// The caller has made sure that the user trusts these bytes.

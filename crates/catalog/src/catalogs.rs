@@ -87,9 +87,10 @@ impl Catalogs {
         !lock(&self.named).is_empty()
     }
 
-    /// The local files that were asked for as catalogs.
+    /// The files whose change may change an answer: local catalogs, and standing trust if it was read.
     pub fn files(&self) -> Vec<PathBuf> {
-        lock(&self.opened).keys().filter_map(Reference::path).map(Path::to_owned).collect()
+        let trust = self.standing.get().and_then(|_| Trust::path().ok()).filter(|path| path.exists());
+        lock(&self.opened).keys().filter_map(Reference::path).map(Path::to_owned).chain(trust).collect()
     }
 
     fn standing(&self) -> Result<&[Grant]> {
@@ -121,7 +122,15 @@ impl Catalogs {
                 || grant.is_for(wanted) && (wanted.pin.is_none() || grant.key.is_some())
         };
         match self.standing()?.iter().find(covers) {
-            Some(grant) => grant.open(wanted.pin, &self.cache),
+            Some(grant) if wanted.pin.is_none_or(|pin| pin == grant.digest) => {
+                grant.open(wanted.pin, &self.cache)
+            }
+            Some(grant) => grant.open(wanted.pin, &self.cache).map_err(|error| {
+                anyhow!(
+                    "{error:#}\nTo trust what the package pins, this once, add\n  --trusted-catalog {}",
+                    wanted.quoted()
+                )
+            }),
             None => Err(refusal(wanted)),
         }
     }

@@ -12,6 +12,8 @@ use crate::entry::is_plain_path;
 use crate::fetch::read;
 use crate::{Digest, Entry, document};
 
+/// Where copies are in a package, each below `PUBLISHER/ENTRY`.
+pub const FOLDER: &str = "catalog";
 /// Hidden, so that it is no part of the package's resources.
 pub const ORIGIN: &str = ".funi-origin";
 const FORMAT: u32 = 1;

@@ -29,9 +29,10 @@ impl Parameter {
         if let Some(choices) = declaration["enum"].as_array() {
             sentences.push(format!("One of {}", choices.iter().map(text).collect::<Vec<_>>().join(", ")));
         }
-        for (key, words) in [("minimum", "At least"), ("maximum", "At most"), ("pattern", "Matches")] {
+        for (key, words) in [("minimum", "At least"), ("maximum", "At most")] {
             sentences.extend(declaration.get(key).map(|value| format!("{words} {}", text(value))));
         }
+        sentences.extend(declaration["pattern"].as_str().map(|pattern| format!("Matches `{pattern}`")));
         let description = sentences.iter().map(|it| it.trim_end_matches('.')).collect::<Vec<_>>().join(". ");
         let default = default.map(|it| if it == "" { it.to_string() } else { text(it) });
         Self { name, kind: kind.into(), is_required, default, description }
@@ -165,7 +166,9 @@ fn template_panels(entry: &Entry, example: &TemplateExample) -> Vec<(String, Str
 /// How a function runs, and what it may reach.
 pub(crate) fn runtimes(runtime: &Runtime) -> Vec<String> {
     let mut ways = Vec::new();
-    ways.extend(runtime.builtin.as_ref().map(|name| format!("Built in, also as the image {name}")));
+    ways.extend(
+        runtime.builtin.as_ref().map(|name| format!("A built-in function, which `image: {name}` names too")),
+    );
     ways.extend(runtime.starlark.as_ref().map(|_| "A Starlark script, which needs no container".into()));
     if let Some(container) = &runtime.container {
         let network = if container.require_network { "with the network" } else { "without a network" };
@@ -203,8 +206,7 @@ pub fn table<const N: usize>(rows: &[[String; N]], gap: &str) -> String {
 pub fn markdown(entry: &Entry, releases: &[String]) -> String {
     let mut out = format!("# {}\n\n{}\n\n", entry.id(), entry.description.trim());
     let others: Vec<_> = releases.iter().filter(|it| **it != entry.release).cloned().collect();
-    let is_code = |path: &&str| *path != "README.md" && !path.starts_with("examples/");
-    let files: Vec<_> = entry.files.iter().map(|file| &*file.path).filter(is_code).collect();
+    let files: Vec<_> = entry.code().map(|file| &*file.path).collect();
     let digest = if entry.is_template() { entry.digest.to_string() } else { String::new() };
     facts(
         &mut out,

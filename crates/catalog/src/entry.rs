@@ -264,6 +264,11 @@ impl Entry {
         self.files.iter().find(|file| file.path == path.trim_start_matches("./"))
     }
 
+    /// Its files, less those that only describe it.
+    pub(crate) fn code(&self) -> impl Iterator<Item = &File> {
+        self.files.iter().filter(|file| file.path != "README.md" && !file.is_example())
+    }
+
     /// Orders the releases of one template. The greatest is the newest that is no pre-release.
     pub(crate) fn precedence(&self) -> Option<(bool, semver::Version)> {
         semver::Version::parse(&self.release).ok().map(|version| (version.pre.is_empty(), version))

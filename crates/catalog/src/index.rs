@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use funi_engine::Image;
@@ -85,6 +86,7 @@ pub struct Catalog {
     pub(crate) reference: Reference,
     pub(crate) digest: Digest,
     pub(crate) file: File,
+    pub(crate) path: PathBuf,
 }
 
 impl Catalog {
@@ -92,8 +94,9 @@ impl Catalog {
     pub(crate) fn find<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Vec<T>> {
         self.read(key.hash()).with_context(|| {
             format!(
-                "the cached copy of {} is damaged; `funi catalog update` renews it",
-                self.reference.location
+                "the cached copy of {} is damaged; remove {}",
+                self.reference.location,
+                self.path.display()
             )
         })
     }

@@ -25,7 +25,10 @@ pub fn newest(range: &str, tags: impl IntoIterator<Item = String>) -> Result<Opt
 }
 
 fn comparisons(range: &str) -> String {
-    let range = range.replace('v', "");
+    // A `v` before a version goes, and one inside a pre-release's name stays.
+    let before = std::iter::once(' ').chain(range.chars());
+    let is_kept = |&(it, before): &(char, char)| it != 'v' || !" ,<>=~^".contains(before);
+    let range: String = range.chars().zip(before).filter(is_kept).map(|(it, _)| it).collect();
     if let Some((first, last)) = range.split_once(" - ") {
         return format!(">={first}, <={last}");
     }
@@ -61,5 +64,6 @@ mod tests {
             assert_eq!(newest(range, tags.clone()).unwrap().as_deref(), expected, "{range}");
         }
         assert!(!is_range("v0.2"));
+        assert!(newest("v1.0.0-dev", ["1.0.0-dev".into()]).unwrap().is_some());
     }
 }

@@ -88,7 +88,13 @@ impl Location {
                 let is_word =
                     |word: &str| word.starts_with(char::is_alphanumeric) && !word.contains([':', ' ', '*']);
                 ensure!(revision.is_none_or(is_word), "`?ref=` takes a branch, a tag or a commit");
-                let repository = url(&format!("{}://{repository}", &scheme["git+".len()..]))?;
+                let mut repository = url(&format!("{}://{repository}", &scheme["git+".len()..]))?;
+                // Spelt out again, the reference must have `//` before the file's path alone.
+                let inner = repository.path().trim_end_matches('/').to_owned();
+                let is_plain =
+                    repository.query().or(repository.fragment()).is_none() && !inner.contains("//");
+                ensure!(is_plain && !inner.is_empty(), "`{text}` is not git+URL[//PATH][?ref=BRANCH]");
+                repository.set_path(&inner);
                 Self::Git { repository, path: path.into(), revision: revision.map(Into::into) }
             }
             Some((scheme, _)) => {

@@ -92,6 +92,12 @@ impl Registry {
         Ok(registry)
     }
 
+    /// Entries are in the order of their publishers' names.
+    pub(crate) fn entries_of(&self, publisher: &Publisher) -> &[Listed] {
+        let rest = &self.entries[self.entries.partition_point(|it| it.entry.publisher < publisher.name)..];
+        &rest[..rest.partition_point(|it| it.entry.publisher == publisher.name)]
+    }
+
     fn find_duplicates(&mut self) {
         let mut claims = HashMap::new();
         for Listed { entry, place, .. } in &self.entries {

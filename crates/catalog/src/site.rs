@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use crate::Entry;
 use crate::entry::{Publisher, by_name};
-use crate::registry::Edition;
+use crate::registry::{Edition, Registry};
 
 const PAGES: &str = "functions";
 
@@ -27,16 +27,10 @@ struct Shelf<'a> {
     entries: Vec<Vec<&'a Entry>>,
 }
 
-/// `editions` are in the order of `publishers`.
-pub(crate) fn write(
-    out: &Path,
-    title: &str,
-    publishers: &[Publisher],
-    editions: &[Edition],
-    entries: &[&Entry],
-) -> Result<()> {
-    let shelves = publishers.iter().zip(editions).map(|(publisher, edition)| {
-        let own = entries.iter().copied().filter(|entry| entry.publisher == publisher.name);
+/// `editions` are in the order of the publishers.
+pub(crate) fn write(out: &Path, title: &str, registry: &Registry, editions: &[Edition]) -> Result<()> {
+    let shelves = registry.publishers.iter().zip(editions).map(|(publisher, edition)| {
+        let own = registry.entries_of(publisher).iter().map(|listed| &listed.entry);
         Shelf { publisher, edition, entries: by_name(own) }
     });
     let shelves: Vec<_> = shelves.collect();

@@ -57,7 +57,8 @@ enum Command {
     Resolve(resolve::Args),
     /// Run a template once, to completion
     #[command(after_help = "Examples:
-  funi run count -f examples/run -p file=count.yaml -p unit=l")]
+  funi run count -f examples/run -p file=count.yaml -p unit=l
+  funi run funi/checksums -p folder=\"$PWD/release\"")]
     Run(run::Args),
     /// Run functions over Kubernetes configuration, as kpt does
     Fn(configure::Args),

@@ -1,7 +1,7 @@
 //! `funi run`: runs a template once, to completion.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -25,8 +25,8 @@ pub(crate) struct Args {
     /// The name of a `FunctionTemplate`, or `PUBLISHER/ENTRY[@VERSION]` from a catalog
     template: String,
 
-    /// The files or folders that hold it
-    #[arg(short = 'f', long = "file", value_name = "PATH", default_value = ".")]
+    /// The files or folders that hold it [default: `.`; for a catalog's template, only if that has a Kptfile]
+    #[arg(short = 'f', long = "file", value_name = "PATH")]
     paths: Vec<PathBuf>,
 
     /// Give a parameter a value
@@ -61,18 +61,20 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for param in &args.params {
         ensure!(param.contains('='), "expected `-p NAME=VALUE`, found `-p {param}`");
     }
-    let reference = match args.template.split_once('@') {
-        Some((name, version)) => json!({"name": name, "version": version}),
-        None => json!({"name": args.template}),
-    };
+    let (name, version) =
+        args.template.split_once('@').map_or((&*args.template, None), |it| (it.0, Some(it.1)));
+    // A catalog's job can be run from any folder, whatever else is in it.
+    let is_bare = args.paths.is_empty() && name.contains('/') && !Path::new(funi_krm::KPTFILE).exists();
+    let copy = Some(Path::new(funi_catalog::copy::FOLDER).join(name)).filter(|copy| is_bare && copy.is_dir());
     let declaration = json!({
         "apiVersion": "core.openfunction.io/v1beta1",
         "kind": "FunctionRun",
         "metadata": {"name": NAME, "namespace": args.namespace},
-        "spec": {"functionRef": reference, "retries": args.retries, "timeout": args.timeout},
+        "spec": {"functionRef": {"name": name, "version": version}, "retries": args.retries, "timeout": args.timeout},
     });
     let package = load_sound(&Request {
-        paths: args.paths.clone(),
+        paths: args.paths.iter().cloned().chain(copy).collect(),
+        is_bare,
         params: args.params.iter().map(|param| format!("{NAME}.{param}")).collect(),
         extra: Some(Source::detached("the command line", format!("{declaration:#}"))),
         runs_here: true,

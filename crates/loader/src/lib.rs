@@ -26,6 +26,8 @@ pub use crate::starlark::{check as check_starlark, check_configuration_script};
 pub struct Request {
     /// Files, folders, or `-` for standard input, which is read once and remembered. None means `.`.
     pub paths: Vec<PathBuf>,
+    /// Takes only its secrets from the working folder, even if there are no `paths`.
+    pub is_bare: bool,
     /// Each `FUNCTION.NAME=VALUE`.
     pub params: Vec<String>,
     /// Files of parameter values.
@@ -126,7 +128,12 @@ fn read(request: &Request, disk: &mut Disk) -> Option<Vec<(Source, Chosen)>> {
     let catalogs = Catalogs::new(&request.trusted_catalogs, Cache::default());
     let catalogs = catalogs.map_err(|error| disk.report(Severity::Error, format!("{error:#}"))).ok()?;
     disk.templates = Templates::new(catalogs, request.allow_exec);
-    let found = walk::read_paths(&request.paths, disk);
+    let default = [PathBuf::from(".")];
+    let found = walk::read_paths(
+        if request.paths.is_empty() && !request.is_bare { &default } else { &request.paths },
+        disk,
+    );
+    disk.package_folders.extend(request.is_bare.then(|| (disk.here.clone(), disk.here.clone())));
     if !disk.open_catalogs(found.iter().flat_map(|it| &it.sources).map(|(source, _)| source)) {
         return None;
     }

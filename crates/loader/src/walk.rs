@@ -23,10 +23,9 @@ pub(crate) struct Found {
 
 /// A file that several paths lead to is read once.
 pub(crate) fn read_paths(paths: &[PathBuf], disk: &mut Disk) -> Vec<Found> {
-    let default = [PathBuf::from(".")];
     let mut seen = HashSet::new();
     let mut found = Vec::new();
-    for path in if paths.is_empty() { &default } else { paths } {
+    for path in paths {
         let real =
             path.canonicalize().ok().filter(|_| path != Path::new("-")).unwrap_or_else(|| path.clone());
         if real.is_absolute() && real.is_dir() {

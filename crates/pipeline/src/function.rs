@@ -125,6 +125,10 @@ impl Function {
         }
     }
 
+    pub fn is_container(&self) -> bool {
+        matches!(self.runner, Runner::Container(_))
+    }
+
     pub fn is_built_in(&self) -> bool {
         self.builtin().is_some()
     }

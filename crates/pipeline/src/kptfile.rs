@@ -183,7 +183,7 @@ impl Reader<'_> {
                 return Err(self.fault(step, "a step takes `configMap` or `configPath`, not both"));
             }
         };
-        let function = self.function(step, config.as_ref(), named)?;
+        let function = self.function(step, config_path.as_ref().and(config.as_ref()), named)?;
         let selectors = |key| self.list(step, key)?.iter().map(|it| self.selector(it)).collect::<Result<_>>();
         let selection = Selection { selectors: selectors("selectors")?, exclusions: selectors("exclude")? };
         Ok(Declared { function, config, config_path, config_file, selection })

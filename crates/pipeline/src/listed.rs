@@ -48,14 +48,14 @@ impl Function {
             Self::for_config(config).filter(|_| may_be_builtin),
             options.catalogs.function(first, api_version, kind)?,
         ) {
-            (Some(builtin), found) => {
-                Ok(Self { listing: found.filter(|it| builtin::contains(&it.entry)).map(Arc::new), ..builtin })
+            (own, Some(found)) if own.is_none() || builtin::contains(&found.entry) => {
+                Self::listed(found, options)
             }
-            (None, Some(found)) => Self::listed(found, options),
-            (None, None) if kind == "ConfigMap" => {
+            (Some(builtin), _) => Ok(builtin),
+            _ if kind == "ConfigMap" => {
                 bail!("a ConfigMap does not say which function it is for; name one")
             }
-            (None, None) => bail!(
+            _ => bail!(
                 "no trusted catalog has a function for {kind} of {api_version}; `funi catalog search {kind}` looks for one"
             ),
         }
@@ -82,7 +82,7 @@ impl Function {
     }
 
     /// Once a package names a catalog, an image runs only as a trusted catalog lists it.
-    pub(crate) fn only_as_listed(self, first: &[Arc<Catalog>], options: &Options) -> Result<Self> {
+    pub fn only_as_listed(self, first: &[Arc<Catalog>], options: &Options) -> Result<Self> {
         let image: &Image = match &self.runner {
             Runner::Container(image) if options.catalogs.are_named() => image,
             _ => return Ok(self),

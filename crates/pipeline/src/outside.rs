@@ -8,10 +8,14 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 use funi_engine::{Container, Engine, Image};
 use funi_yaml::MAX_BYTES;
+use nix::unistd::{getgid, getuid};
 
 use crate::Options;
 
 pub(crate) const TIME_LIMIT: Duration = Duration::from_mins(5);
+
+/// By number, since an image built from `scratch` knows no user by name.
+const NOBODY: &str = "65534:65534";
 
 pub(crate) struct Finished {
     pub(crate) code: i32,
@@ -52,7 +56,11 @@ pub(crate) fn run_container(image: &Image, options: &Options, input: String) -> 
         image: image.clone(),
         pull: options.pull,
         host_network: options.network,
-        user: options.as_current_user.then(|| format!("{}:{}", nix::unistd::getuid(), nix::unistd::getgid())),
+        user: Some(if options.as_current_user {
+            format!("{}:{}", getuid(), getgid())
+        } else {
+            NOBODY.into()
+        }),
         mounts: options.mounts.clone(),
         environment: options.environment.clone(),
     };

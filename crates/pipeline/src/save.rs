@@ -29,7 +29,7 @@ impl Evaluation<'_> {
         let (mut step, mut data) = (Map::new(), Map::new());
         match (&self.function.runner, self.config) {
             // Its configuration finds it.
-            _ if self.function.listing.is_some() => {}
+            _ if self.function.listing.as_ref().is_some_and(|it| it.entry.id() == self.function.name) => {}
             (Runner::Script(_), ConfigSource::File(_)) => {
                 bail!(
                     "a step cannot have both a script and a configuration; use a StarlarkRun with `sourceFile`"

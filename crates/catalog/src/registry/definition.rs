@@ -148,6 +148,10 @@ impl Checker<'_> {
 
     /// A misspelt keyword would check nothing, in silence.
     fn schema(&mut self, pointer: &str, schema: &Json) {
+        let description = format!("{}{pointer}/description", self.base);
+        if schema.is_object() && schema::follow(&self.manifest.root, &description).0.is_null() {
+            self.problems.push(self.manifest.error(&description, "it is empty").lenient());
+        }
         for (key, value) in schema.as_object().into_iter().flatten() {
             let here = format!("{pointer}/{}", escape(key));
             match (key.as_str(), value) {

@@ -71,8 +71,7 @@ impl Registry {
             )];
         };
         for publisher in &known {
-            let own = self.entries.iter().filter(|listed| listed.entry.publisher == publisher.name);
-            let files = own.flat_map(|listed| {
+            let files = self.entries_of(publisher).iter().flat_map(|listed| {
                 let manifest = listed.place.rsplitn(3, ':').last().map(String::from);
                 listed
                     .entry

@@ -1,7 +1,7 @@
 //! Builds a registry's catalogs and its website. The same sources, date and former catalogs give the same bytes.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
@@ -36,8 +36,7 @@ impl Registry {
         );
         let entries: Vec<_> = self.entries.iter().map(|listed| &listed.entry).collect();
         let of_publisher = |publisher: &Publisher| {
-            let own: Vec<_> =
-                entries.iter().copied().filter(|entry| entry.publisher == publisher.name).collect();
+            let own: Vec<_> = self.entries_of(publisher).iter().map(|listed| &listed.entry).collect();
             Edition::next(out, &publisher.name, std::slice::from_ref(publisher), &own, date)
         };
         let (editions, aggregate) = rayon::join(
@@ -54,7 +53,7 @@ impl Registry {
                 key => fs_err::write(path, key)?,
             }
         }
-        site::write(out, title, &self.publishers, &editions, &entries)?;
+        site::write(out, title, self, &editions)?;
         Ok(editions)
     }
 }
@@ -71,10 +70,17 @@ fn former(folder: &Path, name: &str) -> Result<Option<(Snapshot, Vec<u8>)>> {
         let head = head.split("\nspec:").next().unwrap_or_default();
         return Ok(Document::parse(head.as_bytes())?.snapshot.map(|snapshot| (snapshot, bytes)));
     }
-    let names = folder.read_dir().into_iter().flatten().flatten().map(|item| item.file_name());
-    let newest =
-        names.filter_map(|name| name.to_str()?.strip_suffix(".yaml")?.parse::<Snapshot>().ok()).max();
-    newest.map(|snapshot| Ok((snapshot, read(&folder.join(format!("{snapshot}.yaml")))?))).transpose()
+    snapshots(folder).pop().map(|(snapshot, path)| Ok((snapshot, read(&path)?))).transpose()
+}
+
+/// The dated files, oldest first.
+fn snapshots(folder: &Path) -> Vec<(Snapshot, PathBuf)> {
+    let dated =
+        |path: PathBuf| Some((path.file_name()?.to_str()?.strip_suffix(".yaml")?.parse().ok()?, path));
+    let mut all: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().filter_map(|it| dated(it.path())).collect();
+    all.sort();
+    all
 }
 
 impl Edition {
@@ -86,15 +92,12 @@ impl Edition {
         date: Date,
     ) -> Result<Self> {
         let next = || {
-            let (former, body) =
-                (former(&out.join(CATALOGS).join(name), name)?, Document::body(publishers, entries));
+            let folder = out.join(CATALOGS).join(name);
+            let (former, body) = (former(&folder, name)?, Document::body(publishers, entries));
             let same = former.as_ref().filter(|(snapshot, bytes)| {
                 bytes.strip_prefix(Document::head(name, *snapshot).as_bytes()) == Some(body.as_bytes())
             });
-            let withdrawn = match &former {
-                Some((_, bytes)) if same.is_none() && name != AGGREGATE => compare(bytes, entries)?,
-                _ => Vec::new(),
-            };
+            let withdrawn = if same.is_none() { compare(&folder, entries)? } else { Vec::new() };
             let snapshot =
                 same.map_or_else(|| Snapshot::after(former.as_ref().map(|it| it.0), date), |it| Ok(it.0))?;
             let text = Document::head(name, snapshot) + &body;
@@ -130,20 +133,24 @@ impl Edition {
     }
 }
 
-/// Refuses a release that was published with other content. Gives the entries that are gone.
-fn compare(former: &[u8], entries: &[&Entry]) -> Result<Vec<String>> {
-    let former = Document::parse(former).context("its newest snapshot cannot be read")?;
+/// Refuses a release that any snapshot has with other content. Gives the entries that are gone since the newest.
+fn compare(folder: &Path, entries: &[&Entry]) -> Result<Vec<String>> {
     let digests: HashMap<_, _> = entries.iter().map(|entry| (entry.full_id(), entry.digest)).collect();
-    let mut withdrawn = Vec::new();
-    for entry in &former.entries {
-        match digests.get(&entry.full_id()) {
-            Some(digest) => ensure!(
-                !entry.is_template() || *digest == entry.digest,
-                "{} was published with other content; raise its `spec.release`",
-                entry.full_id()
-            ),
-            None => withdrawn.push(entry.full_id()),
+    let compare = |(_, path): &(Snapshot, PathBuf)| {
+        let former =
+            Document::parse(&read(path)?).with_context(|| format!("cannot read {}", path.display()))?;
+        let mut withdrawn = Vec::new();
+        for entry in &former.entries {
+            match digests.get(&entry.full_id()) {
+                Some(digest) => ensure!(
+                    !entry.is_template() || *digest == entry.digest,
+                    "{} was published with other content; raise its `spec.release`",
+                    entry.full_id()
+                ),
+                None => withdrawn.push(entry.full_id()),
+            }
         }
-    }
-    Ok(withdrawn)
+        Ok(withdrawn)
+    };
+    Ok(snapshots(folder).par_iter().map(compare).collect::<Result<Vec<_>>>()?.pop().unwrap_or_default())
 }

@@ -15,11 +15,12 @@ pub(super) fn page(site: &str, shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup
     let entry = releases[0];
     let content = html! {
         h1 { a.publisher href={ "../" (entry.publisher) ".html" } { (entry.publisher) } span.publisher { "/" } wbr; (entry.name) }
-        p.lead { (entry.description) }
+        p.lead { (with_code(&entry.description)) }
         .columns {
             article {
                 @if entry.is_template() { (template(shelf, releases)) }
                 @for version in &entry.versions { (function(shelf, entry, version)) }
+                (files(entry))
             }
             aside { (facts(shelf, releases)) }
         }
@@ -85,7 +86,7 @@ fn function(shelf: &Shelf<'_>, entry: &Entry, version: &Version) -> Markup {
         h2 id=(version.name) { "Use it" @if entry.versions.len() > 1 { " as " (version.name) } }
         p {
             "Its configuration is a " code { (entry.kind()) } " of " code { (entry.api_version(version)) } ". "
-            @for way in runtimes(&version.runtime) { (way) ". " }
+            @for way in runtimes(&version.runtime) { (with_code(&way)) ". " }
             @if !version.idempotent { "A second run may change more. " }
             @if !version.maintainers.is_empty() { "This version is maintained by " (version.maintainers.join(", ")) "." }
         }
@@ -103,7 +104,7 @@ fn function(shelf: &Shelf<'_>, entry: &Entry, version: &Version) -> Markup {
 fn details(entry: &Entry, version: Option<&Version>) -> Markup {
     let (parameters, examples) = (parameters(entry, version), examples(entry, version));
     html! {
-        @if let Some(usage) = usage(entry, version) { h2 { "Usage" } (reading(&usage)) }
+        @if let Some(usage) = usage(entry, version) { h2 { "Usage" } (reading(&usage, true)) }
         @if !parameters.is_empty() {
             h2 { "Parameters" }
             table.parameters {
@@ -112,21 +113,45 @@ fn details(entry: &Entry, version: Option<&Version>) -> Markup {
                     td { code { (parameter.name) } }
                     td { (parameter.kind) }
                     td { @if let Some(default) = &parameter.default { code { (default) } } @else if parameter.is_required { em { "required" } } }
-                    td { (parameter.description) }
+                    td { (with_code(&parameter.description)) }
                 } } }
             }
         }
-        @if !examples.is_empty() { h2 { "Examples" } @for example in &examples { (reading(example)) } }
+        @if !examples.is_empty() { h2 { "Examples" } @for (index, example) in examples.iter().enumerate() { (reading(example, index == 0)) } }
     }
 }
 
-fn reading(reading: &Reading<'_>) -> Markup {
+/// Plain text, in which backticks mark code.
+fn with_code(text: &str) -> Markup {
+    if text.matches('`').count() % 2 == 1 {
+        return html! { (text) };
+    }
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+/// What a user would trust, to be read first.
+fn files(entry: &Entry) -> Markup {
+    const LONGEST: usize = 64 << 10;
+    let files: Vec<_> = entry.code().collect();
+    html! { @if !files.is_empty() {
+        h2 { "Files" }
+        @for file in files { details {
+            summary { (file.path) }
+            @match file.text().filter(|text| text.len() <= LONGEST) {
+                Some(text) => pre tabindex="0" { code { (text.trim_end()) } },
+                None => p { "It is large, or no text. " code { "funi catalog show --file" } " prints it." },
+            }
+        } }
+    } }
+}
+
+fn reading(reading: &Reading<'_>, is_open: bool) -> Markup {
     html! { @match reading {
         Reading::Markdown(text) => { .prose { (markdown::render(text)) } }
         Reading::Link(url) => { p { (link(url)) } }
         Reading::Example(description, panels) => {
-            section.example {
-                @if !description.is_empty() { h3 { (description) } }
+            details open[is_open] {
+                summary { @if description.is_empty() { "An example" } (with_code(description)) }
                 @for (title, text) in panels { figure { figcaption { (title) } pre tabindex="0" { code { (text.trim_end()) } } } }
             }
         }

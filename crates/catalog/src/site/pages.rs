@@ -49,7 +49,8 @@ pub(super) fn link(url: &str) -> Markup {
 
 /// Text to copy. The script puts the site's address in the place of each `.site`.
 pub(super) fn copyable(text: &Markup) -> Markup {
-    html! { .copyable { pre tabindex="0" { code { (text) } } button type="button" hidden { "Copy" } } }
+    // A command may wrap, and YAML may not.
+    html! { .copyable.command[text.0.starts_with("funi ")] { pre tabindex="0" { code { (text) } } button type="button" hidden { "Copy" } } }
 }
 
 impl Shelf<'_> {

@@ -121,7 +121,7 @@ pub(super) fn get(args: &GetArgs) -> Result<()> {
     let (entry, _) = find(&args.entry, &args.trust)?;
     let id = entry.id();
     ensure!(entry.is_template(), "{id} is a configuration function; a pipeline runs it from its catalog");
-    let inner = format!("catalog/{id}");
+    let inner = format!("{}/{id}", copy::FOLDER);
     let folder = args.dir.join(&inner);
     let former = Origin::read(&folder)?;
     if let Some(Origin { release, .. }) = former.as_ref().filter(|_| !args.entry.contains('@')) {

@@ -130,9 +130,10 @@ pub(super) fn build(args: &BuildArgs) -> Result<()> {
             "\n",
         ]);
         for entry in &edition.withdrawn {
-            say(&format!(
-                "warning: {entry} is gone from the newest catalog; earlier snapshots still have it"
-            ));
+            let folder =
+                entry.split_once('/').filter(|_| entry.contains('@')).map(|(_, it)| it.replace('@', "/"));
+            let mend = folder.map(|it| format!("; to go on offering it, keep its files in functions/{it}"));
+            say(&format!("warning: {entry} is gone from the newest catalog{}", mend.unwrap_or_default()));
         }
     }
     print(&lines)?;

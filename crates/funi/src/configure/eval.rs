@@ -187,13 +187,16 @@ pub(super) fn run(args: &Args) -> Result<()> {
         (std::env::current_dir()?, Vec::new(), read_standard_input()?.resources()?)
     } else {
         let package = read_package(&args.dir)?;
-        if function.is_none() {
+        if function.as_ref().is_none_or(Function::is_container) {
             funi_pipeline::open_catalogs(&package, &options)?;
         }
         let Package { root, files, resources, .. } = package;
         (root, files, resources)
     };
-    let function = function.map_or_else(|| args.configured_function(&options), Ok)?;
+    let function = match function {
+        Some(function) => function.only_as_listed(&[], &options)?,
+        None => args.configured_function(&options)?,
+    };
     let selection = args.selection.selection();
     let evaluation = Evaluation {
         function: &function,

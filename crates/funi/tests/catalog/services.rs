@@ -1,0 +1,153 @@
+//! Against a real OCI registry, container engine, browser, OpenSSL and signed commits.
+
+use std::net::TcpStream;
+
+use crate::harness::{BUILD, Desk, GREETER, LATEST};
+use crate::support::{Process, eventually, free_port, repository};
+
+/// The user `test` with the password `test`, for a registry that lives as long as one test.
+const HTPASSWD: &str = "test:$2b$04$abcdefghijklmnopqrstuuoD8yw7MmybLKVooaTGGZAt3HXugv2.a";
+
+/// Gives its address too.
+fn oci_registry(desk: &Desk, has_login: bool) -> (Process, String) {
+    let address = format!("127.0.0.1:{}", free_port());
+    let login = if has_login { "auth: {htpasswd: {realm: test, path: htpasswd}}" } else { "" };
+    desk.write("htpasswd", HTPASSWD);
+    let storage = format!("storage: {{filesystem: {{rootdirectory: {:?}}}}}", desk.path("blobs"));
+    desk.write("oci.yaml", format!("version: 0.1\nhttp: {{addr: '{address}'}}\n{storage}\n{login}\n"));
+    let process = Process::start(desk.shell("OTEL_TRACES_EXPORTER=none exec docker-registry serve oci.yaml"));
+    eventually("the registry", || TcpStream::connect(&address).ok());
+    (process, address)
+}
+
+#[test]
+#[ignore = "needs docker-registry"]
+fn a_signed_catalog_travels_through_an_oci_registry_with_dockers_login() {
+    let desk = Desk::with_registry();
+    let (registry, address) = oci_registry(&desk, true);
+    let (name, dated) =
+        (format!("{address}/acme/catalog:latest"), format!("{address}/acme/catalog:v20270102"));
+    desk.passes(&format!(
+        "funi catalog keygen --publisher registry/publishers/acme && {BUILD} && funi catalog sign"
+    ));
+    let push = format!("funi catalog push {name} {LATEST}");
+    desk.fails(&push, &format!("`docker login {address}`"));
+    desk.write(
+        "home/DOCKER_CONFIG/config.json",
+        format!(r#"{{"auths": {{"{address}": {{"auth": "dGVzdDp0ZXN0"}}}}}}"#),
+    );
+    let first = format!("oci://{name}@{}", desk.digest(LATEST));
+    desk.prints(&format!("funi catalog push {dated} {LATEST} && {push}"), &first);
+    desk.function(&format!("oci://{name}"), "functionRef: acme/greeter");
+    desk.fails("funi resolve app", &format!("--trusted-catalog {first}"));
+    desk.passes(&format!("funi catalog trust oci://{name} --key funi.pub"));
+
+    desk.release("1.0.0", "1.1.0", "Newer");
+    desk.passes(&format!("funi catalog sign && {push} && rm -r $XDG_CACHE_HOME"));
+    desk.fails(&format!("funi catalog push {dated} {LATEST}"), "holds other content already");
+    desk.prints(&format!("funi resolve app --trusted-catalog {first}"), "request.query");
+    desk.passes("funi catalog update");
+    drop(registry);
+    desk.prints("funi resolve app", "Newer");
+}
+
+#[test]
+#[ignore = "needs docker-registry, Podman, Buildah and a static BusyBox"]
+fn a_listed_image_runs_by_its_digest_and_sees_only_the_visible_files() {
+    let desk = Desk::with_registry();
+    let (_registry, address) = oci_registry(&desk, false);
+    let image = format!("{address}/lister:v1");
+    let entrypoint = r#"["/busybox", "sh", "-c", "/busybox ls -A /package >&2; /busybox cat"]"#;
+    desk.write("image/Dockerfile", format!("FROM scratch\nCOPY busybox /\nENTRYPOINT {entrypoint}\n"));
+    desk.write("registries.conf", format!("[[registry]]\nlocation = \"{address}\"\ninsecure = true\n"));
+    desk.write("home/DOCKER_CONFIG/config.json", "{}");
+    let engine = "export CONTAINERS_REGISTRIES_CONF=$PWD/registries.conf KRM_FN_RUNTIME=podman";
+    desk.passes(&format!(
+        "{engine}; cp $(command -v busybox) image && buildah bud -q --isolation chroot -t {image} image && \
+         podman push -q --digestfile digest {image} && podman rmi {image}"
+    ));
+    let digest = desk.text("digest");
+    desk.define(
+        "lister",
+        "Lister",
+        &format!("{{container: {{image: '{image}', sha256: '{digest}', requireStorageMount: true}}}}"),
+    );
+    desk.package(&format!("../{LATEST}"), "configPath: config.yaml", "Lister", "");
+    desk.write("app/.secrets/token", "hunter2");
+    let output = desk.passes(&format!(
+        "{engine}; funi catalog check registry --online && {BUILD} && funi fn render app --trusted-catalog {LATEST} && \
+         podman rmi {address}/lister@{digest}"
+    ));
+    assert!(output.contains("shop.yaml") && !output.contains(".secrets"), "{output}");
+    desk.edit("registry/publishers/acme/functions/lister/definition.yaml", "lister:v1", "gone:v1");
+    desk.fails("funi catalog check registry --online", "acme/lister: cannot find the image");
+}
+
+#[test]
+#[ignore = "needs OpenSSL"]
+fn keys_and_signatures_are_openssls() {
+    let desk = Desk::built();
+    desk.passes(&format!(
+        "funi catalog keygen && funi catalog sign {LATEST} && openssl base64 -d -A -in {LATEST}.sig -out der && \
+         openssl dgst -sha256 -verify funi.pub -signature der {LATEST}"
+    ));
+    // Half of OpenSSL's signatures have the upper of the two values that `s` can take.
+    for _ in 0..8 {
+        desk.passes(&format!(
+            "openssl dgst -sha256 -sign funi.key {LATEST} | openssl base64 > {LATEST}.sig && funi catalog trust {LATEST} --key funi.pub"
+        ));
+    }
+}
+
+#[test]
+#[ignore = "needs OpenSSL"]
+fn a_catalog_comes_over_https_from_a_server_with_a_known_certificate() {
+    let (desk, port) = (Desk::built(), free_port());
+    desk.passes(
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout tls.key -out tls.crt -subj /CN=test \
+         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false",
+    );
+    let serve = format!("exec openssl s_server -WWW -accept 127.0.0.1:{port} -key tls.key -cert tls.crt");
+    let server = Process::start(desk.shell(&serve));
+    server.wait_for("ACCEPT");
+    let trust = format!("funi catalog trust https://127.0.0.1:{port}/{LATEST}@{}", desk.digest(LATEST));
+    desk.fails(&trust, "certificate");
+    desk.passes(&format!("SSL_CERT_FILE=tls.crt {trust}"));
+}
+
+#[test]
+#[ignore = "needs ssh-keygen"]
+fn a_signed_commit_proves_an_individual() {
+    let desk = Desk::new();
+    desk.passes(
+        "funi catalog init registry --publisher solo --maintainer team@acme.example && ssh-keygen -q -t ed25519 -N '' -f id && \
+         git init -q . && mv registry/.github . && sed -i 's,^/,/registry/,' .github/CODEOWNERS && git add registry && \
+         git -c gpg.format=ssh -c user.signingkey=$PWD/id commit -q -S -m Publish",
+    );
+    desk.prints("funi catalog check registry --strict", "0 warnings");
+}
+
+#[test]
+#[ignore = "needs Chromium and playwright-core"]
+fn the_website_works_in_a_browser() {
+    let desk = Desk::with_registry();
+    let builtin = repository().join("crates/catalog/builtin/publishers/funi");
+    desk.passes(&format!(
+        "cp -r {} registry/publishers && funi catalog keygen --publisher registry/publishers/acme",
+        builtin.display()
+    ));
+    let markup = "<img src=x onerror=alert(1)></script><script>alert(2)</script>";
+    desk.write(
+        &format!("{GREETER}/README.md"),
+        format!("# greeter\n\nGreets {markup}\n\n{markup}\n\n![logo](http://127.0.0.1:9/logo.png) [run](javascript:alert(3))\n"),
+    );
+    desk.edit(&format!("{GREETER}/template.yaml"), "How to greet", &format!("'{markup}'"));
+    desk.passes(BUILD);
+    let script = repository().join("crates/funi/tests/catalog/website.js");
+    let copied =
+        desk.passes(&format!("node {} {} {}", script.display(), desk.serve(), desk.path("site").display()));
+    assert_eq!(copied.lines().count(), 2, "{copied}");
+    for command in copied.lines() {
+        desk.prints(&format!("{command} && rm -r catalog"), "Copied acme/greeter@1.0.0");
+    }
+}
