@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow};
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum Helper {
     Janitor,
+    Render,
     Starlark,
     StarlarkPod,
     StarlarkJob,
@@ -18,6 +19,11 @@ impl Helper {
             Self::Janitor => {
                 funi_watchdog::janitor::run(std::io::stdin().lock());
                 Ok(())
+            }
+            Self::Render => {
+                let mut outcome = Vec::new();
+                funi_loader::render_for_parent(std::io::stdin().lock(), &mut outcome)?;
+                crate::stdout::print(outcome)
             }
             Self::Starlark => funi_runtimes::starlark::serve(),
             Self::StarlarkJob => funi_runtimes::starlark::run_in_pod(),
@@ -34,6 +40,10 @@ pub(crate) fn janitor() -> anyhow::Result<Command> {
 
 pub(crate) fn starlark_replica() -> anyhow::Result<Vec<String>> {
     Ok(vec![own_path()?, "helper".into(), "starlark".into()])
+}
+
+pub(crate) fn renderer() -> anyhow::Result<Vec<String>> {
+    Ok(vec![own_path()?, "helper".into(), "render".into()])
 }
 
 fn own_path() -> anyhow::Result<String> {

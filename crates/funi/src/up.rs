@@ -42,13 +42,13 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    fn request(&self) -> Request {
-        Request { runs_here: true, ..self.package.request() }
+    fn request(&self) -> anyhow::Result<Request> {
+        Ok(Request { runs_here: true, renderer: Some(helper::renderer()?), ..self.package.request() })
     }
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let package = load_sound(&args.request())?;
+    let package = load_sound(&args.request()?)?;
     let state = args.state.clone().map_or_else(|| StateFolder::default_path(&args.package.paths), Ok)?;
     let state = StateFolder::open(&state)?;
     let _logging = logging::start(args.listen.log_format)?;
@@ -69,7 +69,7 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
     let queue = Arc::new(
         LocalQueue::open(database, args.listen.queue_limit).await.context("cannot read the queues")?,
     );
-    let source = Source { request: args.request(), prefers_images: args.images };
+    let source = Source { request: args.request()?, prefers_images: args.images };
     let follower = Follower::new(source, Arc::clone(&store), url.clone(), package)?;
     tokio::spawn(Arc::clone(&store).follow_definitions(funi_loader::check_starlark));
 

@@ -17,6 +17,8 @@ use crate::disk::{Disk, read_file};
 pub(crate) struct Templates {
     pub catalogs: Arc<Catalogs>,
     pub allow_exec: bool,
+    /// Each annotation that names catalogs, with its folder, in order.
+    pub needs: indexmap::IndexSet<(String, PathBuf)>,
     /// What the Kptfile of each folder names.
     by_folder: BTreeMap<PathBuf, Vec<Arc<Catalog>>>,
     /// What `funi catalog get` has put into the package.
@@ -50,6 +52,9 @@ impl Disk {
                 std::iter::once(&document).chain(document.get("items").map_or(&[][..], Node::elements))
             {
                 let Some(annotation) = named_catalogs(resource) else { continue };
+                self.templates
+                    .needs
+                    .extend(annotation.as_str().map(|text| (text.to_owned(), source.folder.clone())));
                 match self.templates.catalogs.need(annotation, &source.folder) {
                     Ok(named) if source.name.ends_with(KPTFILE) => {
                         self.templates.by_folder.insert(source.folder.clone(), named);

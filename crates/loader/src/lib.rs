@@ -19,6 +19,7 @@ use rayon::prelude::*;
 use crate::catalogs::Templates;
 use crate::disk::Disk;
 
+pub use crate::pipeline::render_for_parent;
 pub use crate::starlark::{check as check_starlark, check_configuration_script};
 
 /// What to load.
@@ -38,6 +39,8 @@ pub struct Request {
     pub allow_exec: bool,
     /// Each a file, or `REF@sha256:…`.
     pub trusted_catalogs: Vec<String>,
+    /// A command that runs [`render_for_parent`]. Without it pipelines run in this process, and may end it.
+    pub renderer: Option<Vec<String>>,
     /// Warns of the fields that only a cluster honours.
     pub runs_here: bool,
     /// Replaces the built-in check of syntax, names and `handle`.
@@ -137,12 +140,10 @@ fn read(request: &Request, disk: &mut Disk) -> Option<Vec<(Source, Chosen)>> {
     if !disk.open_catalogs(found.iter().flat_map(|it| &it.sources).map(|(source, _)| source)) {
         return None;
     }
-    let catalogs = disk.templates.catalogs.clone();
-    let options = funi_pipeline::Options { allow_exec: request.allow_exec, catalogs, ..Default::default() };
     let mut all = Vec::new();
     for walk::Found { folder, mut sources } in found {
         if let Some(folder) = folder {
-            pipeline::render_below(&folder, &mut sources, &options, disk);
+            pipeline::render_below(&folder, &mut sources, request, disk);
         }
         all.append(&mut sources);
     }

@@ -1,19 +1,23 @@
 //! Runs the pipelines of Kptfiles in memory, and puts their outcome in the place of the files' text.
 
+mod job;
+
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use funi_krm::{Change, Files, KPTFILE, Package, assemble};
+use funi_krm::KPTFILE;
 use funi_model::{Chosen, Severity, Source};
-use funi_pipeline::{Journal, Options};
 
+pub use self::job::render_for_parent;
+use self::job::{Job, Outcome, Rendered};
+use crate::Request;
 use crate::disk::{Disk, read_file};
 
 /// Renders each package among the folders that were walked below `root`.
 pub(crate) fn render_below(
     root: &Path,
     sources: &mut Vec<(Source, Chosen)>,
-    options: &Options,
+    request: &Request,
     disk: &mut Disk,
 ) {
     let folders = disk.watch.folders.iter().filter(|folder| folder.starts_with(root));
@@ -29,54 +33,50 @@ pub(crate) fn render_below(
     packages.retain(|(_, has_pipeline)| *has_pipeline);
     let walked = if packages.is_empty() { BTreeSet::new() } else { disk.watch.files.clone() };
     for (folder, _) in packages {
-        match funi_pipeline::on_workers(|| render(&folder, options, disk)) {
-            Ok(mut changes) => {
-                // A file that the walk passed over stays out, changed or not.
-                changes.retain(|change| change.old.is_none() || walked.contains(&folder.join(&change.path)));
-                overlay(&folder, root, changes, sources, disk);
-            }
-            Err(error) => {
-                disk.report(Severity::Error, format!("cannot render `{}`: {error:#}", disk.name(&folder)));
-                // What the pipeline did not finish must not be served.
-                sources.retain(|(source, _)| !source.folder.starts_with(&folder));
-            }
+        let name = disk.name(&folder);
+        let job = Job {
+            folder,
+            allow_exec: request.allow_exec,
+            trusted_catalogs: request.trusted_catalogs.clone(),
+            needs: disk.templates.needs.iter().cloned().collect(),
+        };
+        let Outcome { mut files, failure, warnings, consulted } = match &request.renderer {
+            Some(command) => job.run_in_child(command).unwrap_or_else(|error| {
+                // It has not said which scripts it read, and one of them is about to be mended.
+                let consulted = disk.watch.folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
+                let consulted = consulted
+                    .map(|entry| entry.path())
+                    .filter(|path| path.extension() == Some("star".as_ref()));
+                Outcome {
+                    failure: Some(format!("{error:#}")),
+                    consulted: consulted.collect(),
+                    ..Outcome::default()
+                }
+            }),
+            None => job.run(disk.templates.catalogs.clone()),
+        };
+        disk.watch.files.extend(consulted);
+        for warning in warnings {
+            disk.report(Severity::Warning, format!("the pipeline of `{name}` says {warning}"));
+        }
+        if let Some(failure) = failure {
+            disk.report(Severity::Error, format!("cannot render `{name}`: {failure}"));
+            // What the pipeline did not finish must not be served.
+            sources.retain(|(source, _)| !source.folder.starts_with(&job.folder));
+        } else {
+            // A file that the walk passed over stays out, changed or not.
+            files.retain(|file| file.old_lines.is_none() || walked.contains(&file.path));
+            overlay(root, files, sources, disk);
         }
     }
 }
 
-fn render(folder: &Path, options: &Options, disk: &mut Disk) -> anyhow::Result<Vec<Change>> {
-    let mut package = Package::read(folder)?;
-    disk.watch.files.extend(package.files.iter().map(|file| folder.join(&file.path)));
-    let (files, mut journal) = (Files::new(package.root.clone()), Journal::new(None));
-    let rendered = funi_pipeline::render(&mut package, &files, options, &mut journal);
-    disk.watch.files.extend(files.consulted());
-    let rendered = rendered.and_then(|mut rendered| rendered.failure.take().map_or(Ok(rendered), Err));
-    // The error that ends a pipeline quotes its first reason.
-    let mut is_quoted = rendered.is_err();
-    for finding in journal.findings() {
-        match finding.severity {
-            funi_krm::Severity::Info => {}
-            funi_krm::Severity::Error if std::mem::take(&mut is_quoted) => {}
-            _ => disk
-                .report(Severity::Warning, format!("the pipeline of `{}` says {finding}", disk.name(folder))),
-        }
-    }
-    Ok(assemble(&package.files, &rendered?.resources)?.into_iter().filter(Change::is_needed).collect())
-}
-
-fn overlay(
-    folder: &Path,
-    root: &Path,
-    changes: Vec<Change>,
-    sources: &mut Vec<(Source, Chosen)>,
-    disk: &mut Disk,
-) {
-    let names: HashSet<_> = changes.iter().map(|change| disk.name(&folder.join(&change.path))).collect();
+fn overlay(root: &Path, files: Vec<Rendered>, sources: &mut Vec<(Source, Chosen)>, disk: &mut Disk) {
+    let names: HashSet<_> = files.iter().map(|file| disk.name(&file.path)).collect();
     sources.retain(|(source, _)| !names.contains(&source.name));
-    for change in changes {
-        let path = folder.join(&change.path);
-        let Some(text) = change.new.filter(|_| crate::walk::is_manifest(&path)) else { continue };
-        let lines_moved = change.old.is_none_or(|old| old.text.lines().count() != text.lines().count());
+    for Rendered { path, old_lines, text } in files {
+        let Some(text) = text.filter(|_| crate::walk::is_manifest(&path)) else { continue };
+        let lines_moved = old_lines != Some(text.lines().count());
         match disk.source(&path, root, text.into()) {
             Ok(mut source) => {
                 source.name.push_str(if lines_moved { " (rendered)" } else { "" });

@@ -135,3 +135,23 @@ fn a_file_that_an_editor_empties_for_a_moment_removes_nothing() {
     up.process.wait_for("/function/g");
     up.get("f/pid").expect(200, &pid);
 }
+
+#[test]
+fn a_pipeline_that_takes_all_memory_is_an_error_like_any_other() {
+    let package =
+        Package::new(&crate::support::starlark("f", "def handle(request): return 'still here'", ""));
+    let step = "{image: starlark, configMap: {sourceFile: step.star}}";
+    package.write(
+        "Kptfile",
+        &format!(
+            "apiVersion: kpt.dev/v1\nkind: Kptfile\nmetadata: {{name: p}}\npipeline: {{mutators: [{step}]}}"
+        ),
+    );
+    package.write("step.star", "pass");
+    let up = package.up();
+    up.package.write("step.star", "a = [1]\nfor _ in range(60): a = a + a");
+    up.process.wait_for("step.star: the script took more than 2 GiB of memory");
+    up.get("f").expect(200, "still here");
+    up.package.write("step.star", "pass");
+    up.process.wait_for("the package is sound again");
+}
