@@ -45,6 +45,20 @@ functions:
     hostPath: false
     anyServiceAccount: false
 
+# The Jobs that build the images of Functions with `build`.
+builds:
+  gitImage: docker.io/alpine/git:latest
+  buildahImage: quay.io/buildah/stable:v1
+  # Without more, buildah needs a node that lets a container make user namespaces. What is added here is given to
+  # the Dockerfile of whoever may create a Function.
+  buildahSecurityContext: {}
+  buildahStorageDriver: vfs
+  # Registries without TLS, such as registry.local:5000.
+  insecureRegistries: []
+  resources: {}
+  nodeSelector: {}
+  tolerations: []
+
 nats:
   # Your own NATS with JetStream, such as tls://nats.example:4222. Without it the chart runs one server.
   url: ""

@@ -156,6 +156,76 @@ spec:
                   type: string
                   description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
                   nullable: true
+                build:
+                  type: object
+                  properties:
+                    state:
+                      type: string
+                      enum:
+                        - Building
+                        - Succeeded
+                        - Failed
+                        - Timeout
+                      description: Building, Succeeded, Failed or Timeout.
+                    inputs:
+                      type: string
+                      description: A hash of all that the image is made from, but for the repository's contents.
+                    job:
+                      type: string
+                      description: Its Job, which is kept as long as the history limits say.
+                    commit:
+                      type: string
+                      description: The commit that was fetched.
+                      nullable: true
+                    image:
+                      type: string
+                      description: The image that was pushed, with its digest.
+                      nullable: true
+                    message:
+                      type: string
+                      description: What it waits for, or the end of a failed build's log.
+                      nullable: true
+                  required:
+                    - state
+                    - inputs
+                    - job
+                  description: The build of the present spec.
+                  nullable: true
+                lastGoodBuild:
+                  type: object
+                  properties:
+                    state:
+                      type: string
+                      enum:
+                        - Building
+                        - Succeeded
+                        - Failed
+                        - Timeout
+                      description: Building, Succeeded, Failed or Timeout.
+                    inputs:
+                      type: string
+                      description: A hash of all that the image is made from, but for the repository's contents.
+                    job:
+                      type: string
+                      description: Its Job, which is kept as long as the history limits say.
+                    commit:
+                      type: string
+                      description: The commit that was fetched.
+                      nullable: true
+                    image:
+                      type: string
+                      description: The image that was pushed, with its digest.
+                      nullable: true
+                    message:
+                      type: string
+                      description: What it waits for, or the end of a failed build's log.
+                      nullable: true
+                  required:
+                    - state
+                    - inputs
+                    - job
+                  description: The build of the version that serves until the present one can.
+                  nullable: true
                 job:
                   type: string
                   description: "For a run: its latest Job."
@@ -218,6 +288,10 @@ spec:
           type: integer
           jsonPath: .status.availableReplicas
           priority: 1
+        - name: Build
+          type: string
+          jsonPath: .status.build.state
+          priority: 0
       schema:
         openAPIV3Schema:
           type: object
@@ -304,6 +378,76 @@ spec:
                 lastGood:
                   type: string
                   description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
+                  nullable: true
+                build:
+                  type: object
+                  properties:
+                    state:
+                      type: string
+                      enum:
+                        - Building
+                        - Succeeded
+                        - Failed
+                        - Timeout
+                      description: Building, Succeeded, Failed or Timeout.
+                    inputs:
+                      type: string
+                      description: A hash of all that the image is made from, but for the repository's contents.
+                    job:
+                      type: string
+                      description: Its Job, which is kept as long as the history limits say.
+                    commit:
+                      type: string
+                      description: The commit that was fetched.
+                      nullable: true
+                    image:
+                      type: string
+                      description: The image that was pushed, with its digest.
+                      nullable: true
+                    message:
+                      type: string
+                      description: What it waits for, or the end of a failed build's log.
+                      nullable: true
+                  required:
+                    - state
+                    - inputs
+                    - job
+                  description: The build of the present spec.
+                  nullable: true
+                lastGoodBuild:
+                  type: object
+                  properties:
+                    state:
+                      type: string
+                      enum:
+                        - Building
+                        - Succeeded
+                        - Failed
+                        - Timeout
+                      description: Building, Succeeded, Failed or Timeout.
+                    inputs:
+                      type: string
+                      description: A hash of all that the image is made from, but for the repository's contents.
+                    job:
+                      type: string
+                      description: Its Job, which is kept as long as the history limits say.
+                    commit:
+                      type: string
+                      description: The commit that was fetched.
+                      nullable: true
+                    image:
+                      type: string
+                      description: The image that was pushed, with its digest.
+                      nullable: true
+                    message:
+                      type: string
+                      description: What it waits for, or the end of a failed build's log.
+                      nullable: true
+                  required:
+                    - state
+                    - inputs
+                    - job
+                  description: The build of the version that serves until the present one can.
                   nullable: true
                 job:
                   type: string
@@ -501,6 +645,76 @@ spec:
                 lastGood:
                   type: string
                   description: The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
+                  nullable: true
+                build:
+                  type: object
+                  properties:
+                    state:
+                      type: string
+                      enum:
+                        - Building
+                        - Succeeded
+                        - Failed
+                        - Timeout
+                      description: Building, Succeeded, Failed or Timeout.
+                    inputs:
+                      type: string
+                      description: A hash of all that the image is made from, but for the repository's contents.
+                    job:
+                      type: string
+                      description: Its Job, which is kept as long as the history limits say.
+                    commit:
+                      type: string
+                      description: The commit that was fetched.
+                      nullable: true
+                    image:
+                      type: string
+                      description: The image that was pushed, with its digest.
+                      nullable: true
+                    message:
+                      type: string
+                      description: What it waits for, or the end of a failed build's log.
+                      nullable: true
+                  required:
+                    - state
+                    - inputs
+                    - job
+                  description: The build of the present spec.
+                  nullable: true
+                lastGoodBuild:
+                  type: object
+                  properties:
+                    state:
+                      type: string
+                      enum:
+                        - Building
+                        - Succeeded
+                        - Failed
+                        - Timeout
+                      description: Building, Succeeded, Failed or Timeout.
+                    inputs:
+                      type: string
+                      description: A hash of all that the image is made from, but for the repository's contents.
+                    job:
+                      type: string
+                      description: Its Job, which is kept as long as the history limits say.
+                    commit:
+                      type: string
+                      description: The commit that was fetched.
+                      nullable: true
+                    image:
+                      type: string
+                      description: The image that was pushed, with its digest.
+                      nullable: true
+                    message:
+                      type: string
+                      description: What it waits for, or the end of a failed build's log.
+                      nullable: true
+                  required:
+                    - state
+                    - inputs
+                    - job
+                  description: The build of the version that serves until the present one can.
                   nullable: true
                 job:
                   type: string

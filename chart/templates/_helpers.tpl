@@ -34,6 +34,6 @@ capabilities: {drop: [ALL]}
 {{- end }}
 
 {{- define "funi.settings" -}}
-{{- $own := dict "starlarkImage" .Values.image "gatewayUrl" (printf "http://gateway.%s:8080" .Release.Namespace) "outputsHost" (printf "outputs.%s" .Release.Namespace) -}}
+{{- $own := dict "builds" .Values.builds "starlarkImage" .Values.image "gatewayUrl" (printf "http://gateway.%s:8080" .Release.Namespace) "outputsHost" (printf "outputs.%s" .Release.Namespace) -}}
 {{- merge (deepCopy .Values.functions) $own | toYaml -}}
 {{- end }}

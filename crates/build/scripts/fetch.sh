@@ -56,4 +56,4 @@ fi
 git checkout -q --detach "$commit"
 [ ! -e .gitmodules ] || git submodule -q update --init --recursive >&2
 git rev-parse HEAD
-find . -name .git -prune -exec rm -rf {} +
+find . \( -name .git -o -name .secrets \) -prune -exec rm -rf {} +

@@ -157,12 +157,13 @@ impl Builder {
         let naming = if built.is_list && self.is_buildah() { "manifest" } else { "tag" };
         let mut words = vec![self.name.to_owned(), "build".into(), format!("--{naming}={}", built.image)];
         words.push(format!("--file={}", context.dockerfile()));
-        let own: &[&str] = if self.is_buildah() {
-            &["--layers", "--force-rm", "--format=docker"]
+        if self.is_buildah() {
+            // It may take a layer of one platform for another's.
+            let layers = format!("--layers={}", context.platforms.is_empty());
+            words.extend([layers, "--force-rm".into(), "--format=docker".into()]);
         } else {
-            &["--progress=plain"]
-        };
-        words.extend(own.iter().map(|&word| word.into()));
+            words.push("--progress=plain".into());
+        }
         words.extend(options.no_cache.then(|| "--no-cache".into()));
         words
             .extend(options.pulls.then(|| if self.is_buildah() { "--pull-always" } else { "--pull" }.into()));
@@ -235,19 +236,13 @@ impl Builder {
 
     /// The newest first.
     async fn tags(&self, repository: &str, tools: &Tools) -> Vec<String> {
-        // buildah fails if there are none. An engine lists every name of an image that has one in the repository.
-        let names = self
-            .ask(
-                tools,
-                &["images", &format!("--format={}:{{{{.Tag}}}}", self.repository_field()), repository],
-            )
-            .await;
+        let field = if self.name == "buildah" { "Name" } else { "Repository" };
+        let (format, filter) =
+            (format!("--format={{{{.{field}}}}}:{{{{.Tag}}}}"), format!("--filter=reference={repository}"));
+        let names = self.ask(tools, &["images", &format, &filter]).await.unwrap_or_default();
+        // An engine lists every name of an image that has one in the repository.
         let tag = |name: &str| Some(name.strip_prefix(repository)?.strip_prefix(':')?.to_owned());
-        names.unwrap_or_default().lines().filter_map(tag).collect()
-    }
-
-    fn repository_field(&self) -> &'static str {
-        if self.name == "buildah" { "{{.Name}}" } else { "{{.Repository}}" }
+        names.lines().filter_map(tag).collect()
     }
 
     async fn ask(&self, tools: &Tools, arguments: &[&str]) -> anyhow::Result<String> {

@@ -29,7 +29,7 @@ pub use lock::{LOCK_FILE, Pushed, record_push, recorded_push, source_digest};
 pub use logins::Logins;
 pub use runnable::Runnable;
 pub use template::{TEMPLATE_FOLDER, Template, pull_templates};
-pub use tools::{Progress, Tools};
+pub use tools::{Progress, Tools, until_stopped};
 
 /// Takes `URL REVISION FOLDER [LOGIN]`, and prints the commit.
 pub const FETCH_SCRIPT: &str = include_str!("../scripts/fetch.sh");

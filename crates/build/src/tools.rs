@@ -2,21 +2,28 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
-use std::process::Stdio;
-use std::sync::Arc;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
 use funi_watchdog::janitor::Janitor;
-use funi_watchdog::{Lines, Program, Stream, describe_exit};
+use funi_watchdog::{Child, Lines, Program, Stream, describe_exit};
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
+use tokio::runtime::Handle;
+use tokio_util::task::TaskTracker;
 
 use crate::cache::Scratch;
 
 /// How many of a failed program's last lines its error shows.
 const TAIL: usize = 20;
+/// Between SIGTERM and SIGKILL.
+const STOP_TIME: Duration = Duration::from_secs(3);
+
+static STOPPING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 pub enum Progress<'a> {
     /// What is being done now.
@@ -130,11 +137,12 @@ impl Tools {
             Ok(())
         };
         // Dropping the child ends whatever it left behind, which would hold the pipes open.
+        let mut child = Interruptible(Some(child));
         let exit = async move { child.wait().await };
         let (exit, read, ()) = tokio::join!(exit, output, lines.clone().copy(stderr, Stream::Stderr));
         let tail = tail.lock().make_contiguous().concat();
         ensure!(
-            exit.as_ref().is_ok_and(std::process::ExitStatus::success),
+            exit.as_ref().is_ok_and(ExitStatus::success),
             "{name} ended with {}{}{}",
             describe_exit(&exit),
             if tail.is_empty() { "" } else { ":" },
@@ -143,6 +151,31 @@ impl Tools {
         read?;
         Ok(answer.trim().to_owned())
     }
+}
+
+/// If it is dropped while it runs, it gets time to clean up: an engine that is killed leaves its containers running.
+struct Interruptible(Option<Child>);
+
+impl Interruptible {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let exit = self.0.as_mut().ok_or(io::ErrorKind::NotFound)?.wait().await;
+        self.0 = None;
+        exit
+    }
+}
+
+impl Drop for Interruptible {
+    fn drop(&mut self) {
+        if let Some((child, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
+            STOPPING.spawn_on(child.stop(STOP_TIME), &runtime);
+        }
+    }
+}
+
+/// Waits for the programs whose work was dropped.
+pub async fn until_stopped() {
+    STOPPING.close();
+    STOPPING.wait().await;
 }
 
 /// Work on many files, off the threads that serve calls.

@@ -27,7 +27,14 @@ pub fn crds() -> Vec<Value> {
             Kind::OpenFaasFunction,
             &function_columns(text("Image", ".spec.image")),
         ),
-        crd::<specs::Function>(Kind::Function, &function_columns(text("Template", ".status.template.name"))),
+        crd::<specs::Function>(
+            Kind::Function,
+            &[
+                function_columns(text("Template", ".status.template.name")),
+                vec![text("Build", ".status.build.state")],
+            ]
+            .concat(),
+        ),
         crd::<specs::Template>(Kind::Template, &[text("Image", ".spec.functionSpec.image")]),
         crd::<specs::Run>(
             Kind::Run,

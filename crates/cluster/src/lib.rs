@@ -5,6 +5,7 @@
 
 pub mod admission;
 mod api;
+mod builds;
 mod cluster;
 mod crds;
 mod events;
@@ -30,5 +31,5 @@ pub use crds::crds;
 pub use manifest::pod;
 pub use peers::{ClusterPeers, Member};
 pub use queue::{JetStreamQueue, NatsAddress};
-pub use settings::{Allowances, OUTPUTS_PORT, ProbeDefaults, PullPolicy, Settings};
+pub use settings::{Allowances, BuildSettings, OUTPUTS_PORT, ProbeDefaults, PullPolicy, Settings};
 pub use store::function_spec;

@@ -1,5 +1,6 @@
 //! Translates a workload to a Deployment and a Service, or to a Job. Nothing here does I/O.
 
+mod build;
 pub mod pod;
 mod probes;
 
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use funi_model::Workload;
 use serde_json::{Value, json};
 
+pub(crate) use self::build::BUILD_LABEL;
 use crate::Settings;
 use crate::kind::Kind;
 

@@ -96,7 +96,13 @@ impl Namespace {
         let mut needed = Vec::new();
         match kind {
             Kind::Pod => touched.refresh = self.pods.update(update, &self.name, context),
-            Kind::Job => drop(self.jobs.update(update)),
+            Kind::Job => {
+                for (name, old) in self.jobs.update(update) {
+                    touched
+                        .refresh
+                        .extend(old.as_ref().or(self.jobs.get(&name)).and_then(|job| job.builds.clone()));
+                }
+            }
             Kind::Secret => needed.extend(self.secrets.update(update).into_iter().map(|(name, _)| name)),
             Kind::ServiceAccount => {
                 needed.extend(self.accounts.update(update).into_iter().map(|(name, _)| name));
@@ -116,6 +122,8 @@ impl Namespace {
                         // While a function is stalled, its status says what serves.
                         let is_stalled = self.plans.get(&name).is_none_or(|plan| plan.fault.is_some());
                         (&old.uid, old.generation, &old.deployed) == (&new.uid, new.generation, &new.deployed)
+                            && (&old.rebuild, &old.status.build) == (&new.rebuild, &new.status.build)
+                            && old.status.last_good_build == new.status.last_good_build
                             && (!is_stalled || old.status.last_good == new.status.last_good)
                     });
                     if same { &mut touched.refresh } else { &mut touched.replan }.push(name);

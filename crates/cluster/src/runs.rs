@@ -15,11 +15,12 @@ use tokio::time::sleep;
 
 use crate::Cluster;
 use crate::api::{self, ApiError};
+use crate::builds::{Builds, job_name};
 use crate::kind::Kind;
 use crate::manifest::Subject;
 use crate::mirror::Update;
 use crate::namespace::Version;
-use crate::status::{Fault, Stage, Status, Template};
+use crate::status::{BUILDING, Fault, Stage, Status, Template};
 use crate::views::{Job, Resource, hash};
 
 const PAUSE: Duration = Duration::from_secs(1);
@@ -56,7 +57,7 @@ fn passes(cluster: &Cluster) -> Vec<Pass<'_>> {
     let mut passes = Vec::new();
     for namespace in cluster.state.lock().namespaces.values().filter(|namespace| namespace.is_listed()) {
         let mut jobs = HashMap::<&str, Vec<_>>::new();
-        for (name, job) in namespace.jobs.iter() {
+        for (name, job) in namespace.jobs.iter().filter(|(_, job)| job.builds.is_none()) {
             jobs.entry(&job.owner).or_default().push((name.clone(), job.clone()));
         }
         passes.extend(namespace.resources(Kind::Run).map(|(name, resource)| Pass {
@@ -77,11 +78,20 @@ impl Pass<'_> {
         let stage = if status.applied.as_ref() == Some(&spec) {
             Stage::Started
         } else {
-            match cluster.read(&self.id, |namespace| namespace.plan_run(&self.id.name, &cluster.context)) {
-                None => return Ok(()),
-                Some(Ok(version)) => self.start_if_due(&version, spec, &mut status, now).await?,
-                Some(Err(fault)) if now < self.resource.created + GRACE => Stage::Waiting(fault.message),
-                Some(Err(fault)) => Stage::Stalled(fault),
+            let plan =
+                cluster.read(&self.id, |namespace| namespace.plan_run(&self.id.name, &cluster.context));
+            let Some(plan) = plan else { return Ok(()) };
+            if let Some(present) = &plan.present {
+                let builds = Builds { cluster, kind: Kind::Run, id: &self.id, uid: &self.resource.uid };
+                builds.advance(present, None, &mut status).await?;
+            }
+            match (plan.fault, plan.present) {
+                (Some(fault), _) if fault.reason == BUILDING || now < self.resource.created + GRACE => {
+                    Stage::Waiting(fault.message)
+                }
+                (Some(fault), _) => Stage::Stalled(fault),
+                (None, Some(version)) => self.start_if_due(&version, spec, &mut status, now).await?,
+                (None, None) => return Ok(()),
             }
         };
         let job = self.jobs.iter().find(|(name, _)| Some(name) == status.job.as_ref()).map(|(_, job)| job);
@@ -116,8 +126,7 @@ impl Pass<'_> {
             }
         }
 
-        let stem = self.id.name.get(..40).unwrap_or(&self.id.name).trim_end_matches('-');
-        let name = format!("{stem}-{}", &hash(&json!([spec, tick]))[..10]);
+        let name = job_name(&self.id, "", &json!([spec, tick]));
         if !self.jobs.iter().any(|(known, _)| *known == name) {
             if is_busy {
                 return Ok(Stage::Waiting("Waiting for the Job of an earlier spec to end".into()));
@@ -151,7 +160,7 @@ impl Pass<'_> {
         let job = api::apply(&jobs, subject.job(name, &self.cluster.context.settings), None).await?;
         self.cluster.observe(&self.id.namespace, Kind::Job, Update::Written(job));
         let job =
-            Job { owner: self.resource.uid.clone(), created: Timestamp::now().as_second(), outcome: None };
+            Job { owner: self.resource.uid.clone(), created: Timestamp::now().as_second(), ..Job::default() };
         self.jobs.push((name.to_owned(), job));
         Ok(())
     }

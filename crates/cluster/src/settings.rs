@@ -1,6 +1,7 @@
 //! What holds for a whole installation. The chart writes it from its values.
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 /// Dapr's own port for HTTP. Here it takes gRPC too.
 pub const OUTPUTS_PORT: u16 = 3500;
@@ -20,6 +21,7 @@ pub struct Settings {
     pub liveness_probe: ProbeDefaults,
     pub readiness_probe: ProbeDefaults,
     pub allow: Allowances,
+    pub builds: BuildSettings,
 }
 
 impl Default for Settings {
@@ -33,6 +35,7 @@ impl Default for Settings {
             liveness_probe: ProbeDefaults::default(),
             readiness_probe: ProbeDefaults::default(),
             allow: Allowances::default(),
+            builds: BuildSettings::default(),
         }
     }
 }
@@ -79,4 +82,36 @@ pub struct Allowances {
     pub host_namespaces: bool,
     pub host_path: bool,
     pub any_service_account: bool,
+}
+
+/// For the Jobs that build images.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct BuildSettings {
+    /// Has `sh` and `git`.
+    pub git_image: String,
+    /// Has `sh` and `buildah`, and runs as root.
+    pub buildah_image: String,
+    pub buildah_security_context: Map<String, Value>,
+    pub buildah_storage_driver: String,
+    /// Those that are reached without TLS, as `HOST:PORT`.
+    pub insecure_registries: Vec<String>,
+    pub resources: Map<String, Value>,
+    pub node_selector: Map<String, Value>,
+    pub tolerations: Vec<Value>,
+}
+
+impl Default for BuildSettings {
+    fn default() -> Self {
+        Self {
+            git_image: "docker.io/alpine/git:latest".into(),
+            buildah_image: "quay.io/buildah/stable:v1".into(),
+            buildah_security_context: Map::new(),
+            buildah_storage_driver: "vfs".into(),
+            insecure_registries: Vec::new(),
+            resources: Map::new(),
+            node_selector: Map::new(),
+            tolerations: Vec::new(),
+        }
+    }
 }

@@ -1,11 +1,13 @@
 //! A Function's status, in the form that `kubectl wait`, Flux, Helm and Argo CD read.
 
+mod build;
 mod run;
 
 use funi_model::Workload;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::build::{BUILDING, Build, State as BuildState};
 pub(crate) use self::run::Stage;
 
 /// Conditions are read in tables and terminals.
@@ -36,6 +38,12 @@ pub(crate) struct Status {
     /// The last version that was applied, as a resolved resource in JSON. It serves while the function is stalled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_good: Option<String>,
+    /// The build of the present spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
+    /// The build of the version that serves until the present one can.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_good_build: Option<Build>,
     /// For a run: its latest Job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,

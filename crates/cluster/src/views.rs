@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use funi_model::REBUILD_ANNOTATION;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -13,7 +14,7 @@ use sha2::{Digest, Sha256};
 
 use crate::kind::Kind;
 use crate::manifest::pod::items;
-use crate::manifest::{DEPLOYED_ANNOTATION, FUNCTION_LABEL, PORT_ANNOTATION};
+use crate::manifest::{BUILD_LABEL, DEPLOYED_ANNOTATION, FUNCTION_LABEL, PORT_ANNOTATION};
 use crate::mirror::View;
 use crate::status::Status;
 
@@ -33,6 +34,7 @@ pub(crate) struct Resource {
     pub generation: i64,
     pub created: Timestamp,
     pub deployed: Option<String>,
+    pub rebuild: Option<String>,
     /// As JSON text, which is a fraction of a tree's size.
     pub spec: String,
     pub status: Status,
@@ -47,6 +49,7 @@ impl View for Resource {
             generation: metadata.generation.unwrap_or_default(),
             created: Timestamp::from_second(created).unwrap_or_default(),
             deployed: object.annotations().get(DEPLOYED_ANNOTATION).cloned(),
+            rebuild: object.annotations().get(REBUILD_ANNOTATION).cloned(),
             spec: object.data["spec"].to_string(),
             status: Status::deserialize(&object.data["status"]).unwrap_or_default(),
         })
@@ -136,10 +139,13 @@ impl View for Served {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Job {
-    /// The uid of its run.
+    pub uid: String,
+    /// The uid of its run, or of the Function that it builds.
     pub owner: String,
+    /// For a build: the name of that owner.
+    pub builds: Option<String>,
     pub created: i64,
     /// `None` until it has ended.
     pub outcome: Option<Result<(), String>>,
@@ -147,7 +153,8 @@ pub(crate) struct Job {
 
 impl View for Job {
     fn of(object: &DynamicObject) -> Option<Self> {
-        let owner = object.owner_references().iter().find(|owner| owner.kind == Kind::Run.name())?;
+        let kinds = [Kind::Run.name(), Kind::Function.name()];
+        let owner = object.owner_references().iter().find(|owner| kinds.contains(&owner.kind.as_str()))?;
         let holding =
             items(&object.data["status"]["conditions"]).filter(|condition| condition["status"] == "True");
         let mut outcomes = holding.filter_map(|condition| match condition["type"].as_str()? {
@@ -157,7 +164,9 @@ impl View for Job {
         });
         let created = object.metadata.creation_timestamp.as_ref()?.0.as_second();
         object.metadata.deletion_timestamp.is_none().then(|| Self {
+            uid: object.uid().unwrap_or_default(),
             owner: owner.uid.clone(),
+            builds: object.labels().get(BUILD_LABEL).cloned(),
             created,
             outcome: outcomes.next(),
         })
@@ -234,7 +243,7 @@ impl Check {
     }
 }
 
-fn trouble(status: &Value) -> Option<String> {
+pub(crate) fn trouble(status: &Value) -> Option<String> {
     let containers = items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]));
     containers.map(|container| &container["state"]["waiting"]).find_map(|waiting| {
         let reason = waiting["reason"]

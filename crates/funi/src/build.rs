@@ -20,7 +20,7 @@ pub(crate) use self::tag::{Selection, Tag};
 use crate::helper;
 use crate::logging::printable;
 use crate::package::{PackageArgs, load_sound};
-use crate::serving::{self, Signals};
+use crate::template::interruptible;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,7 +48,7 @@ pub(crate) struct Args {
     tag: Tag,
 
     /// Give every build an argument; beats `build_args`
-    #[arg(short, long = "build-arg", value_name = "NAME=VALUE", value_parser = crate::client::pair)]
+    #[arg(short = 'b', long = "build-arg", value_name = "NAME=VALUE", value_parser = crate::client::pair)]
     arguments: Vec<(String, String)>,
 
     /// Add a template's build option, such as `dev`
@@ -101,8 +101,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     }
 
     let display = Display::new(args.verbose, Janitor::start(helper::janitor()?)?);
-    let failures = serving::run(async {
-        let mut signals = Signals::listen()?;
+    let failures = interruptible(async {
         let choice = args.engine.as_deref().filter(|name| !name.is_empty());
         let builder = &Builder::find(choice, &Tools::new(None, |_| {})).await?;
         let (display, package) = (&display, &package);
@@ -120,11 +119,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             });
             outcome.is_err()
         });
-        let outcomes = builds.buffer_unordered(args.parallel.get()).collect::<Vec<_>>();
-        tokio::select! {
-            outcomes = outcomes => Ok(outcomes.into_iter().filter(|has_failed| *has_failed).count()),
-            () = signals.next() => bail!("it was interrupted"),
-        }
+        let outcomes: Vec<_> = builds.buffer_unordered(args.parallel.get()).collect().await;
+        Ok(outcomes.into_iter().filter(|has_failed| *has_failed).count())
     })?;
     ensure!(failures == 0, "{failures} of {} builds failed", workloads.len());
     Ok(())

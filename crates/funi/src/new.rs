@@ -2,7 +2,6 @@
 
 mod stack;
 
-use std::io::{self, Write};
 use std::path::{Component, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -119,8 +118,6 @@ fn list(stack: &Stack) -> anyhow::Result<()> {
         }
     }
     let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
-    for (name, description) in rows {
-        writeln!(io::stdout(), "{}", printable(&format!("{name:width$}  {description}")))?;
-    }
-    Ok(())
+    let line = |(name, description): &(String, String)| printable(&format!("{name:width$}  {description}\n"));
+    crate::stdout::print(rows.iter().map(line).collect::<String>())
 }

@@ -1,13 +1,14 @@
 //! `funi template`: OpenFaaS's language templates, from their Git repositories.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use funi_build::{Progress, TEMPLATE_FOLDER, Tools};
 
+use crate::logging::printable;
 use crate::new::{Stack, stack_file};
 use crate::serving::{self, Signals};
+use crate::stdout;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,7 +56,7 @@ pub(crate) fn run(Command::Pull { repository, stack, overwrite }: &Command) -> a
         ));
         for (name, is_written) in pulled.context("cannot pull templates")? {
             if is_written {
-                writeln!(io::stdout(), "{TEMPLATE_FOLDER}/{name}")?;
+                stdout::print(format!("{TEMPLATE_FOLDER}/{}\n", printable(&name)))?;
             } else {
                 anstream::eprintln!("{TEMPLATE_FOLDER}/{name} exists, and stays; --overwrite replaces it");
             }
@@ -76,9 +77,11 @@ pub(crate) fn tools() -> Tools {
 pub(crate) fn interruptible<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     serving::run(async {
         let mut signals = Signals::listen()?;
-        tokio::select! {
+        let outcome = tokio::select! {
             outcome = work => outcome,
-            () = signals.next() => anyhow::bail!("it was interrupted"),
-        }
+            () = signals.next() => Err(anyhow::anyhow!("it was interrupted")),
+        };
+        funi_build::until_stopped().await;
+        outcome
     })
 }

@@ -89,6 +89,7 @@ impl LocalReplicas {
             }
         }
         self.0.tasks.wait().await;
+        funi_build::until_stopped().await;
     }
 
     fn send(&self, function: &Id, message: Message) {

@@ -4,6 +4,7 @@ mod classic;
 mod config;
 mod files;
 mod log;
+mod once;
 mod server;
 mod service;
 mod traffic;
@@ -73,7 +74,11 @@ fn run() -> io::Result<()> {
     } else {
         Builder::new_current_thread()
     };
-    runtime.enable_all().build()?.block_on(serve(config))
+    let runtime = runtime.enable_all().build()?;
+    if std::env::var_os(once::VARIABLE).is_some() {
+        return runtime.block_on(once::call(config));
+    }
+    runtime.block_on(serve(config))
 }
 
 async fn serve(config: Config) -> io::Result<()> {

@@ -263,7 +263,7 @@ def load() -> Callable[[Event], Reply]:
 def main() -> None:
     respond = load()
     if path := os.environ.pop("FUNI_SOCKET", None):
-        listener = socket.create_server(path, family=socket.AF_UNIX, backlog=1024)  # type: ignore[arg-type]
+        listener = socket.create_server(path, family=socket.AF_UNIX, backlog=1024)
     else:
         listener = socket.create_server(("127.0.0.1", 5000), backlog=1024)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)

@@ -95,6 +95,9 @@ fn set_environment(container: &mut Value, workload: &Workload, settings: &Settin
     set_variable(container, "OPENFAAS_URL", &settings.gateway_url);
     set_variable(container, "FUNI_SECRETS", SECRETS_FOLDER);
     set_variable(container, "FUNI_PARAMS", &json!(workload.params).to_string());
+    if workload.run.is_some() {
+        set_variable(container, "FUNI_RUN", "1");
+    }
     let sidecar = settings.outputs_host.as_deref().filter(|_| workload.needs_sidecar());
     for (name, value) in workload.framework_variables(workload.port, sidecar.map(|host| (host, OUTPUTS_PORT)))
     {
@@ -112,7 +115,7 @@ fn set_environment(container: &mut Value, workload: &Workload, settings: &Settin
 }
 
 /// Kubernetes reads `$(NAME)` and `$$` in a value, so they are escaped.
-fn set_variable(container: &mut Value, name: &str, value: &str) {
+pub(super) fn set_variable(container: &mut Value, name: &str, value: &str) {
     let is_read = value.contains("$(") || value.contains("$$");
     let value = if is_read { value.replace('$', "$$") } else { value.to_owned() };
     put_variable(container, json!({"name": name, "value": value}));
@@ -140,7 +143,7 @@ pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// The list under `key`. A single item that stands in its place becomes its first.
-fn list<'a>(object: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
+pub(super) fn list<'a>(object: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
     let field = &mut object[key];
     if !field.is_array() {
         *field = Some(field.take()).into_iter().filter(|item| !item.is_null()).collect();

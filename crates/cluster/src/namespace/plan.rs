@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use funi_model::Workload;
+use funi_model::{REBUILD_ANNOTATION, Workload};
 use funi_platform::{Function, Origin};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Namespace;
-use crate::admission;
 use crate::cluster::Context;
 use crate::kind::Kind;
 use crate::manifest::{self, Subject, pod};
 use crate::resolve::resolve;
-use crate::status::Fault;
+use crate::status::{BUILDING, Fault};
 use crate::views::{ACCOUNTS_ANNOTATION, Resource, SecretUse};
+use crate::{admission, builds};
 
 /// Linux passes no longer variable to a program.
 const LONGEST_VARIABLE: usize = 120 << 10;
@@ -25,6 +25,8 @@ pub(crate) struct Plan {
     pub kind: Kind,
     /// The present version; while that has a fault, the last good one.
     pub serving: Option<Arc<Version>>,
+    /// The present version, if it resolves.
+    pub present: Option<Arc<Version>>,
     pub fault: Option<Fault>,
     pub needs: Needs,
 }
@@ -37,6 +39,10 @@ pub(crate) struct Version {
     pub pull_secrets: Vec<String>,
     /// Whether it may be applied, and has all that it needs.
     pub is_admitted: bool,
+    /// The hash of what its image is built from, if it is built.
+    pub inputs: Option<String>,
+    /// Whether that image is all that it lacks.
+    pub awaits_build: bool,
 }
 
 /// The objects whose changes call for a new plan.
@@ -74,17 +80,19 @@ impl Namespace {
     }
 
     /// `None` if no run has the name.
-    pub(crate) fn plan_run(&self, name: &str, context: &Context) -> Option<Result<Version, Fault>> {
+    pub(crate) fn plan_run(&self, name: &str, context: &Context) -> Option<Plan> {
         let (kind, resource) = (Kind::Run, self.resource(Kind::Run, name)?);
-        let mut planner = Planner { namespace: self, context, kind, name, resource, needs: Needs::default() };
-        let documents = planner.documents();
-        let (version, fault) = planner.version(&documents);
-        fault.map(Err).or(version.map(Ok))
+        Some(Planner { namespace: self, context, kind, name, resource, needs: Needs::default() }.plan())
     }
 
     /// The resource as JSON.
     pub(crate) fn document(&self, kind: Kind, name: &str, resource: &Resource) -> String {
-        let metadata = json!({"name": name, "namespace": self.name});
+        let mut metadata = json!({"name": name, "namespace": self.name});
+        // Deploying again means the newest code, for a repository as for a tag.
+        let reasons: Vec<_> = resource.rebuild.iter().chain(&resource.deployed).map(String::as_str).collect();
+        if kind != Kind::OpenFaasFunction && !reasons.is_empty() {
+            metadata["annotations"] = json!({REBUILD_ANNOTATION: reasons.join(" ")});
+        }
         let (version, kind, spec) = (kind.api_version(), kind.name(), &resource.spec);
         format!(r#"{{"apiVersion":"{version}","kind":"{kind}","metadata":{metadata},"spec":{spec}}}"#)
     }
@@ -94,7 +102,7 @@ impl Namespace {
         let resource = &Resource { spec: spec.to_string(), ..Resource::default() };
         let fault =
             Planner { namespace: self, context, kind, name, resource, needs: Needs::default() }.plan().fault;
-        fault.or_else(|| self.foreign_child(name))
+        fault.filter(|fault| fault.reason != BUILDING).or_else(|| self.foreign_child(name))
     }
 
     pub(crate) fn foreign_child(&self, name: &str) -> Option<Fault> {
@@ -112,11 +120,12 @@ impl Namespace {
 impl Planner<'_> {
     fn plan(mut self) -> Plan {
         let documents = self.documents();
-        let (mut serving, fault) = self.version(&documents);
-        if let Some(document) = self.resource.status.last_good.as_ref().filter(|_| fault.is_some()) {
-            serving = self.version(std::slice::from_ref(document)).0.or(serving);
-        }
-        Plan { kind: self.kind, serving: serving.map(Arc::new), fault, needs: self.needs }
+        let (present, fault) = self.version(&documents);
+        let present = present.map(Arc::new);
+        let last_good = self.resource.status.last_good.as_ref().filter(|_| fault.is_some());
+        let last_good = last_good.and_then(|document| self.version(std::slice::from_ref(document)).0);
+        let serving = last_good.map(Arc::new).or_else(|| present.clone());
+        Plan { kind: self.kind, serving, present, fault, needs: self.needs }
     }
 
     /// The Function, and what it may refer to.
@@ -153,7 +162,15 @@ impl Planner<'_> {
         let mut workload = resolved.workload;
         let is_login = |name: &&String| self.namespace.secrets.get(name) == Some(&SecretUse::RegistryLogin);
         let pull_secrets: Vec<_> = workload.secrets.iter().filter(is_login).cloned().collect();
-        let fault = self.admit(&workload, &pull_secrets).err();
+        let mut fault = self.admit(&workload, &pull_secrets).err();
+        let (inputs, mut awaits_build) = (builds::inputs(&workload), false);
+        if let Some(inputs) = &inputs {
+            if let Some(built) = self.resource.status.built(inputs) {
+                workload.image.clone_from(&built.image);
+            } else if fault.is_none() {
+                (fault, awaits_build) = (Some(self.resource.status.build_fault(inputs)), true);
+            }
+        }
         // What may not run must take no messages from a consumer group.
         if let Some(events) = workload.events.as_mut().filter(|_| fault.is_some()) {
             (events.inputs, events.scalers, events.schedules) = Default::default();
@@ -174,7 +191,11 @@ impl Planner<'_> {
         let generation = self.resource.generation.saturating_add(deployed.as_millisecond()).unsigned_abs();
         let function = Arc::new(Function { workload, origin, created: self.resource.created, generation });
         let is_admitted = fault.is_none();
-        (Some(Version { function, document: resolved.document, warnings, pull_secrets, is_admitted }), fault)
+        let document = resolved.document;
+        (
+            Some(Version { function, document, warnings, pull_secrets, is_admitted, inputs, awaits_build }),
+            fault,
+        )
     }
 
     fn admit(&mut self, workload: &Workload, pull_secrets: &[String]) -> Result<(), Fault> {
@@ -182,6 +203,9 @@ impl Planner<'_> {
         let pod = Subject { kind: self.kind, uid: "", deployed: None, workload, pull_secrets }.pod(settings);
         let mut secrets = admission::secrets(&pod["spec"]);
         secrets.extend(workload.secret_names().map(|name| (name, false)));
+        secrets.extend(
+            workload.build_secret_names().filter(|_| workload.build.is_some()).map(|name| (name, false)),
+        );
         let accounts: Vec<_> = admission::service_accounts(&pod["spec"]).collect();
         self.needs.named.extend(secrets.iter().map(|(name, _)| (Kind::Secret, (*name).to_owned())));
         self.needs.named.extend(accounts.iter().map(|name| (Kind::ServiceAccount, (*name).to_owned())));
@@ -192,6 +216,14 @@ impl Planner<'_> {
         }
         if workload.needs_sidecar() && settings.outputs_host.is_none() {
             refusals.push("outputs and Dapr's API need the operator's setting `outputsHost`".into());
+        }
+        let is_no_login = |name: &&String| {
+            namespace.secrets.get(name).is_some_and(|kind| *kind != SecretUse::RegistryLogin)
+        };
+        if let Some(name) =
+            workload.image_credentials.as_ref().filter(is_no_login).filter(|_| workload.build.is_some())
+        {
+            refusals.push(format!("the secret `{name}` is not of the type kubernetes.io/dockerconfigjson"));
         }
         for variable in pod::items(&pod["spec"]["containers"][0]["env"]) {
             if variable["value"].as_str().is_some_and(|value| value.len() > LONGEST_VARIABLE) {

@@ -8,11 +8,12 @@ use tokio::time::Instant;
 
 use crate::Cluster;
 use crate::api::{self, ApiError};
+use crate::builds::Builds;
 use crate::kind::Kind;
 use crate::manifest::Subject;
 use crate::mirror::{Update, View};
 use crate::namespace::{Plan, Version};
-use crate::status::{Fault, Health, Progress, Status, Template};
+use crate::status::{BUILDING, Fault, Health, Progress, Status, Template};
 use crate::views::{Child, Resource, hash};
 
 const CHILDREN: [Kind; 2] = [Kind::Deployment, Kind::Service];
@@ -23,17 +24,26 @@ const REJECTION_HOLDS: Duration = Duration::from_secs(10);
 /// needs. So for this long a fault shows as `Reconciling`.
 const GRACE: Duration = Duration::from_secs(3);
 
+/// How often a build's pod is asked why it does not start.
+const BUILD_POLL: Duration = Duration::from_secs(5);
+
 /// What one pass over a function leaves for the next.
 #[derive(Default)]
 pub(super) struct Notes {
     rejection: Option<Rejection>,
     grace_ends: Option<Instant>,
+    build_poll: Option<Instant>,
 }
 
 impl Notes {
     /// When the next pass is due even if nothing changes. Without that, the notes are empty.
     pub(super) fn due(&self) -> Option<Instant> {
-        self.rejection.iter().map(|rejection| rejection.until).chain(self.grace_ends).min()
+        self.rejection
+            .iter()
+            .map(|rejection| rejection.until)
+            .chain(self.grace_ends)
+            .chain(self.build_poll)
+            .min()
     }
 }
 
@@ -82,6 +92,19 @@ pub(super) async fn reconcile(cluster: &Cluster, id: &Id, mut notes: Notes) -> R
 
 impl Pass<'_> {
     async fn serve(&mut self, plan: &Plan, children: &Children, notes: Notes) -> Result<Notes, ApiError> {
+        if let Some(present) = &plan.present {
+            let (mut status, serving) = (self.resource.status.clone(), plan.serving.as_ref());
+            let builds =
+                Builds { cluster: self.cluster, kind: self.kind, id: self.id, uid: &self.resource.uid };
+            builds
+                .advance(present, serving.and_then(|serving| serving.inputs.as_deref()), &mut status)
+                .await?;
+            if status != self.resource.status {
+                // That brings a new plan, and with it another pass.
+                return self.write(status).await.map(|()| notes);
+            }
+        }
+        let is_building = plan.fault.as_ref().is_some_and(|fault| fault.reason == BUILDING);
         let foreign = self.cluster.read(self.id, |namespace| namespace.foreign_child(&self.id.name));
         let is_leftover =
             |child: &Child| child.is_leaving || child.owner.as_ref() != Some(&self.resource.uid);
@@ -95,11 +118,12 @@ impl Pass<'_> {
             None => None,
         };
         let refused = outcome.as_ref().and_then(|outcome| Some(&outcome.as_ref().err()?.fault));
-        let is_news = plan.fault.is_some() && self.resource.status.stall(self.resource.generation).is_none();
+        let is_news = plan.fault.as_ref().is_some_and(|fault| !fault.reason.starts_with("Build"))
+            && self.resource.status.stall(self.resource.generation).is_none();
         let grace_ends =
             notes.grace_ends.or(Some(Instant::now() + GRACE)).filter(|end| is_news && Instant::now() < *end);
         let progress = match (plan.fault.as_ref().or(foreign.as_ref()).or(refused), version) {
-            (Some(fault), _) if grace_ends.is_some() => Progress::Reconciling(&fault.message),
+            (Some(fault), _) if grace_ends.is_some() || is_building => Progress::Reconciling(&fault.message),
             (Some(fault), _) => Progress::Stalled(fault),
             (None, Some(version)) => Progress::Ready { warnings: &version.warnings },
             (None, None) => Progress::Reconciling("Waiting for the objects of an earlier Function to go"),
@@ -113,7 +137,8 @@ impl Pass<'_> {
             }
         }
         self.write(status).await?;
-        Ok(Notes { rejection: outcome.and_then(Result::err), grace_ends })
+        let build_poll = is_building.then(|| Instant::now() + BUILD_POLL);
+        Ok(Notes { rejection: outcome.and_then(Result::err), grace_ends, build_poll })
     }
 
     /// Gives the status's new `applied`.

@@ -4,6 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod docs;
 mod harness;
+mod images;
 mod new;
+mod repositories;
 mod source;
+mod templates;

@@ -47,8 +47,12 @@ pub(crate) fn alone() -> RwLockWriteGuard<'static, ()> {
 pub(crate) fn install(flags: &str) {
     // Debian's NATS is older than the setting that syncs each call.
     let values = format!("image={},nats.image={},nats.syncAlways=false", image("funi"), image("nats"));
+    let (tools, registry) = (image("tools"), std::env::var("TESTCLUSTER_REGISTRY").unwrap());
+    let values = format!(
+        "{values},builds.gitImage={tools},builds.buildahImage={tools},builds.insecureRegistries[0]={registry}"
+    );
     sh(&format!(
-        "helm upgrade --install funi chart -n openfaas --create-namespace --wait --timeout 2m --set {values} {flags}"
+        "helm upgrade --install funi chart -n openfaas --create-namespace --wait --timeout 2m --set '{values}' {flags}"
     ));
     until_whole();
 }

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod api;
+mod builds;
 mod chart;
 mod dashboard;
 mod events;

@@ -3,20 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::{FUNI, Package, repository};
-
-/// Each `$ COMMAND` of the `console` blocks, with the output shown under it.
-fn transcript(markdown: &str) -> Vec<(&str, String)> {
-    let blocks = markdown.split("```console\n").skip(1).filter_map(|block| block.split("```").next());
-    let mut steps: Vec<(&str, String)> = Vec::new();
-    for line in blocks.flat_map(str::lines) {
-        match line.strip_prefix("$ ") {
-            Some(command) => steps.push((command, String::new())),
-            None => steps.last_mut().unwrap().1.extend([line, "\n"]),
-        }
-    }
-    steps
-}
+use crate::support::{FUNI, Package, repository, transcript};
 
 #[test]
 fn the_readme_is_true() {

@@ -87,7 +87,7 @@ impl Launch<'_> {
         let _container = Container::new(&name, engine, self);
         let mut command = engine.program.command();
         command
-            .args(arguments::run(&name, workload, engine, &scratch, Vec::new())?)
+            .args(arguments::run(&name, workload, engine, &scratch, vec![("FUNI_RUN", "1".into())])?)
             .args(&options.mounts)
             .arg(image);
         self.until_exit(&engine.program, command, options).await

@@ -19,6 +19,10 @@ pub(super) fn lower(spec: &Value, faults: &mut Faults) -> Option<Build> {
         faults.add(Fault::error(repository, "a source needs `url`"));
     }
     check(build, faults);
+    if let Some(image) = spec.get("image").filter(|image| image.text().is_some_and(|name| name.contains('@')))
+    {
+        faults.add(Fault::error(image, "a build is pushed to a tag, and this is a digest"));
+    }
     Some(Build {
         builder: build.string_at("builder"),
         builder_credentials: secret_name(build, "builderCredentials"),
@@ -52,10 +56,8 @@ fn check(build: &Value, faults: &mut Faults) {
         "this is no branch, tag or commit",
     );
     refuse("srcRepo.url", &|url| url.starts_with('-'), "this is no repository");
-    if build.text_at("srcRepo.url").is_some_and(holds_password) {
-        // Pointing at the URL would print it.
-        let site = build.entry("srcRepo").map_or(&build.span, |entry| &entry.key_span);
-        let fault = Fault::error(site, "the URL holds a password, which logs and argument lists would show");
+    if let Some(url) = build.at("srcRepo.url").filter(|url| url.text().is_some_and(holds_password)) {
+        let fault = Fault::error(url, "the URL holds a password, which logs and argument lists would show");
         faults.add(fault.help("put it in a Secret, and name that in `credentials`"));
     }
     for entry in build.entries_at("env") {

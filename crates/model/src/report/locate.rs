@@ -183,7 +183,8 @@ impl Index {
 
 /// Errs on the side of caution, and allows for the misspellings that make a Secret faulty.
 pub(crate) fn may_hold_secret(document: &str) -> bool {
-    const SIGNS: &str = r#"(?im-u)kind["'\s:]+[a-z]*secret|stringData|^data:|"data"\s*:\s*\{"#;
+    const SIGNS: &str =
+        r#"(?im-u)kind["'\s:]+[a-z]*secret|stringData|^data:|"data"\s*:\s*\{|://[\w.%+-]*:[!-.0-?A-~]+@"#;
     static SIGN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SIGNS).ok());
     SIGN.as_ref().is_none_or(|sign| sign.is_match(document))
 }

@@ -1,0 +1,124 @@
+//! `functionSpec.build` on this machine.
+
+use serde_json::json;
+
+use crate::harness::{Site, base, funi, podman};
+use crate::images::httpd;
+use crate::support::git::{GIT_PASSWORD, Repository};
+use crate::support::{Package, Up, function};
+
+const AWKWARD: &str = "Hello world! #1, a=b 'c' \"d\" $HOME $(e)";
+
+/// A template with this `build`, and the Functions `plain` and `other` of it.
+fn package(build: &str) -> Package {
+    let spec = format!(
+        "{{image: localhost:1/shared:v1, build: {{env: {{FUNC_RETURN: '{{{{params.message}}}}'}}, {build}}}}}"
+    );
+    let resource = |kind, name, spec: &str| {
+        format!(
+            "---\napiVersion: core.openfunction.io/v1beta1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {spec}\n"
+        )
+    };
+    let other = json!({"functionRef": {"name": "t"}, "params": [{"name": "message", "value": AWKWARD}]});
+    Package::new(
+        &[
+            resource(
+                "FunctionTemplate",
+                "t",
+                &format!("{{params: [{{name: message, value: Hello world!}}], functionSpec: {spec}}}"),
+            ),
+            resource("Function", "plain", "{functionRef: {name: t}}"),
+            resource("Function", "other", &other.to_string()),
+        ]
+        .concat(),
+    )
+}
+
+fn dockerfile() -> String {
+    httpd("ARG FUNC_RETURN\nCOPY page .\nRUN printf '%s %s' \"$(cat page)\" \"$FUNC_RETURN\" >index.html")
+}
+
+#[test]
+#[ignore = "needs Git, Python and Podman"]
+fn one_command_rebuilds_after_a_commit_and_the_last_good_version_serves_meanwhile() {
+    let repository = Repository::new();
+    repository.commit(&[("app/ci/Containerfile", &dockerfile()), ("app/page", "one")]);
+    let (_server, url) = repository.serve("127.0.0.1");
+    let package = package(&format!(
+        "dockerfile: ci/Containerfile, srcRepo: {{url: {url:?}, revision: main, sourceSubPath: app, credentials: {{name: git}}}}"
+    ));
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "git"}, "stringData": {"username": "me", "password": GIT_PASSWORD}});
+    let mut site = Site::new(package, &[]);
+    assert!(site.funi("build").unwrap_err().contains("could not read Username"));
+    site.package().write("secret.json", &secret.to_string());
+    site.start(&[]);
+    site.until_built("plain", "one Hello world!");
+    site.until_built("other", &format!("one {AWKWARD}"));
+
+    repository.commit(&[("app/page", "two")]);
+    site.up().get("plain").expect(200, "one Hello world!");
+    let output = site.funi("build --filter plain -v").unwrap();
+    site.until_built("plain", "two Hello world!");
+
+    repository.commit(&[("app/ci/Containerfile", &httpd("RUN echo no compiler && false"))]);
+    let manifests = crate::harness::read(site.package(), "functions.yaml");
+    site.package().write(
+        "functions.yaml",
+        &manifests.replace("{name: other}", "{name: other, annotations: {funi.dev/rebuild: '1'}}"),
+    );
+    site.up().process.wait_for("  no compiler\n");
+    site.up().get("other").expect(200, &format!("one {AWKWARD}"));
+    assert!(!(output + &site.up().process.output()).contains("s3cret"));
+}
+
+#[test]
+#[ignore = "needs Git, Go and Podman"]
+fn buildpacks_build_with_the_real_lifecycle() {
+    let repository = Repository::new();
+    let first = repository.commit(&[("page", "one")]);
+    repository.commit(&[("page", "two")]);
+    let source = format!("srcRepo: {{url: {}, revision: '{first:.9}'}}", repository.path().display());
+    let mut site = Site::new(package(&format!("builder: {:?}, {source}", base("builder"))), &[]);
+    site.start(&[]);
+    site.until_built("plain", "one Hello world!");
+    site.until_built("other", &format!("one {AWKWARD}"));
+    let layers =
+        podman(&["run", "--rm", "--network=none", "--entrypoint=ls", &site.images()[0], "/layers/greeter"])
+            .unwrap();
+    assert!(layers.contains("site") && !layers.contains("compiler"), "{layers}");
+}
+
+#[test]
+#[ignore = "needs Git and Podman"]
+fn a_build_ends_at_its_timeout_and_keeps_as_many_logs_as_it_is_told() {
+    let repository = Repository::new();
+    repository.commit(&[("Dockerfile", &httpd("RUN false")), ("slow", &httpd("RUN sleep 12"))]);
+    let source = format!("srcRepo: {{url: {}}}", repository.path().display());
+    let slow = Site::new(package(&format!("dockerfile: slow, timeout: 2s, {source}")), &[]);
+    assert!(slow.funi("build --filter plain").unwrap_err().contains("longer than its timeout of 2s"));
+
+    let site =
+        Site::new(package(&format!("dockerfile: Dockerfile, failedBuildsHistoryLimit: 2, {source}")), &[]);
+    let logs = [(); 3].map(|()| {
+        let output = site.funi("build --filter plain").unwrap_err();
+        std::path::PathBuf::from(output.split("the whole log is ").nth(1).unwrap().lines().next().unwrap())
+    });
+    assert_eq!(logs.map(|log| log.exists()), [false, true, true]);
+}
+
+#[test]
+fn a_source_that_could_leak_or_escape_is_refused() {
+    for (build, cause) in [
+        ("srcRepo: {url: 'https://me:s3cret@git.test/a'}", "holds a password"),
+        ("srcRepo: {url: a, sourceSubPath: b/../..}", "leaves the repository"),
+        ("srcRepo: {url: a, revision: --help}", "no branch, tag or commit"),
+        ("srcRepo: {url: a}, env: {../a: b}", "cannot be a variable's name"),
+    ] {
+        let package = Package::new(&function("f", &format!("image: a, build: {{builder: b, {build}}}")));
+        let complaint = funi(&package, "resolve").unwrap_err();
+        assert!(complaint.contains(cause) && !complaint.contains("s3cret"), "{complaint}");
+    }
+    let spec = json!({"image": "a", "build": {"dockerfile": "Dockerfile", "srcRepo": {"url": "/srv/code"}}});
+    let resource = json!({"apiVersion": "core.openfunction.io/v1beta1", "kind": "Function", "metadata": {"name": "f"}, "spec": spec});
+    Up::serving("").api("POST", "functions", &resource).expect_part(400, "only a repository on a network");
+}
