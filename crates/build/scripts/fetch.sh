@@ -40,7 +40,7 @@ if [ -n "$FUNI_GIT_LOGIN" ] && [ -e "$FUNI_GIT_LOGIN/ssh-privatekey" ]; then
   export FUNI_GIT_KEY GIT_SSH_COMMAND="$ssh"
 fi
 
-git init -q
+git init -q --template=
 git remote add -- origin "$url"
 if git fetch -q --depth 1 -- origin "$revision" 2>/dev/null; then
   commit=FETCH_HEAD

@@ -92,7 +92,23 @@ impl Builder {
         let limit = order.workload.build.as_ref().and_then(|build| build.timeout).unwrap_or(TIMEOUT);
         let (tools, _logins) = order.logins.for_registries(tools)?;
         let built = timeout(limit, Box::pin(self.build_unless_known(order, &tools))).await;
-        built.map_err(|_| anyhow!("the build took longer than its timeout of {limit:?}"))?
+        let built = built.map_err(|_| anyhow!("the build took longer than its timeout of {limit:?}"))??;
+        if built.commit.is_some() && order.options.arguments.is_empty() && order.options.platforms.is_empty()
+        {
+            fs_err::write(
+                History::of(order.workload).last_tag_file()?,
+                built.image.rsplit(':').next().unwrap_or_default(),
+            )?;
+        }
+        Ok(built)
+    }
+
+    /// The image of an earlier commit, with the function's present settings, if this machine still has it.
+    pub async fn last_built(&self, workload: &Workload, tools: &Tools) -> Option<String> {
+        let history = History::of(workload);
+        let (repository, tag) =
+            (history.repository(), std::fs::read_to_string(history.last_tag_file().ok()?).ok()?);
+        self.tags(&repository, tools).await.contains(&tag).then(|| format!("{repository}:{tag}"))
     }
 
     async fn build_unless_known(&self, order: &Order<'_>, tools: &Tools) -> anyhow::Result<Built> {

@@ -15,6 +15,8 @@ const SUCCEEDED: &str = "log";
 pub(crate) struct History {
     /// Tells the function from those of its name in other packages.
     name: String,
+    /// A hash of all that an image from a repository is made of, but for the commit.
+    settings: String,
     successes_kept: usize,
     failures_kept: usize,
     max_age: Duration,
@@ -32,6 +34,16 @@ impl History {
         let place = cache::key(&json!([workload.id.namespace, workload.directory]));
         Self {
             name: format!("{}-{place:.8}", workload.id.name),
+            settings: cache::key(&json!(build.map(|build| {
+                (
+                    &build.url,
+                    &build.revision,
+                    &build.sub_path,
+                    &build.builder,
+                    &build.dockerfile,
+                    &build.environment,
+                )
+            }))),
             successes_kept: build.map_or(0, |build| build.successes_kept as usize),
             failures_kept: build.map_or(1, |build| build.failures_kept as usize),
             max_age: build.and_then(|build| build.max_age).unwrap_or(Duration::MAX),
@@ -48,10 +60,19 @@ impl History {
         self.successes_kept.max(1)
     }
 
+    /// Holds the tag of the last image that was made with the function's present settings.
+    pub(crate) fn last_tag_file(&self) -> anyhow::Result<PathBuf> {
+        Ok(self.folder()?.join(format!("{}.tag", self.settings)))
+    }
+
+    fn folder(&self) -> anyhow::Result<PathBuf> {
+        cache::folder(&format!("logs/{}", self.name))
+    }
+
     /// The log of a build that begins. It counts as failed until it is said to have succeeded.
     pub(crate) fn begin(&self) -> anyhow::Result<fs_err::File> {
         let name = format!("{}.{FAILED}", Timestamp::now().strftime("%Y%m%dT%H%M%S%3fZ"));
-        Ok(fs_err::File::create(cache::folder(&format!("logs/{}", self.name))?.join(name))?)
+        Ok(fs_err::File::create(self.folder()?.join(name))?)
     }
 
     /// Returns whether the log is kept.

@@ -25,6 +25,9 @@ pub(crate) fn supply(context: &mut Files, image: Option<&str>, platforms: &[Stri
         context.put("Dockerfile", dockerfile.replace(&format!("{IN_CONTEXT}${{TARGETARCH}}"), &theirs));
         return Ok(());
     }
+    if let Some(ignored) = context.text(".dockerignore")? {
+        context.put(".dockerignore", format!("{ignored}\n!{IN_CONTEXT}*\n"));
+    }
     let named = platforms.iter().map(|platform| platform.split('/').nth(1).unwrap_or(platform));
     for architecture in named.chain(platforms.is_empty().then(own_architecture)) {
         context.put_program(&format!("{IN_CONTEXT}{architecture}"), find(architecture)?);

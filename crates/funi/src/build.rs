@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use anyhow::{Context, bail, ensure};
 use funi_build::{Builder, Logins, Options, Order, Pushed, Tools};
+use funi_engine::Image;
 use funi_loader::Package;
 use funi_model::{Declared, Handler, Workload};
 use funi_watchdog::janitor::Janitor;
@@ -136,6 +137,7 @@ async fn build(
 ) -> anyhow::Result<(&'static str, String)> {
     funi_build::can_build(workload)?;
     let target = workload.image.as_ref().map(|_| args.tag.apply(workload)).transpose()?;
+    let target = target.map(|name| name.parse::<Image>()).transpose()?;
     ensure!(
         target.as_ref().is_none_or(|image| !image.as_str().contains('@')),
         "its `image` is a digest, which no build can be named"

@@ -31,6 +31,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KIND", default_value = "latest")]
     tag: Tag,
 
+    /// Whether `${NAME}` in the stack file is replaced by that variable
+    #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
+    envsubst: bool,
+
     #[command(flatten, next_help_heading = "From the function store")]
     store: store::Args,
 }
@@ -38,7 +42,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let mut functions = match args.store.fetch()? {
         Some(function) => {
-            vec![Deployment { image: args.tag.apply(&function.to_workload()?)?.as_str().into(), ..function }]
+            vec![Deployment { image: args.tag.apply(&function.to_workload()?)?, ..function }]
         }
         None => read_stack(args)?,
     };
@@ -54,7 +58,8 @@ fn read_stack(args: &Args) -> anyhow::Result<Vec<Deployment>> {
     let path = args.stack.clone().or_else(stack_file);
     let path =
         path.context("there is no stack.yaml or stack.yml here; give -f FILE, or --from-store NAME")?;
-    let package = load_sound(&Request { paths: vec![path], ..Request::default() })?;
+    let package =
+        load_sound(&Request { paths: vec![path], keeps_variables: !args.envsubst, ..Request::default() })?;
     let is_selected = args.selection.matcher()?;
     let workloads =
         package.functions.iter().map(|declared| &declared.workload).filter(|workload| is_selected(workload));
@@ -64,7 +69,7 @@ fn read_stack(args: &Args) -> anyhow::Result<Vec<Deployment>> {
             "`{}` has no image, which an OpenFaaS Function needs; `funi resolve` prints Starlark functions too",
             workload.id.name
         );
-        Ok(Deployment { image: args.tag.apply(workload)?.as_str().into(), ..Deployment::from(workload) })
+        Ok(Deployment { image: args.tag.apply(workload)?, ..Deployment::from(workload) })
     };
     let functions: Vec<_> = workloads.map(deployment).collect::<Result<_, _>>()?;
     ensure!(!functions.is_empty(), "no function is selected");

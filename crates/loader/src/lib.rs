@@ -24,6 +24,7 @@ pub use crate::starlark::{check as check_starlark, check_configuration_script};
 
 /// What to load.
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct Request {
     /// Files, folders, or `-` for standard input, which is read once and remembered. None means `.`.
     pub paths: Vec<PathBuf>,
@@ -41,6 +42,8 @@ pub struct Request {
     pub trusted_catalogs: Vec<String>,
     /// A command that runs [`render_for_parent`]. Without it pipelines run in this process, and may end it.
     pub renderer: Option<Vec<String>>,
+    /// Leaves `${NAME}` in a stack file as it is written.
+    pub keeps_variables: bool,
     /// Warns of the fields that only a cluster honours.
     pub runs_here: bool,
     /// Replaces the built-in check of syntax, names and `handle`.
@@ -104,7 +107,9 @@ pub fn load(request: &Request) -> Package {
     let values = request.values.iter().filter_map(|path| disk.read_named(path)).collect();
 
     let variable = |name: &str| std::env::var(name).ok();
-    let files = in_parallel(sources, |(source, chosen)| File::parse(source, chosen, &variable));
+    let files = in_parallel(sources, |(source, chosen)| {
+        File::parse_with(source, chosen, (!request.keeps_variables).then_some(&variable))
+    });
     let resolution = funi_model::resolve(
         Input { files, values, params: request.params.clone(), runs_here: request.runs_here },
         &mut disk,

@@ -17,19 +17,28 @@ pub enum Chosen {
     ByWalk,
 }
 
+type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 /// The documents of a file, not yet resolved.
 pub struct File(pub(crate) Parsed);
 
 impl File {
     /// `variable` gives the values of `${NAME}` in a stack file.
-    pub fn parse(source: Source, chosen: Chosen, variable: &dyn Fn(&str) -> Option<String>) -> Self {
+    pub fn parse(source: Source, chosen: Chosen, variable: Variables<'_>) -> Self {
+        Self::parse_with(source, chosen, Some(variable))
+    }
+
+    /// Without `variable`, a stack file's `${NAME}` stays as it is written.
+    pub fn parse_with(source: Source, chosen: Chosen, variable: Option<Variables<'_>>) -> Self {
         let source = Arc::new(source);
         if chosen == Chosen::ByWalk && !may_declare_resources(&source.text) {
             return Self(Parsed::default());
         }
         let mut parsed = yaml::parse(&source);
         let is_broken_stack = !parsed.faults.is_empty() && stack::resembles(&source.text);
-        if source.text.contains('$') && (is_broken_stack || parsed.documents.iter().any(stack::is_stack)) {
+        if let Some(variable) = variable.filter(|_| source.text.contains('$'))
+            && (is_broken_stack || parsed.documents.iter().any(stack::is_stack))
+        {
             parsed = envsubst::parse(&source, variable);
         }
         let has_header = source.text.contains("apiVersion") && source.text.contains("kind");

@@ -10,6 +10,7 @@ for registry in $(echo "${CNB_INSECURE_REGISTRIES:-}" | tr , ' '); do
   printf '[[registry]]\nlocation = "%s"\ninsecure = true\n' "$registry" >>/etc/containers/registries.conf.d/funi.conf
 done
 
+buildah() { command buildah --storage-driver="$STORAGE_DRIVER" "$@"; }
 cd "$source"
 buildah build --isolation=chroot --format=docker --file="./$dockerfile" --tag=localhost/built "$@" .
 buildah push --digestfile=/tmp/digest localhost/built "docker://$image"

@@ -3,7 +3,6 @@
 use std::process::Command;
 
 use anyhow::{Context, ensure};
-use funi_engine::Image;
 use funi_model::Workload;
 use regex::Regex;
 
@@ -45,7 +44,7 @@ pub(crate) enum Tag {
 
 impl Tag {
     /// The function's `image`, with this added to its tag.
-    pub(crate) fn apply(self, workload: &Workload) -> anyhow::Result<Image> {
+    pub(crate) fn apply(self, workload: &Workload) -> anyhow::Result<String> {
         let commit = || git(&["rev-parse", "--short", "HEAD"]);
         let suffix = match self {
             Self::Latest => String::new(),
@@ -61,7 +60,7 @@ impl Tag {
             "the image of `{name}` is a digest, and takes no tag"
         );
         let tag = if image.rsplit('/').next().unwrap_or_default().contains(':') { "" } else { ":latest" };
-        Ok(format!("{image}{tag}{suffix}").parse()?)
+        Ok(format!("{image}{tag}{suffix}"))
     }
 }
 

@@ -99,6 +99,11 @@ impl Site {
         self.up = Some(self.package.take().unwrap().up_with(adjust));
     }
 
+    pub(crate) fn restart(&mut self) {
+        self.package = self.up.take().map(|up| up.package);
+        self.start(&[]);
+    }
+
     pub(crate) fn up(&self) -> &Up {
         self.up.as_ref().unwrap()
     }

@@ -43,7 +43,7 @@ fn dockerfile() -> String {
 fn one_command_rebuilds_after_a_commit_and_the_last_good_version_serves_meanwhile() {
     let repository = Repository::new();
     repository.commit(&[("app/ci/Containerfile", &dockerfile()), ("app/page", "one")]);
-    let (_server, url) = repository.serve("127.0.0.1");
+    let (server, url) = repository.serve("127.0.0.1");
     let package = package(&format!(
         "dockerfile: ci/Containerfile, srcRepo: {{url: {url:?}, revision: main, sourceSubPath: app, credentials: {{name: git}}}}"
     ));
@@ -69,6 +69,10 @@ fn one_command_rebuilds_after_a_commit_and_the_last_good_version_serves_meanwhil
     site.up().process.wait_for("  no compiler\n");
     site.up().get("other").expect(200, &format!("one {AWKWARD}"));
     assert!(!(output + &site.up().process.output()).contains("s3cret"));
+
+    drop(server);
+    site.restart();
+    site.until_built("plain", "two Hello world!");
 }
 
 #[test]

@@ -72,10 +72,21 @@ impl Revision {
         let builder = Builder::new(machine.containers.engine_name().await?);
         let order = Order { workload: self.workload(), options: &Options::default(), logins: &self.logins };
         let _turn = BUILDS.acquire().await;
-        let built = builder.build(&order, &tools).await.map_err(|error| format!("{error:#}"))?;
-        if built.is_new {
-            tracing::info!(function = %self.workload().id, "built {}", built.image);
+        let function = &self.workload().id;
+        match builder.build(&order, &tools).await {
+            Ok(built) => {
+                if built.is_new {
+                    tracing::info!(%function, "built {}", built.image);
+                }
+                Ok(Made::Image(built.image))
+            }
+            // A restart must not take down a function whose repository is away, or whose newest commit is broken.
+            Err(error) => {
+                let last =
+                    builder.last_built(self.workload(), &tools).await.ok_or_else(|| format!("{error:#}"))?;
+                tracing::error!(%function, "the build failed, and the last good one serves: {error:#}");
+                Ok(Made::Image(last))
+            }
         }
-        Ok(Made::Image(built.image))
     }
 }

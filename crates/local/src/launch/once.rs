@@ -41,8 +41,7 @@ type Outcome = Result<(), Failure>;
 
 impl Launch<'_> {
     pub(crate) async fn once(&self, options: &RunOptions) -> Outcome {
-        let has_server =
-            matches!(&self.workload().handler, Some(Handler::Template { lang, .. }) if lang != "dockerfile");
+        let has_server = matches!(&self.workload().handler, Some(Handler::Template { lang, .. }) if !lang.eq_ignore_ascii_case("dockerfile"));
         match self.revision.code().map_err(Failure::unstarted)? {
             Code::Image(image) => Box::pin(self.container_once(image, options)).await,
             Code::Build
