@@ -1,6 +1,6 @@
 "use strict";
 
-const PAGE = 48;
+const PAGE = 24;
 
 function fillInAddress() {
   const top = new URL("..", document.currentScript.src);

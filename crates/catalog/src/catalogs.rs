@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use funi_engine::Image;
 use funi_model::CATALOGS_ANNOTATION;
 use funi_yaml::Node;
@@ -53,8 +53,13 @@ impl Catalogs {
         let flags = flags.iter().map(|flag| {
             let reference = Reference::parse(flag, Path::new(""))?;
             if reference.pin.is_none() && !reference.is_local() {
-                bail!(unpinned(&reference, "--trusted-catalog"));
+                bail!(unpinned(&reference, "--trusted-catalog")?);
             }
+            ensure!(
+                reference.path().is_none_or(Path::exists),
+                "there is no catalog at {}",
+                reference.location
+            );
             Ok(reference)
         });
         Ok(Self { cache, flags: flags.collect::<Result<_>>()?, ..Self::default() })
@@ -71,7 +76,7 @@ impl Catalogs {
         let refusals: Vec<_> =
             refusals.into_iter().filter_map(|it| Some(format!("{:#}", it.err()?))).collect();
         if !refusals.is_empty() {
-            bail!(refusals.join("\n"));
+            bail!(refusals.join("\n\n"));
         }
         let (catalogs, mut named): (Vec<_>, _) =
             (catalogs.into_iter().flatten().collect(), lock(&self.named));
@@ -89,8 +94,10 @@ impl Catalogs {
 
     /// The files whose change may change an answer: local catalogs, and standing trust if it was read.
     pub fn files(&self) -> Vec<PathBuf> {
-        let trust = self.standing.get().and_then(|_| Trust::path().ok()).filter(|path| path.exists());
-        lock(&self.opened).keys().filter_map(Reference::path).map(Path::to_owned).chain(trust).collect()
+        let opened = lock(&self.opened);
+        let matters = |path: &PathBuf| path.exists() || opened.values().any(Result::is_err);
+        let trust = self.standing.get().and_then(|_| Trust::path().ok()).filter(matters);
+        opened.keys().filter_map(Reference::path).map(Path::to_owned).chain(trust).collect()
     }
 
     fn standing(&self) -> Result<&[Grant]> {
@@ -307,6 +314,6 @@ fn refusal(wanted: &Reference) -> anyhow::Error {
         Ok(grant) => anyhow!(
             "{refusal}\nTo trust it once, add\n  --trusted-catalog {grant}\nor from now on:\n  funi catalog trust {grant}"
         ),
-        Err(error) => anyhow!("{refusal}; a grant needs its digest or key, and funi {error:#}"),
+        Err(error) => anyhow!("{refusal}\nA grant needs its digest, but funi {error:#}"),
     }
 }

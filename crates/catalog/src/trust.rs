@@ -73,7 +73,7 @@ impl Trust {
         if key.is_none() && reference.pin.is_none() && !reference.is_local() {
             bail!(
                 "{}\nOr follow its publisher's key, with --key FILE.",
-                unpinned(reference, "funi catalog trust")
+                unpinned(reference, "funi catalog trust")?
             );
         }
         let (grant, _) = Grant::fetch(reference, key, cache)?;
@@ -101,14 +101,11 @@ impl Trust {
 }
 
 /// Why a bare remote reference is no grant, and what is. `command` takes the grant.
-pub(crate) fn unpinned(reference: &Reference, command: &str) -> String {
-    match fetch(reference, false) {
-        Ok(fetched) => format!(
-            "what {reference} holds can change, so a grant needs its digest\nTo trust what it holds now:\n  {command} {}",
-            reference.pinned(Some(Digest::of(fetched.bytes))).quoted()
-        ),
-        Err(error) => format!("{error:#}"),
-    }
+pub(crate) fn unpinned(reference: &Reference, command: &str) -> Result<String> {
+    let grant = reference.pinned(Some(Digest::of(fetch(reference, false)?.bytes))).quoted();
+    Ok(format!(
+        "what {reference} holds can change, so a grant needs its digest\nTo trust what it holds now:\n  {command} {grant}"
+    ))
 }
 
 impl Grant {

@@ -17,7 +17,7 @@ pub use crate::commit::commit;
 pub use crate::error::Error;
 pub use crate::files::{Files, Found, normalize, parent_of};
 pub use crate::finding::{Finding, Severity};
-pub use crate::package::{File, KPTFILE, Package};
+pub use crate::package::{File, KPTFILE, Package, is_built_catalog};
 pub use crate::resource::{Resource, missing_identity};
 pub use crate::selector::{Selection, Selector};
 pub use crate::stream::{Stream, resource_list};

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -89,9 +90,16 @@ pub(crate) fn is_json(path: &str) -> bool {
     has_extension(path, "json")
 }
 
+fn open(location: &Path) -> Result<fs::File, Error> {
+    fs::File::open(location).map_err(Error::io("read", location))
+}
+
 pub(crate) fn read_bytes(location: &Path) -> Result<(Vec<u8>, Stamp), Error> {
+    read_opened(open(location)?, location)
+}
+
+fn read_opened(file: fs::File, location: &Path) -> Result<(Vec<u8>, Stamp), Error> {
     let read = || {
-        let file = fs::File::open(location)?;
         let metadata = file.metadata()?;
         let too_large = || std::io::Error::other(format!("it is larger than {} MiB", MAX_BYTES >> 20));
         let size =
@@ -101,6 +109,15 @@ pub(crate) fn read_bytes(location: &Path) -> Result<(Vec<u8>, Stamp), Error> {
         Ok((bytes, stamp(&metadata)))
     };
     read().map_err(Error::io("read", location))
+}
+
+/// Whether a file is a catalog that `funi catalog build` wrote. That is no part of a package: a function that touched
+/// it would change its digest, and it may be far larger than all the rest.
+pub fn is_built_catalog(file: &fs::File) -> bool {
+    let mut head = [0; 256];
+    let head =
+        file.read_at(&mut head, 0).map(|length| String::from_utf8_lossy(&head[..length])).unwrap_or_default();
+    head.contains("\nkind: KRMFunctionCatalog") && head.contains("funi.dev/format:")
 }
 
 pub(crate) fn decode(path: &str, bytes: Vec<u8>) -> Result<String, Error> {
@@ -139,9 +156,15 @@ impl Package {
     fn from_listing(root: PathBuf, listing: walk::Listing) -> Result<Self, Error> {
         let read = |(id, (path, package)): (usize, &(String, Arc<str>))| {
             let source = SourceId(id.try_into().unwrap_or(0));
-            let file = Arc::new(File::read(&root.join(path), path, source)?);
+            let location = root.join(path);
+            let opened = open(&location)?;
+            if is_built_catalog(&opened) {
+                return Ok(None);
+            }
+            let (bytes, stamp) = read_opened(opened, &location)?;
+            let file = Arc::new(File { stamp: Some(stamp), ..File::parse(path, bytes, source)? });
             let (resources, warnings) = resources_of(&file, package);
-            Ok((file, resources, warnings))
+            Ok(Some((file, resources, warnings)))
         };
         let read: Vec<Result<_, Error>> =
             listing.files.par_iter().with_min_len(8).enumerate().map(read).collect();
@@ -149,7 +172,7 @@ impl Package {
         let mut package =
             Self { root, files: Vec::new(), subpackages, folders, warnings, resources: Vec::new() };
         for result in read {
-            let (file, resources, warnings) = result?;
+            let Some((file, resources, warnings)) = result? else { continue };
             package.files.push(file);
             package.resources.extend(resources);
             package.warnings.extend(warnings);

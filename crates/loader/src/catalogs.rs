@@ -21,6 +21,8 @@ pub(crate) struct Templates {
     pub needs: indexmap::IndexSet<(String, PathBuf)>,
     /// What the Kptfile of each folder names.
     by_folder: BTreeMap<PathBuf, Vec<Arc<Catalog>>>,
+    /// The name of each entry that was found, by its folder in the cache.
+    unpacked: BTreeMap<PathBuf, String>,
     /// What `funi catalog get` has put into the package.
     copies: Vec<(Origin, PathBuf, Vec<Source>)>,
 }
@@ -61,7 +63,9 @@ impl Disk {
                     }
                     Err(error) if refusals.insert(error.to_string()) => {
                         let line = annotation.span().line_column(&source.text).0;
-                        self.report(Severity::Error, format!("{}:{line}: {error:#}", source.name));
+                        for refusal in format!("{error:#}").split("\n\n") {
+                            self.report(Severity::Error, format!("{}:{line}: {refusal}", source.name));
+                        }
                     }
                     _ => {}
                 }
@@ -94,8 +98,14 @@ impl Templates {
         Self { catalogs: Arc::new(catalogs), allow_exec, ..Self::default() }
     }
 
+    /// What messages call a file of an entry.
+    pub(crate) fn name(&self, path: &Path) -> Option<String> {
+        let (folder, name) = path.ancestors().find_map(|folder| self.unpacked.get_key_value(folder))?;
+        Some(format!("{name}/{}", path.strip_prefix(folder).ok()?.display()))
+    }
+
     /// A copy in the package comes first, and then the catalogs that are named closest to the Function.
-    pub(crate) fn find(&self, wanted: &Wanted) -> Result<Published> {
+    pub(crate) fn find(&mut self, wanted: &Wanted) -> Result<Published> {
         let version = wanted.version.as_deref();
         for (origin, folder, sources) in self.copies.iter().filter(|(origin, ..)| origin.name == wanted.name)
         {
@@ -117,6 +127,7 @@ impl Templates {
         ensure!(entry.is_template(), "`{}` is a configuration function, and not a template", wanted.name);
 
         let (name, folder) = (entry.full_id(), self.catalogs.cache.unpack(&entry)?);
+        self.unpacked.insert(folder.clone(), name.clone());
         let source = |file: &funi_catalog::File| {
             let (name, text) = (format!("{name}/{}", file.path), file.text().unwrap_or_default().into());
             Arc::new(Source { name, folder: folder.clone(), root: folder.clone(), text })

@@ -45,7 +45,7 @@ impl Disk {
 
     pub(crate) fn name(&self, path: &Path) -> String {
         let relative = path.strip_prefix(&self.here).ok().filter(|relative| !relative.as_os_str().is_empty());
-        relative.unwrap_or(path).display().to_string()
+        self.templates.name(path).unwrap_or_else(|| relative.unwrap_or(path).display().to_string())
     }
 
     pub(crate) fn cannot_read(&self, path: &Path, reason: impl std::fmt::Display) -> String {
@@ -146,8 +146,11 @@ pub(crate) fn read_file(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// Stops one byte past the limit.
-pub(crate) fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
-    let file = std::fs::File::open(path)?;
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    read_opened(std::fs::File::open(path)?)
+}
+
+pub(crate) fn read_opened(file: std::fs::File) -> io::Result<Vec<u8>> {
     let size = usize::try_from(file.metadata()?.len()).unwrap_or(usize::MAX);
     read_bounded(file, size)
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use funi_model::{Chosen, Severity, Source, may_declare_resources};
 use ignore::gitignore::Gitignore;
 
-use crate::disk::{Disk, read_bytes};
+use crate::disk::{Disk, read_opened};
 use crate::{in_parallel, secrets};
 
 /// Folders that tools fill, by their names and by files that mark them.
@@ -124,11 +124,13 @@ fn is_foreign_folder(path: &Path) -> bool {
 
 /// A file that is too large or not text is a fault only if it seems to hold resources.
 fn read_found(path: &Path, root: &Path, disk: &Disk) -> Result<Option<Source>, String> {
-    let bytes = match read_bytes(path) {
+    let file = match std::fs::File::open(path) {
         // An editor or Git removed it since the walk.
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
-        read => read.map_err(|error| disk.cannot_read(path, error))?,
+        Ok(file) if funi_krm::is_built_catalog(&file) => return Ok(None),
+        opened => opened,
     };
+    let bytes = file.and_then(read_opened).map_err(|error| disk.cannot_read(path, error))?;
     let text = String::from_utf8_lossy(&bytes).replace('\0', "");
     let is_ours = text.contains("apiVersion") || text.contains("faas");
     if !may_declare_resources(&text) {

@@ -119,9 +119,9 @@ pub(crate) fn is_local(document: &Value) -> bool {
     let annotations = document.at("metadata.annotations");
     let marked = annotations.and_then(|annotations| annotations.get("config.kubernetes.io/local-config"));
     marked.is_some_and(|marked| marked.text() != Some("false"))
-        || document
-            .text_at("apiVersion")
-            .is_some_and(|version| version.starts_with("kustomize.config.k8s.io/"))
+        || document.text_at("apiVersion").is_some_and(|version| {
+            version.starts_with("kustomize.config.k8s.io/") || version.starts_with("config.kubernetes.io/")
+        })
 }
 
 /// Other projects have kinds named `Function` and `Trigger` too, so only a near miss is a fault.

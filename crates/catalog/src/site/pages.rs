@@ -10,7 +10,7 @@ use crate::entry::is_url;
 use crate::registry::{AGGREGATE, CATALOGS, LATEST};
 
 /// The script lists as many, and more on request.
-const FIRST_CARDS: usize = 48;
+const FIRST_CARDS: usize = 24;
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; base-uri 'none'; form-action 'none'";
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath fill='%230b6e63' d='M2 7l12-5v8L2 15z'/%3E%3C/svg%3E";
 

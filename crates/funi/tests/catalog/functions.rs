@@ -57,6 +57,18 @@ fn eval_finds_a_function_by_its_configuration_and_saves_it() {
 }
 
 #[test]
+fn a_catalog_in_the_package_is_none_of_its_resources() {
+    let desk = Desk::built();
+    desk.package("catalog.yaml", "{image: 'set-labels:v0.1', configMap: {tier: web}}", "RequireLabels", "");
+    desk.passes(&format!(
+        "cp {LATEST} app/catalog.yaml && funi catalog trust app/catalog.yaml && funi fn render app"
+    ));
+    assert_eq!(desk.text("app/catalog.yaml"), desk.text(LATEST));
+    let output = desk.passes("funi resolve app");
+    assert!(output.contains("tier: web") && !output.contains("KRMFunctionCatalog"), "{output}");
+}
+
+#[test]
 fn the_proposals_own_catalogs_are_read() {
     let desk = Desk::new();
     let catalog = "apiVersion: kustomize.io/v1\nkind: Catalog\nspec:\n  krmFunctions:\n  - group: example.com\n    \

@@ -136,6 +136,9 @@ fn the_website_works_in_a_browser() {
         "cp -r {} registry/publishers && funi catalog keygen --publisher registry/publishers/acme",
         builtin.display()
     ));
+    desk.passes(
+        "for name in x y; do funi catalog init registry --publisher $name --maintainer a@a.example; done",
+    );
     let markup = "<img src=x onerror=alert(1)></script><script>alert(2)</script>";
     desk.write(
         &format!("{GREETER}/README.md"),

@@ -24,6 +24,10 @@ async function visit(browser, site, options, use) {
 async function findAndCopy(page, site) {
   const names = () => page.locator("#results a").allTextContents();
   await page.goto(`${site}/index.html`);
+  const first = (await names()).length;
+  await page.getByRole("button", { name: "Show more" }).click();
+  assert.ok((await names()).length > first);
+  assert.equal(await page.getByRole("status").textContent(), `${(await names()).length} entries`);
   await page.getByLabel("Search").pressSequentially("LABELS");
   assert.deepEqual((await names()).slice(0, 2), ["acme/require-labels", "funi/set-labels"]);
   await page.getByLabel("Search").fill("no such thing");

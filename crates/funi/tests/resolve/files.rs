@@ -27,7 +27,7 @@ fn files_that_are_no_resources_are_left_alone() {
         .with("empty.yaml", "")
         .with("chart/Chart.yaml", "apiVersion: v2\nname: chart")
         .with("env/pyvenv.cfg", "")
-        .with(".krmignore", "ignored/");
+        .with(".krmignore", "\u{feff}# Old line ends\rignored/\r");
     for place in [".github", "node_modules/a", "target", "env/lib", "chart/templates", "ignored"] {
         folder = folder.with(&format!("{place}/broken.yaml"), broken);
     }

@@ -170,7 +170,7 @@ impl Signature {
             let value = given.or_else(|| parameter.default.clone()).unwrap_or_else(|| {
                 let fault = Fault::error(user, format!("parameter `{name}` needs a value"))
                     .label(&parameter.item, "declared without a default")
-                    .help(format!("give it in `params`, as `{{name: {name}, value: …}}`"));
+                    .help(format!("give it in `params`, as `{{name: {name}, value: …}}`, or with `-p`"));
                 faults.reject(user, fault)
             });
             (Arc::clone(name), value)

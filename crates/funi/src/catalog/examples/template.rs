@@ -24,7 +24,12 @@ pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) ->
     let folder = Cache::at(scratch.path()).unpack(entry)?;
     let manifests = entry.files.iter().filter(|file| file.is_manifest());
     let manifests: Vec<_> = manifests.map(|file| folder.join(&file.path)).collect();
-    let resource = example.resource(NAME, &json!({"name": entry.name}));
+    let mut resource = example.resource(NAME, &json!({"name": entry.name}));
+    for param in resource["spec"].get_mut("params").and_then(Json::as_array_mut).into_iter().flatten() {
+        if let Some(path) = param["value"].as_str().and_then(|value| value.strip_prefix("/entry/")) {
+            param["value"] = folder.join(path).to_string_lossy().into();
+        }
+    }
     let package = funi_loader::load(&funi_loader::Request {
         paths: manifests,
         extra: Some(Source::detached("the example", resource.to_string())),

@@ -2,7 +2,7 @@
 set -eu
 folder=$1 against=$2
 for path in "$folder" ${against:+"$against"}; do
-  [ -e "$path" ] || { echo "there is no $path; give an absolute path" >&2; exit 2; }
+  [ -e "$path" ] || { echo "there is no $path" >&2; exit 2; }
 done
 
 if command -v sha256sum >/dev/null; then set -- sha256sum; else set -- shasum -a 256; fi

@@ -7,8 +7,8 @@ metadata:
 spec:
   release: 1.0.0
   params:
-    - {name: folder, type: string, description: The folder to read}
-    - {name: against, value: "", description: A list that an earlier run printed}
+    - {name: folder, type: string, pattern: ^/, description: The absolute path of the folder}
+    - {name: against, value: "", pattern: ^(/|$), description: That of a list that an earlier run printed}
   functionSpec:
     process:
       command: [sh, checksums.sh, "{{params.folder}}", "{{params.against}}"]

@@ -1,3 +1,3 @@
 description: The file has changed since the list was made
-params: {folder: examples/release, against: examples/old-sums.txt}
+params: {folder: /entry/examples/release, against: /entry/examples/old-sums.txt}
 expected: {status: 1}
