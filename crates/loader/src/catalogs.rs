@@ -115,6 +115,7 @@ impl Templates {
                     digest: origin.current_digest(folder).to_string(),
                     sources: sources.iter().cloned().map(Arc::new).collect(),
                     may_run_here: true,
+                    is_copy: true,
                 });
             }
         }
@@ -137,6 +138,7 @@ impl Templates {
             name,
             digest: entry.digest.to_string(),
             may_run_here: self.allow_exec || builtin::contains(&entry),
+            is_copy: false,
         })
     }
 }

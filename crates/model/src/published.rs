@@ -33,6 +33,8 @@ pub struct Published {
     pub sources: Vec<Arc<Source>>,
     /// Whether it may run more than images and Starlark.
     pub may_run_here: bool,
+    /// Whether its files are in the package.
+    pub is_copy: bool,
 }
 
 /// A published template, and where it is in the library.
@@ -61,7 +63,15 @@ impl Wanted {
 impl Published {
     /// No resource can name it.
     pub(crate) fn namespace(&self) -> String {
-        format!("{} {} {}", self.name, self.digest, self.may_run_here)
+        format!("{} {} {}", self.name, self.digest, self.is_copy)
+    }
+
+    /// Only Starlark is inlined, so the output's other paths would lead nowhere. `spec` has its code attached.
+    pub(crate) fn warn_of_absent_code(&self, spec: &Value, name: &Value, faults: &mut Faults) {
+        if self.may_run_here && !self.is_copy && spec.at("handler.path").or(spec.get("process")).is_some() {
+            let fault = Fault::warning(name, format!("the code of {} is not in this package", self.name));
+            faults.add(fault.help(format!("`funi catalog get {}` brings it in", self.name)));
+        }
     }
 
     /// Leaves only the code that the user has allowed. `spec` is final, so no parameter can hide any.

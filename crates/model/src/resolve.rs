@@ -301,6 +301,11 @@ impl Resolver<'_> {
         let template = template.and_then(|id| library.touch(Kind::Template, &id));
         let owner = template.map_or(&resource.name, |template| &template.name);
         instance.spec = scripts.attach(owner, &instance.spec, &mut workload, faults);
+        if let Some(Some(import)) = library.imports.get(&(resource.kind, resource.id.clone()))
+            && !self.runs_here
+        {
+            import.published.warn_of_absent_code(&instance.spec, &resource.name, faults);
+        }
         workload.params =
             instance.values.iter().map(|(name, value)| (name.to_string(), value.to_json())).collect();
         workload.run =

@@ -14,7 +14,7 @@ const ROOT: &str = "../../";
 pub(super) fn page(site: &str, shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
     let entry = releases[0];
     let content = html! {
-        h1 { a.publisher href={ "../" (entry.publisher) ".html" } { (entry.publisher) } span.publisher { "/" } wbr; (entry.name) }
+        h1 { a.publisher href={ "../" (entry.publisher) ".html" } { (entry.publisher) "/" } wbr; (entry.name) }
         p.lead { (with_code(&entry.description)) }
         .columns {
             article {
@@ -38,7 +38,8 @@ fn facts(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
             @for release in releases.iter().filter(|it| it.is_template()) { a href="#releases" { (release.release) } }
             @for version in &entry.versions { a href={ "#" (version.name) } { (version.name) } }
         }
-        dt { "Publisher" } dd { a href={ "../" (entry.publisher) ".html" } { (entry.publisher) } ", " (shelf.publisher.kind) }
+        dt { "Publisher" }
+        dd { a href={ "../" (entry.publisher) ".html" } { (entry.publisher) } ", " (shelf.publisher.kind) }
         dt { "Maintainers" } @for maintainer in &entry.maintainers { dd { (maintainer) } }
         dt { "Licence" } dd { (license) }
         @if !entry.home.is_empty() { dt { "Home" } dd { (link(&entry.home)) } }
@@ -70,13 +71,16 @@ fn template(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
         p { "Or name its catalog in a Function:" }
         (copyable(&html! {
             "apiVersion: core.openfunction.io/v1beta1\nkind: Function\nmetadata:\n  name: " (entry.name)
-            "\n  annotations:\n    funi.dev/catalogs: " (shelf.pinned()) "\n" (funi_yaml::emit(&json!({"spec": spec}).into()))
+            "\n  annotations:\n    funi.dev/catalogs: " (shelf.pinned()) "\n"
+            (funi_yaml::emit(&json!({"spec": spec}).into()))
         }))
         (details(entry, None))
         h2 #releases { "Releases" }
         .scrolls { table {
             thead { tr { th { "Release" } th { "Digest" } } }
-            tbody { @for release in releases { tr { td { (release.release) } td { code.digest { (release.digest) } } } } }
+            tbody { @for release in releases {
+                tr { td { (release.release) } td { code { (release.digest) } } }
+            } }
         } }
     }
 }
@@ -88,7 +92,7 @@ fn function(shelf: &Shelf<'_>, entry: &Entry, version: &Version) -> Markup {
             "Its configuration is a " code { (entry.kind()) } " of " code { (entry.api_version(version)) } ". "
             @for way in runtimes(&version.runtime) { (with_code(&way)) ". " }
             @if !version.idempotent { "A second run may change more. " }
-            @if !version.maintainers.is_empty() { "This version is maintained by " (version.maintainers.join(", ")) "." }
+            @if !version.maintainers.is_empty() { "Maintained by " (version.maintainers.join(", ")) "." }
         }
         (copyable(&html! { "funi fn eval --fn-config " (entry.name) ".yaml --trusted-catalog " (shelf.pinned()) }))
         p { "Or in a Kptfile:" }
@@ -112,12 +116,16 @@ fn details(entry: &Entry, version: Option<&Version>) -> Markup {
                 tbody { @for parameter in &parameters { tr {
                     td { code { (parameter.name) } }
                     td { (parameter.kind) }
-                    td { @if let Some(default) = &parameter.default { code { (default) } } @else if parameter.is_required { em { "required" } } }
+                    td {
+                        @if let Some(default) = &parameter.default { code { (default) } }
+                        @else if parameter.is_required { em { "required" } }
+                    }
                     td { (with_code(&parameter.description)) }
                 } } }
             }
         }
-        @if !examples.is_empty() { h2 { "Examples" } @for (index, example) in examples.iter().enumerate() { (reading(example, index == 0)) } }
+        @if !examples.is_empty() { h2 { "Examples" } }
+        @for (index, example) in examples.iter().enumerate() { (reading(example, index == 0)) }
     }
 }
 
@@ -126,7 +134,9 @@ fn with_code(text: &str) -> Markup {
     if text.matches('`').count() % 2 == 1 {
         return html! { (text) };
     }
-    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+    html! { @for (index, part) in text.split('`').enumerate() {
+        @if index % 2 == 1 { code { (part) } } @else { (part) }
+    } }
 }
 
 /// What a user would trust, to be read first.
@@ -152,7 +162,9 @@ fn reading(reading: &Reading<'_>, is_open: bool) -> Markup {
         Reading::Example(description, panels) => {
             details open[is_open] {
                 summary { @if description.is_empty() { "An example" } (with_code(description)) }
-                @for (title, text) in panels { figure { figcaption { (title) } pre tabindex="0" { code { (text.trim_end()) } } } }
+                @for (title, text) in panels {
+                    figure { figcaption { (title) } pre tabindex="0" { code { (text.trim_end()) } } }
+                }
             }
         }
     } }

@@ -11,8 +11,10 @@ use crate::registry::{AGGREGATE, CATALOGS, LATEST};
 
 /// The script lists as many, and more on request.
 const FIRST_CARDS: usize = 24;
-const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; base-uri 'none'; form-action 'none'";
-const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath fill='%230b6e63' d='M2 7l12-5v8L2 15z'/%3E%3C/svg%3E";
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; \
+    base-uri 'none'; form-action 'none'";
+const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E\
+    %3Cpath fill='%230b6e63' d='M2 7l12-5v8L2 15z'/%3E%3C/svg%3E";
 
 /// `root` leads from the page to the site's top.
 pub(super) fn frame(site: &str, page: Option<&str>, root: &str, content: &Markup) -> Markup {
@@ -42,15 +44,19 @@ pub(super) fn frame(site: &str, page: Option<&str>, root: &str, content: &Markup
     }
 }
 
-/// A foreign catalog's text is a link only if it is a web address.
+/// A publisher's text is a link only if it is a web address.
 pub(super) fn link(url: &str) -> Markup {
-    html! { @if is_url(url) { a href=(url) rel="nofollow" { (url.split_once("://").map_or(url, |it| it.1)) } } @else { (url) } }
+    let shown = url.split_once("://").map_or(url, |(_, rest)| rest);
+    html! { @if is_url(url) { a href=(url) rel="nofollow" { (shown) } } @else { (url) } }
 }
 
 /// Text to copy. The script puts the site's address in the place of each `.site`.
 pub(super) fn copyable(text: &Markup) -> Markup {
     // A command may wrap, and YAML may not.
-    html! { .copyable.command[text.0.starts_with("funi ")] { pre tabindex="0" { code { (text) } } button type="button" hidden { "Copy" } } }
+    html! { .copyable.command[text.0.starts_with("funi ")] {
+        pre tabindex="0" { code { (text) } }
+        button type="button" hidden { "Copy" }
+    } }
 }
 
 impl Shelf<'_> {
@@ -64,7 +70,9 @@ fn card(summary: &Summary, root: &str) -> Markup {
     let is_template = summary.kind == "template";
     html! {
         li.card {
-            a href={ (root) (PAGES) "/" (summary.name) ".html" } { span.publisher { (publisher) "/" } span.name { (name) } }
+            a href={ (root) (PAGES) "/" (summary.name) ".html" } {
+                span.publisher { (publisher) "/" } span.name { (name) }
+            }
             p { (summary.description) }
             .facts {
                 span.kind.template[is_template] { (if is_template { "Template" } else { "Configuration" }) }
@@ -134,7 +142,10 @@ pub(super) fn publisher(site: &str, shelf: &Shelf<'_>) -> Markup {
                         a href={ "../" (folder) "/key.pub" } download={ (publisher.name) ".pub" } { "its key" }
                         ", and compare it with a copy that you have from the publisher:"
                     }
-                    (copyable(&html! { "funi catalog trust " span.site { "SITE/" } (folder) "/" (LATEST) " --key " (publisher.name) ".pub" }))
+                    (copyable(&html! {
+                        "funi catalog trust " span.site { "SITE/" } (folder) "/" (LATEST)
+                        " --key " (publisher.name) ".pub"
+                    }))
                 }
             }
             aside { dl {

@@ -52,6 +52,18 @@ fn the_reference_is_up_to_date() {
 }
 
 #[test]
+fn the_api_and_the_operator_read_no_catalog() {
+    let function = serde_json::json!({
+        "apiVersion": "core.openfunction.io/v1beta1",
+        "kind": "Function",
+        "metadata": {"name": "a"},
+        "spec": {"functionRef": {"name": "funi/csv-to-json"}},
+    });
+    let reply = Up::serving("").api("POST", "functions", &function);
+    assert!(reply.status == 400 && reply.text().contains("`funi resolve` fills it in"), "{}", reply.text());
+}
+
+#[test]
 fn the_scheduled_check_needs_no_flag_and_calls_its_url() {
     let site = Up::serving(&starlark(
         "site",

@@ -93,6 +93,11 @@ fn a_templates_program_needs_get_or_allow_exec() {
     desk.write("unrelated.yaml", "apiVersion: core.openfunction.io/v1beta1\nkind: Function\n");
     desk.fails("funi run acme/greeter", "acme/greeter@1.0.0 would run its code on this machine");
     desk.prints("funi run acme/greeter@1 --allow-exec", "it ran");
+    desk.function("", "functionRef: acme/greeter");
+    desk.prints(
+        "funi resolve app --allow-exec",
+        "warning: the code of acme/greeter@1.0.0 is not in this package",
+    );
     desk.prints("funi catalog get acme/greeter && rm -r home && funi run acme/greeter", "it ran");
     desk.prints("funi run greeter -f catalog", "it ran");
 }

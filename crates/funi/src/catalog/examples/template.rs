@@ -47,7 +47,10 @@ pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) ->
     if example.request.is_none() {
         resolved["kind"] = "FunctionTemplate".into();
     }
-    let secret = |(name, value): (&String, _)| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {name: value}});
+    let secret = |(name, value): (&String, _)| {
+        let data = json!({name: value});
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+    };
     let items: Vec<Json> = example.secrets.iter().map(secret).chain([resolved]).collect();
     let trial = Trial { file: folder.join(".example.json"), scratch: scratch.path() };
     fs_err::write(&trial.file, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())?;
