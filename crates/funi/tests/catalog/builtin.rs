@@ -60,7 +60,8 @@ fn the_api_and_the_operator_read_no_catalog() {
         "spec": {"functionRef": {"name": "funi/csv-to-json"}},
     });
     let reply = Up::serving("").api("POST", "functions", &function);
-    assert!(reply.status == 400 && reply.text().contains("`funi resolve` fills it in"), "{}", reply.text());
+    let (status, text) = (reply.status, reply.text());
+    assert!(status == 400 && text.contains("`funi resolve` fills it in"), "{text}");
 }
 
 #[test]
