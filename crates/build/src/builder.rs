@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail};
 use funi_engine::Image;
 use funi_model::Workload;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -55,13 +57,13 @@ pub struct Built {
 pub struct Builder {
     name: &'static str,
     /// Functions may share a tag, and Docker pushes only by tag.
-    naming: tokio::sync::Mutex<()>,
+    naming: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Builder {
     /// `name` is that of an engine that works.
     pub fn new(name: &'static str) -> Self {
-        Self { name, naming: tokio::sync::Mutex::default() }
+        Self { name, naming: Mutex::default() }
     }
 
     /// The one that `choice` names, or else the first on `PATH` that works.
@@ -218,7 +220,8 @@ impl Builder {
             tools.run(self.name, folder.path(), &words).await?;
             return Ok(fs_err::read_to_string(folder.path().join("digest"))?.trim().to_owned());
         }
-        let _turn = self.naming.lock().await;
+        let turns = Arc::clone(self.naming.lock().entry(image.as_str().into()).or_default());
+        let _turn = turns.lock().await;
         self.name(built, image, &tools).await?;
         let every: &[&str] = if built.is_list && self.name == "nerdctl" { &["--all-platforms"] } else { &[] };
         tools

@@ -143,12 +143,11 @@ impl Context {
         if let Some(name) = &build.dockerfile {
             let path =
                 inside(folder.join(name)).with_context(|| format!("commit {commit:.12} has no `{name}`"))?;
-            context.files = Files::of_folder(&folder, &top)?;
+            context.files = Files::of_folder(&folder, None)?.filtered(|at| !at.starts_with(".funi"));
             context.files.put(".funi/Dockerfile", fs_err::read_to_string(path)?);
             context.arguments = build.environment.clone();
         } else {
-            context.files =
-                buildpacks::wrap(build, Files::whole_folder(&folder, &top)?, builder, tools).await?;
+            context.files = buildpacks::wrap(build, Files::of_folder(&folder, None)?, builder, tools).await?;
         }
         context.arguments.extend(order.options.arguments.clone());
         Ok(Self { commit: Some(commit), _holders: (None, Some(checkout)), ..context })

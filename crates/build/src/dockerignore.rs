@@ -12,7 +12,14 @@ pub(crate) struct DockerIgnore {
 }
 
 impl DockerIgnore {
-    pub(crate) fn parse(text: &str) -> anyhow::Result<Self> {
+    pub(crate) fn of(folder: &Path) -> anyhow::Result<Self> {
+        match fs_err::read_to_string(folder.join(".dockerignore")) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Self::default()),
+            text => Self::parse(&text?),
+        }
+    }
+
+    fn parse(text: &str) -> anyhow::Result<Self> {
         let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
         let pattern = |line: &str| {
             let (text, is_exception) = line.strip_prefix('!').map_or((line, false), |rest| (rest, true));

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use funi_model::{Handler, Workload};
 use sha2::{Digest, Sha256};
 
@@ -33,6 +33,7 @@ enum Entry {
     Folder(PathBuf),
     File { source: PathBuf, modified: SystemTime, size: u64, is_executable: bool },
     Text(Cow<'static, str>),
+    Link(PathBuf),
 }
 
 /// Whether a file of this name is never code: Git's, an editor's, or ours.
@@ -44,7 +45,7 @@ pub fn is_litter(name: &OsStr) -> bool {
 }
 
 struct Walk<'a> {
-    /// Symbolic links may lead into these, and nowhere else.
+    /// Symbolic links may lead into these, and nowhere else. Without any, links are kept as they are.
     bounds: Vec<PathBuf>,
     ignore: DockerIgnore,
     skips_derived: bool,
@@ -58,7 +59,8 @@ impl Files {
         let Some(Handler::Template { lang, path }) = &workload.handler else { return Ok(files) };
         ensure!(path.is_dir(), "the handler {} is not a folder", path.display());
         let settings = workload.handler_build.as_deref();
-        let mut walk = Walk::new(path, workload.directory.as_deref())?;
+        let mut walk = Walk::new(workload.directory.iter().chain([path]))?;
+        walk.ignore = DockerIgnore::of(path)?;
         walk.skips_derived = Language::named(lang).is_some();
         walk.withheld.extend(settings.iter().flat_map(|settings| settings.secrets.values()));
         files.add(path, Path::new(""), &walk)?;
@@ -69,21 +71,10 @@ impl Files {
         Ok(files)
     }
 
-    /// Symbolic links may lead anywhere in `root`.
-    pub(crate) fn of_folder(folder: &Path, root: &Path) -> anyhow::Result<Self> {
+    /// Symbolic links are followed within `root`. Without one they stay links, so nothing may be put below them.
+    pub(crate) fn of_folder(folder: &Path, root: Option<&Path>) -> anyhow::Result<Self> {
         let mut files = Self::default();
-        files.add(folder, Path::new(""), &Walk::new(folder, Some(root))?)?;
-        Ok(files)
-    }
-
-    /// The same, whatever a `.dockerignore` says.
-    pub(crate) fn whole_folder(folder: &Path, root: &Path) -> anyhow::Result<Self> {
-        let mut files = Self::default();
-        files.add(
-            folder,
-            Path::new(""),
-            &Walk { ignore: DockerIgnore::default(), ..Walk::new(folder, Some(root))? },
-        )?;
+        files.add(folder, Path::new(""), &Walk::new(root)?)?;
         Ok(files)
     }
 
@@ -121,6 +112,10 @@ impl Files {
                 continue;
             }
             if entry.file_type()?.is_symlink() {
+                if walk.bounds.is_empty() {
+                    self.0.insert(at, Entry::Link(fs_err::read_link(source)?));
+                    continue;
+                }
                 let Some(target) = walk.follow(&source).filter(|_| !walk.ignore.ignores(&at)) else {
                     continue;
                 };
@@ -140,7 +135,7 @@ impl Files {
         self.0.values().filter_map(|entry| match entry {
             Entry::Folder(source) => Some(source.as_path()),
             Entry::File { source, .. } => source.parent(),
-            Entry::Text(_) => None,
+            Entry::Text(_) | Entry::Link(_) => None,
         })
     }
 
@@ -151,6 +146,12 @@ impl Files {
     pub(crate) fn put_program(&mut self, at: &str, source: PathBuf) {
         let entry = Entry::File { source, modified: SystemTime::UNIX_EPOCH, size: 0, is_executable: true };
         self.0.insert(at.into(), entry);
+    }
+
+    pub(crate) fn rename(&mut self, from: &str, to: &str) {
+        if let Some(entry) = self.0.remove(Path::new(from)) {
+            self.0.insert(to.into(), entry);
+        }
     }
 
     /// Lays `other` over the folder `at`.
@@ -183,7 +184,7 @@ impl Files {
             Some(Entry::File { source, .. }) => Some(
                 String::from_utf8_lossy(&fs_err::read(source)?).trim_start_matches('\u{feff}').to_owned(),
             ),
-            Some(Entry::Folder(_)) | None => None,
+            Some(Entry::Folder(_) | Entry::Link(_)) | None => None,
         })
     }
 
@@ -195,6 +196,7 @@ impl Files {
             match entry {
                 Entry::Folder(_) => continue,
                 Entry::Text(text) => content.update(text.as_bytes()),
+                Entry::Link(target) => content.update([&[2], target.as_os_str().as_encoded_bytes()].concat()),
                 Entry::File { source, is_executable, .. } => {
                     content.update([u8::from(*is_executable)]);
                     let mut file = BufReader::with_capacity(1 << 16, fs_err::File::open(source)?);
@@ -233,6 +235,7 @@ impl Files {
             }
             match entry {
                 Entry::Folder(_) => {}
+                Entry::Link(target) => fs_err::os::unix::fs::symlink(target, &path)?,
                 Entry::Text(text) => {
                     fs_err::write(&path, text.as_bytes()).and_then(|()| open(&path, 0o644))?;
                 }
@@ -250,15 +253,9 @@ impl Files {
 }
 
 impl Walk<'_> {
-    fn new(folder: &Path, root: Option<&Path>) -> anyhow::Result<Self> {
-        let ignore = match fs_err::read_to_string(folder.join(".dockerignore")) {
-            Ok(text) => DockerIgnore::parse(&text)?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => DockerIgnore::default(),
-            Err(error) => bail!(error),
-        };
-        let bounds =
-            std::iter::once(folder).chain(root).map(fs_err::canonicalize).collect::<Result<_, _>>()?;
-        Ok(Self { bounds, ignore, skips_derived: false, withheld: Vec::new() })
+    fn new(bounds: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Result<Self> {
+        let bounds = bounds.into_iter().map(fs_err::canonicalize).collect::<Result<_, _>>()?;
+        Ok(Self { bounds, ignore: DockerIgnore::default(), skips_derived: false, withheld: Vec::new() })
     }
 
     /// `None` for a link that leads nowhere.

@@ -193,11 +193,14 @@ fn python_dependencies(handler: &Files, with_flask: bool) -> std::io::Result<Fil
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
     let listed: Vec<_> = lines.collect();
     let mut files = mentioned(handler, &listed.join("\n"));
+    if !listed.is_empty() {
+        files.graft("", handler.filtered(|at| at == Path::new(MANIFEST)));
+    }
     // With hashes, pip takes nothing that has none.
     if with_flask && !text.contains("--hash") {
-        files.put(MANIFEST, format!("{text}\nflask\n"));
-    } else if !listed.is_empty() {
-        files.graft("", handler.filtered(|at| at == Path::new(MANIFEST)));
+        files.rename(MANIFEST, "listed-requirements.txt");
+        files
+            .put(MANIFEST, if listed.is_empty() { "flask\n" } else { "flask\n-r listed-requirements.txt\n" });
     }
     Ok(files)
 }

@@ -21,6 +21,7 @@ pub struct Template {
     handler_folder: String,
     /// The packages of each of its `build_options`.
     pub(crate) options: BTreeMap<String, Vec<String>>,
+    process: Option<String>,
     pub welcome: Option<String>,
     _lease: Option<Lease>,
 }
@@ -61,7 +62,7 @@ impl Template {
         let path = folder.join(MANIFEST);
         let top = folder.ancestors().nth(2).unwrap_or(&folder);
         ensure!(
-            fs_err::canonicalize(&path)?.starts_with(fs_err::canonicalize(top)?),
+            is_inside(&path, top)? && is_inside(&folder, top)?,
             "a symbolic link leads {} out of its package",
             path.display()
         );
@@ -89,24 +90,44 @@ impl Template {
                 .flat_map(|all| all.elements())
                 .filter_map(option)
                 .collect(),
+            process: text(field("fprocess")),
             welcome: text(field("welcome_message")),
             folder,
             _lease: lease,
         })
     }
 
+    /// The package or repository that it is in.
+    fn top(&self) -> &Path {
+        self.folder.ancestors().nth(2).unwrap_or(&self.folder)
+    }
+
     pub fn skeleton(&self) -> anyhow::Result<Files> {
         let folder = self.folder.join(&self.handler_folder);
-        ensure!(!folder.is_symlink(), "{} is a symbolic link", folder.display());
-        Files::of_folder(&folder, &self.folder)
+        ensure!(
+            is_inside(&folder, self.top())?,
+            "a symbolic link leads {} out of its package",
+            folder.display()
+        );
+        Files::of_folder(&folder, Some(self.top()))
     }
 
     /// The handler is laid over the skeleton, whose files a Dockerfile may count on.
     pub(crate) fn wrap(&self, handler: Files) -> anyhow::Result<Files> {
-        let mut files = Files::of_folder(&self.folder, &self.folder)?;
+        let mut files = Files::of_folder(&self.folder, Some(self.top()))?;
+        // faas-cli gives it when it deploys, and here an image has all that it needs.
+        if let Some((process, steps)) = self.process.as_ref().zip(files.text("Dockerfile")?)
+            && !steps.contains("fprocess")
+        {
+            files.put("Dockerfile", format!("{steps}\nENV fprocess={}\n", json!(process)));
+        }
         files.graft(&self.handler_folder, handler);
         Ok(files)
     }
+}
+
+fn is_inside(path: &Path, folder: &Path) -> std::io::Result<bool> {
+    Ok(fs_err::canonicalize(path)?.starts_with(fs_err::canonicalize(folder)?))
 }
 
 fn is_one_name(name: &str) -> bool {
@@ -143,7 +164,7 @@ pub async fn pull_templates(
         }
         let template = Template::read(checkout.path().join(TEMPLATE_FOLDER).join(&name), None)?;
         let staged = tempfile::tempdir_in(&holder)?;
-        Files::whole_folder(&template.folder, checkout.path())?.write(&staged.path().join("new"))?;
+        Files::of_folder(&template.folder, Some(checkout.path()))?.write(&staged.path().join("new"))?;
         if target.exists() {
             fs_err::rename(&target, staged.path().join("old"))?;
         }

@@ -83,9 +83,13 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let skeleton = match (&template, BuiltIn::named(lang)) {
         (Some(template), _) => template.skeleton()?,
         (None, Some(built_in)) => built_in.skeleton(),
-        (None, None) => bail!(
-            "there is no template `{lang}`; `funi new --list` shows those there are, and `funi template pull` gets more"
-        ),
+        (None, None) => {
+            let names: Vec<_> = offered(&stack)?.into_iter().map(|(name, _)| name).collect();
+            bail!(
+                "there is no template `{lang}`; choose one of {}, or get it with `funi template pull`",
+                printable(&names.join(", "))
+            );
+        }
     };
     fs_err::create_dir_all(&folder)?;
     skeleton.write(&folder)?;
@@ -103,7 +107,8 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn list(stack: &Stack) -> anyhow::Result<()> {
+/// Each template's name and description.
+fn offered(stack: &Stack) -> anyhow::Result<Vec<(String, String)>> {
     let mut rows: Vec<(String, String)> = Vec::new();
     let pulled = Template::list(&stack.folder()?)
         .into_iter()
@@ -117,6 +122,11 @@ fn list(stack: &Stack) -> anyhow::Result<()> {
             rows.push((name, description));
         }
     }
+    Ok(rows)
+}
+
+fn list(stack: &Stack) -> anyhow::Result<()> {
+    let rows = offered(stack)?;
     let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or_default();
     let line = |(name, description): &(String, String)| printable(&format!("{name:width$}  {description}\n"));
     crate::stdout::print(rows.iter().map(line).collect::<String>())

@@ -80,7 +80,7 @@ impl Launch<'_> {
     pub(crate) async fn fetch(&self) -> Result<(), String> {
         match self.revision.code()? {
             Code::Image(image) => self.pull(image).await.map(drop).map_err(|error| error.to_string()),
-            Code::Source(..) | Code::Build => self.revision.made(self.machine).await.map(drop),
+            Code::Source(..) | Code::Build => self.revision.made(self.machine, &self.log).await.map(drop),
             Code::Process(_) | Code::Starlark { .. } => Ok(()),
         }
     }
@@ -89,7 +89,7 @@ impl Launch<'_> {
     pub(crate) async fn start(&self) -> Result<Running, String> {
         match self.revision.code()? {
             Code::Image(image) => Box::pin(self.container(image)).await,
-            Code::Source(..) | Code::Build => match self.revision.made(self.machine).await? {
+            Code::Source(..) | Code::Build => match self.revision.made(self.machine, &self.log).await? {
                 Made::Image(image) => Box::pin(self.container(&image)).await,
                 Made::Server(server) => self.source(server).await,
             },

@@ -43,8 +43,10 @@ impl Revision {
             logins.extend(store.secret(&Id::new(name, &workload.id.namespace)).await.ok().flatten());
         }
         let has_folder = matches!(workload.handler, Some(Handler::Template { .. }));
+        // `funi new` names an image after its function alone, and a registry has a stranger's under that name.
+        let has_own_image = workload.image.as_ref().is_some_and(|image| image.contains('/'));
         let (can_build, unbuildable) = match funi_build::can_build(workload) {
-            Err(cause) if has_folder && workload.image.is_none() => return Err(cause.to_string()),
+            Err(cause) if has_folder && !has_own_image => return Err(cause.to_string()),
             outcome => (outcome.is_ok(), outcome.err().filter(|_| has_folder).map(|cause| cause.to_string())),
         };
         let mut handler_files = Files::default();

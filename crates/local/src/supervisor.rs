@@ -146,8 +146,9 @@ impl Supervisor {
             tracing::warn!(function = %revision.workload().id, "its `image` is used, because {cause}");
         }
         if self.desired == 0 && revision.is_unmade() {
+            let log = self.log.sink(ReplicaId("build".into()), &revision);
             wanted.making = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                if let Err(cause) = revision.made(&machine).await {
+                if let Err(cause) = revision.made(&machine, &log).await {
                     tracing::error!(function = %revision.workload().id, "cannot start: {cause}");
                 }
             })));
@@ -213,7 +214,7 @@ impl Supervisor {
                 match lifetime {
                     Some(_) => tracing::warn!(%function, "replacing replica {replica}: {cause}"),
                     None if is_news && has_fallback => {
-                        tracing::error!(%function, "the new version did not start: {cause}; the last good one keeps serving");
+                        tracing::error!(%function, "the new version did not start, and the last good one keeps serving: {cause}");
                     }
                     None if is_news => tracing::error!(%function, "did not start: {cause}"),
                     None => {}

@@ -7,7 +7,7 @@ use crate::support::Package;
 fn two_commands_serve_a_function_from_an_empty_folder() {
     let package = Package::new("");
     funi(&package, "new hello").unwrap();
-    package.up().post("hello", "Ada").expect(200, "Hello, Ada!\n");
+    package.up().get("hello?name=Ada").expect(200, "Hello, Ada!\n");
 }
 
 #[test]
@@ -20,7 +20,7 @@ fn every_language_starts_with_a_handler_that_answers() {
     }
     let up = package.up();
     for lang in languages {
-        up.post(lang, "Ada").expect(200, "Hello, Ada!\n");
+        up.post(lang, "{}").expect(200, "Hello, world!\n");
         up.get(&format!("{lang}?name=Zo%C3%AB")).expect(200, "Hello, Zoë!\n");
     }
 }

@@ -43,6 +43,9 @@ fn dockerfile() -> String {
 fn one_command_rebuilds_after_a_commit_and_the_last_good_version_serves_meanwhile() {
     let repository = Repository::new();
     repository.commit(&[("app/ci/Containerfile", &dockerfile()), ("app/page", "one")]);
+    // A link means a path of the image, and nothing of this machine is read through it.
+    std::os::unix::fs::symlink("/etc/passwd", repository.path().join("app/users")).unwrap();
+    repository.commit(&[]);
     let (server, url) = repository.serve("127.0.0.1");
     let package = package(&format!(
         "dockerfile: ci/Containerfile, srcRepo: {{url: {url:?}, revision: main, sourceSubPath: app, credentials: {{name: git}}}}"

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{funi, handler, until_answers};
+use crate::harness::{funi, handler, stack, until_answers};
 use crate::support::{Package, Up, function, outcome};
 
 /// Each sends `one`, waits for the file that its query names, and then sends `two` or fails.
@@ -110,7 +110,8 @@ def handle(event, context):
     if event.path == '/gone':
         abort(410)
     return Response(stream_with_context(word + request.form['a'] for word in 'xy'), status=201)";
-    let up = handler("python3-http", &[("handler.py", code)]).up();
+    let up =
+        handler("python3-http", &[("handler.py", code), ("requirements.txt", "\u{feff}markupsafe\r\n")]).up();
     let form = up.request("POST", "/function/f").header("Content-Type", "application/x-www-form-urlencoded");
     form.body("a=1").send().expect(201, "x1y1");
     assert_eq!(up.get("f/gone").status, 410);
@@ -252,6 +253,13 @@ fn a_missing_toolchain_or_template_is_named() {
     ] {
         without_programs(handler(lang, &[("handler", "")])).get("f").expect_part(502, cause);
     }
+}
+
+#[test]
+fn a_handler_that_is_gone_is_not_replaced_by_a_strangers_image() {
+    let package = stack("f: {lang: node, handler: f, image: 'f:latest'}");
+    let up = package.up_with(|command| _ = command.env("PATH", "/nowhere"));
+    up.get("f").expect_part(502, "is not a folder");
 }
 
 #[test]

@@ -130,6 +130,14 @@ fn flags_select_functions_and_set_their_namespace_and_tag() {
 }
 
 #[test]
+fn variables_can_be_left_for_another_tool() {
+    let package = Package::new("");
+    package.write("stack.yml", "provider: {name: openfaas}\nfunctions:\n  a:\n    image: ${OWNER}/a:1\n");
+    assert!(generate(&package, &[]).unwrap().contains("image: me/a:1"));
+    assert!(generate(&package, &["--envsubst=false"]).unwrap().contains("image: ${OWNER}/a:1"));
+}
+
+#[test]
 fn a_function_comes_from_a_store() {
     let (package, url) = (Package::new(""), store());
     let from_store =

@@ -87,7 +87,7 @@ fn a_sleeping_function_whose_new_program_fails_wakes_as_the_old_one() {
     up.package.write("functions.yaml", &function("f", "process: {command: [sh, -c, 'exit 3']}"));
     up.process.wait_for("f | updated");
     up.get("f").expect(200, "good");
-    up.process.wait_for("the new version did not start: it ended with exit status 3");
+    up.process.wait_for("the last good one keeps serving: it ended with exit status 3");
 }
 
 #[test]

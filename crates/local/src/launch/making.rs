@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use funi_build::{Builder, Options, Order, Progress, Runnable, Tools};
+use funi_watchdog::{Lines, Stream};
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
@@ -44,7 +45,7 @@ impl Revision {
             && !self.making.is_made.load(Ordering::Relaxed)
     }
 
-    pub(crate) async fn made(&self, machine: &Machine) -> Result<Made, String> {
+    pub(crate) async fn made(&self, machine: &Machine, log: &Lines) -> Result<Made, String> {
         let mut outcome = self.making.outcome.lock().await;
         let pause = match &*outcome {
             Some(Ok(made)) => return Ok(made.clone()),
@@ -52,17 +53,16 @@ impl Revision {
             Some(Err(setback)) => LONGEST_PAUSE.min(setback.pause * 2),
             None => FIRST_PAUSE,
         };
-        let made = Box::pin(self.make(machine)).await;
+        let made = Box::pin(self.make(machine, log.clone())).await;
         self.making.is_made.store(made.is_ok(), Ordering::Relaxed);
         *outcome = Some(made.clone().map_err(|cause| Setback { cause, at: Instant::now(), pause }));
         made
     }
 
-    async fn make(&self, machine: &Machine) -> Result<Made, String> {
-        let function = self.workload().id.clone();
+    async fn make(&self, machine: &Machine, log: Lines) -> Result<Made, String> {
         let tools = Tools::new(Some(Arc::clone(&machine.janitor)), move |progress| {
             if let Progress::Step(step) = progress {
-                tracing::info!(%function, "{step}");
+                (log.sink)(Stream::Stderr, step);
             }
         });
         if let Code::Source(language, folder) = self.code()? {

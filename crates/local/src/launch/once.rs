@@ -47,7 +47,7 @@ impl Launch<'_> {
             Code::Build
                 if !has_server
                     && let Made::Image(image) =
-                        self.revision.made(self.machine).await.map_err(Failure::unstarted)? =>
+                        self.revision.made(self.machine, &self.log).await.map_err(Failure::unstarted)? =>
             {
                 Box::pin(self.container_once(&image, options)).await
             }

@@ -2,6 +2,6 @@
 
 // `event` has method, path, query, headers and body. A stream or an async generator is streamed.
 module.exports = async (event, context) => {
-  const name = event.body || event.query.name || "world";
+  const name = event.query.name ?? "world";
   return context.status(200).succeed(`Hello, ${name}!\n`);
 };

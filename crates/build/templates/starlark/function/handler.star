@@ -1,4 +1,4 @@
 def handle(request):
     """`request` has method, path, query, headers, body and json()."""
-    name = request.body or request.query.get("name", "world")
+    name = request.query.get("name", "world")
     return "Hello, %s!\n" % name
