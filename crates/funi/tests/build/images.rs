@@ -80,7 +80,7 @@ fn images_have_their_dependencies_and_no_credentials() {
 fn only_what_has_changed_is_built_again() {
     let package = stack(
         "f: {lang: dockerfile, handler: f, build_args: {WORDS: 'Hello, big world!'}, build_secrets: {token: f/token}}, \
-         skipped: {lang: dockerfile, handler: nowhere, image: localhost/skipped, skip_build: true}",
+         skipped: {lang: dockerfile, handler: nowhere, image: localhost/skipped, skip_build: true, labels: {com.openfaas.scale.min: 0}}",
     );
     package.write("stack.yaml", &(read(&package, "stack.yaml") + "configuration: {copy: [./common]}"));
     let steps = "ARG WORDS\nCOPY . .\nRUN --mount=type=secret,id=token echo \"$WORDS\" $(wc -c </run/secrets/token) $(ls) $(cat common/*) >index.html";
@@ -100,20 +100,17 @@ fn only_what_has_changed_is_built_again() {
         let again = site.funi(&format!("build --engine {engine}")).unwrap();
         assert!(again.contains("unchanged") && image_of(&again) == image_of(&first), "{again}");
     }
-    assert!(site.funi("build --engine buildah -b WORDS=Other").unwrap().contains("f | built in"));
+    let other = site.funi("build --engine buildah -b WORDS=Other").unwrap();
+    assert!(other.contains("f | built in"), "{other}");
 
-    site.package().write(
-        "stack.yaml",
-        &read(site.package(), "stack.yaml")
-            .replace("skipped:", "other:")
-            .replace("localhost/skipped", "localhost:1/absent"),
-    );
     site.start(&[]);
     site.until_built("f", "Hello, big world! 6 Dockerfile common one\n");
     assert!(!site.up().process.output().contains("building"));
     site.package().write("common/a", "two");
     site.until_built("f", "Hello, big world! 6 Dockerfile common two\n");
-    assert_eq!(site.images().len(), 2);
+    site.package().write("common/a", "three");
+    site.until_built("f", "Hello, big world! 6 Dockerfile common three\n");
+    assert!(site.images().iter().all(|image| image != image_of(&other)), "old images pile up");
 }
 
 #[test]
