@@ -18,7 +18,9 @@ from pathlib import Path
 import harness
 
 SIZES = (10, 1000, 10_000)
-SCRIPT = r'"def handle(request):\n  print(request.body)\n  return response(ctx.params, status=int(request.path[1:] or 200))"'
+SCRIPT = (
+    r'"def handle(request):\n  print(request.body)\n  return response(ctx.params, status=int(request.path[1:] or 200))"'
+)
 TEMPLATE = f"""
 apiVersion: core.openfunction.io/v1beta1
 kind: FunctionTemplate
@@ -40,7 +42,9 @@ def from_template(name: str) -> str:
 class Gateway:
     def __init__(self, funi: Path, port: int, folder: Path) -> None:
         self.funi, self.port, self.folder, self.login = funi, port, folder, harness.login(folder)
-        homes = {name: str(folder) for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "OPENFAAS_CONFIG")}
+        homes = {
+            name: str(folder) for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "OPENFAAS_CONFIG")
+        }
         self.environment = {**os.environ, **homes, "OPENFAAS_URL": f"http://127.0.0.1:{port}"}
 
     def ask(self, line: str, body: str = "") -> bytes:
@@ -104,7 +108,10 @@ COMMANDS = [
     ("logs f0", "logs f0 --tail=false"),
     ("secret list", "secret list"),
     ("secret create ours#", "secret create theirs#"),
-    ("deploy --image 127.0.0.1:1/a --name ours# -l com.openfaas.scale.min=0", "deploy --image 127.0.0.1:1/a --name theirs# -l com.openfaas.scale.min=0"),
+    (
+        "deploy --image 127.0.0.1:1/a --name ours# -l com.openfaas.scale.min=0",
+        "deploy --image 127.0.0.1:1/a --name theirs# -l com.openfaas.scale.min=0",
+    ),
     ("remove ours#", "remove theirs#"),
     ("generate -f many.yml", "generate -f many.yml"),
     ("dead-letters list f0", ""),
@@ -131,7 +138,9 @@ def measure(options: argparse.Namespace, folder: Path, size: int) -> dict[str, s
                 time.sleep(0.002)
 
         def route(line: str, body: str) -> float:
-            return milliseconds(options.rounds, lambda n: gateway.ask(line.replace("#", str(n)), body.replace("#", str(n))))
+            return milliseconds(
+                options.rounds, lambda n: gateway.ask(line.replace("#", str(n)), body.replace("#", str(n)))
+            )
 
         def command(program: str | Path, line: str) -> float:
             return milliseconds(options.rounds, lambda n: gateway.run(program, line.replace("#", str(n))))

@@ -61,12 +61,20 @@ FILE_LIMITS: dict[str, tuple[list[str], Callable[[int], Files], int, int, str]] 
     "calls": (SCRIPT, lambda n: script(f"def f(n):\n  return n and f(n - 1)\nf({n})"), 19_000, 10**9, "stack"),
     "values": (
         SCRIPT,
-        lambda n: script(f"load('encoding/json.star', 'json')\na = [1]\nfor _ in range({n}): a = [a, a]\njson.encode(a)"),
+        lambda n: script(
+            f"load('encoding/json.star', 'json')\na = [1]\nfor _ in range({n}): a = [a, a]\njson.encode(a)"
+        ),
         20,
         60,
         "5000000 parts",
     ),
-    "memory, in steps": (SCRIPT, lambda n: script(f"a = ['x' * 9999 + str(n) for n in range({n})]"), 10**4, 10**8, "memory"),
+    "memory, in steps": (
+        SCRIPT,
+        lambda n: script(f"a = ['x' * 9999 + str(n) for n in range({n})]"),
+        10**4,
+        10**8,
+        "memory",
+    ),
     "memory, doubling": (SCRIPT, lambda n: script(f"a = [1]\nfor _ in range({n}): a = a + a"), 24, 60, "memory"),
     "memory, at once": (SCRIPT, lambda n: script(f"a = list(range({n}))"), 10**7, 2 * 10**9, "memory"),
     "memory, of a dict": (SCRIPT, lambda n: script(f"a = {{n: n for n in range({n})}}"), 10**6, 10**9, "memory"),

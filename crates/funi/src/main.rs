@@ -13,6 +13,8 @@ mod memory;
 mod new;
 mod operator;
 mod package;
+#[cfg(test)]
+mod reference;
 mod resolve;
 mod run;
 mod serving;

@@ -44,11 +44,11 @@ fn the_reference_is_up_to_date() {
         }
     }
     page.push_str(&sections);
-    if std::env::var_os("UPDATE_REFERENCE").is_some() {
+    if std::env::var_os("FUNI_UPDATE").is_some() {
         std::fs::write(repository().join(REFERENCE), &page).unwrap();
     }
     let is_current = std::fs::read_to_string(repository().join(REFERENCE)).unwrap() == page;
-    assert!(is_current, "{REFERENCE} is stale; run this test with UPDATE_REFERENCE=1");
+    assert!(is_current, "{REFERENCE} is stale; run this test with FUNI_UPDATE=1");
 }
 
 #[test]

@@ -2,8 +2,10 @@
 #![allow(dead_code, reason = "each test program uses its own part of this")]
 
 pub(crate) mod browser;
+mod desk;
 pub(crate) mod git;
 mod http;
+pub(crate) mod manual;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
@@ -18,6 +20,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+pub(crate) use self::desk::Desk;
 pub(crate) use self::http::{Call, Reply};
 
 pub(crate) const FUNI: &str = env!("CARGO_BIN_EXE_funi");
@@ -64,19 +67,6 @@ pub(crate) fn shell(name: &str, mode: &str, script: &str, serving: &str) -> Stri
 
 pub(crate) fn starlark(name: &str, source: &str, serving: &str) -> String {
     function(name, &format!("handler: {{lang: starlark, source: {source:?}}}, serving: {{{serving}}}"))
-}
-
-/// Each `$ COMMAND` of the `console` blocks, with the output shown under it.
-pub(crate) fn transcript(markdown: &str) -> Vec<(&str, String)> {
-    let blocks = markdown.split("```console\n").skip(1).filter_map(|block| block.split("```").next());
-    let mut steps: Vec<(&str, String)> = Vec::new();
-    for line in blocks.flat_map(str::lines) {
-        match line.strip_prefix("$ ") {
-            Some(command) => steps.push((command, String::new())),
-            None => steps.last_mut().unwrap().1.extend([line, "\n"]),
-        }
-    }
-    steps
 }
 
 /// Polls until `check` gives a value.

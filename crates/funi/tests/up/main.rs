@@ -9,6 +9,6 @@ mod edits;
 mod forked;
 mod gateway;
 mod lifecycle;
-mod readme;
+mod manual;
 mod secrets;
 mod starlark;
