@@ -303,13 +303,19 @@ fn pick(entries: Vec<Entry>, is_wanted: impl Fn(&Entry, &Version) -> bool) -> Op
     })
 }
 
-/// Names the grant to type. To learn its digest, an unpinned catalog is fetched, but it is neither parsed nor kept.
+/// Names the grant to type. To learn its digest, an unpinned catalog is downloaded, but it is neither parsed nor kept.
 fn refusal(wanted: &Reference) -> anyhow::Error {
+    let refusal = format!("this package needs the catalog {}, which you have not trusted", wanted.location);
     let pin = match wanted.pin {
+        None if wanted.runs_a_program() => {
+            return anyhow!(
+                "{refusal}\nTo fetch it, and see the digest to grant:\n  funi catalog trust {}",
+                wanted.quoted()
+            );
+        }
         None if !wanted.is_local() => fetch(wanted, false).map(|fetched| Some(Digest::of(fetched.bytes))),
         pin => Ok(pin),
     };
-    let refusal = format!("this package needs the catalog {}, which you have not trusted", wanted.location);
     match pin.map(|pin| wanted.pinned(pin).quoted()) {
         Ok(grant) => anyhow!(
             "{refusal}\nTo trust it once, add\n  --trusted-catalog {grant}\nor from now on:\n  funi catalog trust {grant}"

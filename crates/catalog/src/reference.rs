@@ -46,6 +46,12 @@ impl Reference {
         matches!(self.location, Location::File(_))
     }
 
+    /// Whether fetching it starts more than a download: `ssh` with the user's keys, or Git in a folder that a package
+    /// may have prepared.
+    pub(crate) fn runs_a_program(&self) -> bool {
+        matches!(&self.location, Location::Git { repository, .. } if !is_secure(repository))
+    }
+
     pub fn path(&self) -> Option<&Path> {
         if let Location::File(path) = &self.location { Some(path) } else { None }
     }

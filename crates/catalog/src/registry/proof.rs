@@ -46,7 +46,13 @@ impl Owners {
 }
 
 fn git(root: &Path, arguments: &[&str]) -> Option<String> {
-    let output = Command::new("git").arg("-C").arg(root).args(arguments).output().ok()?;
+    // A folder that only looks like a repository must not configure Git.
+    let output = Command::new("git")
+        .args(["-c", "safe.bareRepository=explicit", "-C"])
+        .arg(root)
+        .args(arguments)
+        .output()
+        .ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
 }
 

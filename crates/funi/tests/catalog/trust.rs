@@ -109,7 +109,9 @@ fn a_catalog_comes_from_git_with_its_signature() {
     let reference =
         format!("git+file://{}//catalogs/acme/latest.yaml?ref=pages", desk.path("site").display());
     desk.function(&reference, REFERENCE);
-    desk.fails("funi resolve app", &format!("--trusted-catalog '{reference}@{}'", desk.digest(LATEST)));
+    let ask = format!("funi catalog trust '{reference}'");
+    desk.fails("funi resolve app", &ask);
+    desk.fails(&ask, &format!("funi catalog trust '{reference}@{}'", desk.digest(LATEST)));
     desk.prints(
         &format!("funi catalog trust '{reference}' --key funi.pub && rm -rf site && funi resolve app"),
         "def handle",
