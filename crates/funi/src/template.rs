@@ -12,7 +12,7 @@ use crate::stdout;
 
 const EXAMPLES: &str = "\
 Examples:
-  funi template pull https://git.example/team/templates       All of a repository's templates
+  funi template pull https://git.example/team/templates       # All of a repository's templates
   funi template pull https://git.example/team/templates#v2    # Those of a branch, tag or commit
   funi template pull                                          # Those under `configuration.templates` of stack.yaml";
 
