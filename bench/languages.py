@@ -35,10 +35,10 @@ HANDLERS = {
 }
 
 
-def save(folder: Path, lang: str, words: str) -> None:
+def save(folder: Path, lang: str, words: str, prefix: str = "") -> None:
     name, code = HANDLERS[lang]
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_text(code.replace("WORDS", words))
+    (folder / (prefix + name)).write_text(code.replace("WORDS", words))
 
 
 @contextlib.contextmanager
@@ -106,7 +106,7 @@ def real_python() -> str:
 
 
 def edits(options: argparse.Namespace, folder: Path, lang: str) -> None:
-    numbers = itertools.count()
+    numbers, start_alone = itertools.count(), functools.partial(own_start, folder, lang)
 
     def edit(port: int) -> float:
         time.sleep(0.1)
@@ -120,8 +120,11 @@ def edits(options: argparse.Namespace, folder: Path, lang: str) -> None:
         if lang == "golang-middleware":
             print(f"{lang}: from saving to the new reply {in_turns(5, lambda: edit(port))[0] * 1000:.0f} ms")
             return
-        reload, alone = in_turns(EDITS, lambda: edit(port), lambda: own_start(folder, lang))
-        print(f"{lang}: from saving to the new reply {reload * 1000:.0f} ms; its own start {alone * 1000:.0f} ms")
+        for files in (0, 100, 2000):
+            for number in range(files):
+                save(folder / f"package/f/more/{number // 50}", lang, "", f"{number}-")
+            reload, alone = (seconds * 1000 for seconds in in_turns(EDITS, lambda: edit(port), start_alone))
+            print(f"{lang}, {files} more files: from saving to the new reply {reload:.0f} ms; own start {alone:.0f} ms")
 
 
 if __name__ == "__main__":

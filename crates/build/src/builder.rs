@@ -131,7 +131,7 @@ impl Builder {
             is_list: context.platforms.len() > 1,
         };
         if !built.is_new {
-            return Ok(built);
+            return history.used(&key).map(|_| built);
         }
         tools.say(
             &built
@@ -146,7 +146,8 @@ impl Builder {
             (true, Err(error)) => bail!("{error:#}\nthe whole log is {}", path.display()),
             (_, outcome) => outcome?,
         }
-        for old in known.iter().filter(|tag| **tag != key).skip(history.older_images_kept()) {
+        let kept = history.used(&key)?;
+        for old in known.iter().filter(|tag| !kept.contains(tag)) {
             // One that a container still uses stays until the next build.
             let _ = self.ask(tools, &["rmi", &format!("{repository}:{old}")]).await;
         }
@@ -253,7 +254,6 @@ impl Builder {
         Ok(labels.cloned().unwrap_or_default())
     }
 
-    /// The newest first.
     async fn tags(&self, repository: &str, tools: &Tools) -> Vec<String> {
         let field = if self.name == "buildah" { "Name" } else { "Repository" };
         let (format, filter) =

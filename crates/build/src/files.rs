@@ -1,9 +1,10 @@
 //! A tree of files, some on disk and some made up, that can be compared, hashed and written elsewhere.
 
+mod write;
+
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::Permissions;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -212,43 +213,6 @@ impl Files {
             all.update(content.finalize());
         }
         Ok(hex::encode(all.finalize()))
-    }
-
-    /// Any user can read the copies.
-    pub fn write(&self, folder: &Path) -> io::Result<()> {
-        self.write_linking(folder, u64::MAX)
-    }
-
-    /// A file of more than `most` bytes becomes a link, not a copy.
-    pub(crate) fn write_linking(&self, folder: &Path, most: u64) -> io::Result<()> {
-        let open = |path: &Path, mode| fs_err::set_permissions(path, Permissions::from_mode(mode));
-        for (at, entry) in &self.0 {
-            let path = folder.join(at);
-            let holder =
-                if matches!(entry, Entry::Folder(_)) { &path } else { path.parent().unwrap_or(folder) };
-            if !holder.exists() {
-                fs_err::create_dir_all(holder)?;
-                holder
-                    .ancestors()
-                    .take_while(|made| *made != folder)
-                    .try_for_each(|made| open(made, 0o755))?;
-            }
-            match entry {
-                Entry::Folder(_) => {}
-                Entry::Link(target) => fs_err::os::unix::fs::symlink(target, &path)?,
-                Entry::Text(text) => {
-                    fs_err::write(&path, text.as_bytes()).and_then(|()| open(&path, 0o644))?;
-                }
-                Entry::File { source, size, .. } if *size > most => {
-                    fs_err::os::unix::fs::symlink(source, &path)?;
-                }
-                Entry::File { source, is_executable, .. } => {
-                    fs_err::copy(source, &path)?;
-                    open(&path, if *is_executable { 0o755 } else { 0o644 })?;
-                }
-            }
-        }
-        Ok(())
     }
 }
 

@@ -55,9 +55,15 @@ impl History {
         format!("localhost/funi/{}", self.name)
     }
 
-    /// Beside the newest. The one before that may still be serving.
-    pub(crate) fn older_images_kept(&self) -> usize {
-        self.successes_kept.max(1)
+    /// Notes that this tag is in use, and returns the tags to keep. An image's own date is that of its cached layers.
+    pub(crate) fn used(&self, tag: &str) -> anyhow::Result<Vec<String>> {
+        let path = self.folder()?.join("tags");
+        let before = std::fs::read_to_string(&path).unwrap_or_default();
+        // The one before may still be serving.
+        let older = before.lines().filter(|older| *older != tag).take(self.successes_kept.max(1));
+        let kept: Vec<_> = std::iter::once(tag).chain(older).map(str::to_owned).collect();
+        fs_err::write(path, kept.join("\n"))?;
+        Ok(kept)
     }
 
     /// Holds the tag of the last image that was made with the function's present settings.

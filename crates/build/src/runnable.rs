@@ -24,8 +24,23 @@ const MOST_COPIED: u64 = 8 << 20;
 pub struct Runnable {
     pub command: Vec<String>,
     pub environment: BTreeMap<OsString, OsString>,
-    folder: Scratch,
+    folder: PathBuf,
+    /// With the handler's own folder. `None` only while it is dropped.
+    scratch: Option<(PathBuf, Scratch)>,
     _dependencies: Option<Lease>,
+}
+
+/// For each handler's folder, a copy that nothing runs from any more. Bringing it up to date is quicker than a new one.
+static SPARES: Mutex<BTreeMap<PathBuf, Scratch>> = Mutex::new(BTreeMap::new());
+
+impl Drop for Runnable {
+    fn drop(&mut self) {
+        let surplus = self.scratch.take().and_then(|(home, scratch)| SPARES.lock().insert(home, scratch));
+        if let Some(surplus) = surplus {
+            // This thread may be serving calls.
+            std::thread::spawn(move || drop(surplus));
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -43,11 +58,12 @@ impl Runnable {
         tools: &Tools,
     ) -> anyhow::Result<Self> {
         let Toolchain { program, version } = Toolchain::find(language, home, tools).await?;
-        let (folder, files) = (tools.scratch()?, handler.clone());
+        let spare = SPARES.lock().remove(home);
+        let (folder, files) = (spare.map_or_else(|| tools.scratch(), Ok)?, handler.clone());
         let (folder, mut dependencies) = blocking(move || {
             let Wrapped { app, dependencies } = language.wrap(&files)?;
             // Go embeds no links.
-            app.write_linking(folder.path(), if language == Language::Go { u64::MAX } else { MOST_COPIED })?;
+            app.mirror(folder.path(), if language == Language::Go { u64::MAX } else { MOST_COPIED })?;
             Ok((folder, dependencies))
         })
         .await?;
@@ -93,12 +109,18 @@ impl Runnable {
                 vec!["./handler".into()]
             }
         };
-        Ok(Self { command, environment, folder, _dependencies: lease })
+        Ok(Self {
+            command,
+            environment,
+            folder: top.into(),
+            scratch: Some((home.into(), folder)),
+            _dependencies: lease,
+        })
     }
 
     /// Where the command starts.
     pub fn folder(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 
     /// The copy of the handler's folder, which tracebacks name.

@@ -61,6 +61,9 @@ async function send(response, status, headers, value) {
   response.statusCode = status;
   response.setHeader("Content-Type", type);
   for (const [name, text] of Object.entries(headers)) response.setHeader(name, text);
+  if (typeof body === "string" && /^text\/[\w-]+$/.test(response.getHeader("Content-Type"))) {
+    response.setHeader("Content-Type", `${response.getHeader("Content-Type")}; charset=utf-8`);
+  }
   if (!isStream) return response.end(body);
   response.flushHeaders();
   await require("node:stream/promises").pipeline(body, response);
@@ -78,7 +81,7 @@ function refuse(response, status, reason) {
   response.writeHead(status, { "Content-Type": "text/plain" }).end(`${reason}\n`);
 }
 
-// `a[b]=1&c[]=2&d[0]=3` is {a: {b: "1"}, c: ["2"], d: ["3"]}, as with Express.
+// `a[b]=1&c[]=2&d[5]=3` is {a: {b: "1"}, c: ["2"], d: ["3"]}, as with Express.
 function parseForm(text) {
   const form = {};
   for (const [name, value] of Object.entries(querystring.parse(text))) {
@@ -92,7 +95,7 @@ function parseForm(text) {
       else holder = holder[key] ??= /^\d\d?$/.test(keys[index + 1]) ? [] : {};
     }
   }
-  return form;
+  return JSON.parse(JSON.stringify(form, (_, value) => (Array.isArray(value) ? value.flat(0) : value)));
 }
 
 function parseBody(headers, bytes) {

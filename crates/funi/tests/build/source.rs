@@ -135,7 +135,7 @@ fn node_handlers_get_and_give_what_openfaas_s_do() {
         json!({"body": {"é": 1}, "query": {"a": ["1", "2"]}, "method": "POST"})
     );
     assert_eq!(post("text/plain; charset=latin1", "é").json()["body"], "Ã©");
-    let form = post("application/x-www-form-urlencoded", "a[b]=1&c[]=2&d[0]=3&e=4+5&__proto__[x]=6").json();
+    let form = post("application/x-www-form-urlencoded", "a[b]=1&c[]=2&d[5]=3&e=4+5&__proto__[x]=6").json();
     assert_eq!(form["body"], json!({"a": {"b": "1"}, "c": ["2"], "d": ["3"], "e": "4 5"}));
     post("application/json", "{").expect_part(400, "cannot read the body");
     up.get("f/later").expect(200, "later");
