@@ -19,7 +19,7 @@ service:
   type: ClusterIP
   annotations: {}
 
-# Serves the dashboard, behind the API's password, as the Service dashboard.
+# Serves the dashboard, behind the API's password, on port 8079 of the Service gateway.
 dashboard: true
 
 # A Secret with the key basic-auth-password. Without one, the Secret basic-auth is generated.

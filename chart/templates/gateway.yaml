@@ -100,6 +100,9 @@ spec:
   selector: {{- include "funi.labels" "gateway" | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+    {{- if .Values.dashboard }}
+    - {name: dashboard, port: 8079, targetPort: dashboard}
+    {{- end }}
 ---
 # Apart from the gateway's, which may be open to the outside.
 apiVersion: v1
@@ -112,19 +115,6 @@ spec:
   selector: {{- include "funi.labels" "gateway" | nindent 4 }}
   ports:
     - {name: outputs, port: 3500, targetPort: outputs}
-{{- if .Values.dashboard }}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: dashboard
-  namespace: {{ .Release.Namespace }}
-  labels: {{- include "funi.labels" "gateway" | nindent 4 }}
-spec:
-  selector: {{- include "funi.labels" "gateway" | nindent 4 }}
-  ports:
-    - {name: dashboard, port: 8079, targetPort: dashboard}
-{{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

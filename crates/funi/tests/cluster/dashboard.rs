@@ -8,6 +8,6 @@ use crate::support::browser::{DASHBOARD_FUNCTIONS, use_dashboard};
 fn the_dashboard_works_as_it_does_on_one_machine() {
     let _turn = shared();
     try_sh("kubectl -n openfaas-fn apply -f -", DASHBOARD_FUNCTIONS).unwrap();
-    use_dashboard("dashboard.openfaas:8079", GATEWAY, &password());
+    use_dashboard("gateway.openfaas:8079", GATEWAY, &password());
     try_sh("kubectl -n openfaas-fn delete -f -", DASHBOARD_FUNCTIONS).unwrap();
 }

@@ -49,9 +49,14 @@ fn publish(desk: &Desk) -> String {
     desk.passes(
         "funi catalog init registry --publisher acme --type community --maintainer team@acme.example",
     );
-    for (file, text) in
-        [("template.yaml", TEMPLATE), ("handler.star", HANDLER), ("README.md", "Prices orders.")]
-    {
+    let example = "params: {broker: 'redis:6379', cents: 100}";
+    let files = [
+        ("template.yaml", TEMPLATE),
+        ("handler.star", HANDLER),
+        ("README.md", "Prices orders."),
+        ("examples/euro.yaml", example),
+    ];
+    for (file, text) in files {
         desk.write(&format!("registry/publishers/acme/functions/pricer/{file}"), text);
     }
     desk.passes(

@@ -24,8 +24,7 @@ async function tabTo(page, text) {
 const steps = {
   async "the gateway leads to a page that wants the password"(page) {
     await page.goto(`${GATEWAY}/ui/`);
-    assert.equal(new URL(page.url()).port, new URL(DASHBOARD).port);
-    await page.goto(DASHBOARD);
+    assert.equal(page.url(), `${DASHBOARD}/`);
     await page.getByLabel("Password").waitFor();
     await page.keyboard.type("wrong\n");
     await shows(page, "That is not the password.");
@@ -166,7 +165,7 @@ async function main() {
   page.setDefaultTimeout(60_000);
   const faults = [];
   page.on("pageerror", (error) => faults.push(error.stack));
-  page.on("request", (request) => [DASHBOARD, GATEWAY].some((own) => new URL(request.url()).hostname === new URL(own).hostname) || faults.push(request.url()));
+  page.on("request", (request) => [DASHBOARD, GATEWAY].includes(new URL(request.url()).origin) || faults.push(request.url()));
   try {
     for (const [index, [name, step]] of Object.entries(steps).entries()) {
       console.log(name);
