@@ -11,6 +11,8 @@ use std::io::{Read, Write};
 use anyhow::{Context, Result};
 use funi_krm::{Package, Stream};
 
+use crate::stdout::print;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
@@ -69,14 +71,6 @@ pub(crate) fn exit_on_usage(error: &clap::Error) -> ! {
 
 fn progress(lines: &str) {
     _ = std::io::stderr().write_all(lines.as_bytes());
-}
-
-fn print(text: &str) -> Result<()> {
-    let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        outcome => outcome.context("cannot write to standard output"),
-    }
 }
 
 fn read_package(folder: &std::path::Path) -> Result<Package> {

@@ -1,8 +1,7 @@
 //! `funi resolve`: prints a package with its templates, parameters and references filled in.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 
-use anyhow::Context;
 use funi_model::Output;
 use funi_yaml::{Map, Node};
 
@@ -31,13 +30,10 @@ enum Format {
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let mut package = load_sound(&args.package.request())?;
     crate::build::pin_pushed(&mut package)?;
-    let printed = print(&package.output, args, &mut BufWriter::with_capacity(1 << 16, io::stdout().lock()));
+    crate::stdout::print_with(|out| print(&package.output, args, out))?;
     // The process ends here, sooner than a large package is freed.
     std::mem::forget(package);
-    match printed {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        printed => printed.context("cannot write the output"),
-    }
+    Ok(())
 }
 
 fn print(output: &Output, args: &Args, out: &mut impl Write) -> io::Result<()> {
@@ -61,7 +57,7 @@ fn print(output: &Output, args: &Args, out: &mut impl Write) -> io::Result<()> {
             writeln!(out)?;
         }
     }
-    out.flush()
+    Ok(())
 }
 
 fn join(parts: impl Iterator<Item = String>, separator: &str, out: &mut impl Write) -> io::Result<()> {

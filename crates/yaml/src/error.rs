@@ -33,3 +33,16 @@ pub enum ErrorKind {
     #[error("expected one YAML document, but here starts another")]
     SecondDocument,
 }
+
+/// What copying from a web page or a chat leaves in the line at `at` or the one before it, where the parser's own
+/// message would not name it.
+pub(crate) fn pasting_fault(text: &str, at: usize) -> Option<(usize, &'static str)> {
+    let start = text[..at].rmatch_indices('\n').nth(1).map_or(0, |(index, _)| index + 1);
+    let end = text[at..].find('\n').map_or(text.len(), |length| at + length);
+    if text[at..].starts_with("```") {
+        return Some((at, "this line is a fence of Markdown; remove it"));
+    }
+    let no_break =
+        [":\u{a0}", "-\u{a0}", "\n\u{a0}"].into_iter().find_map(|mark| text[start..end].find(mark));
+    no_break.map(|index| (start + index + 1, "this is a no-break space; type a plain space in its place"))
+}

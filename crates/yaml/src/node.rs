@@ -108,10 +108,6 @@ impl Node {
         &self.value
     }
 
-    pub fn into_value(self) -> Value {
-        self.value
-    }
-
     /// Replaces the value, and keeps the node's place, quotes and comments.
     pub fn set(&mut self, new: impl Into<Self>) {
         let new = new.into();

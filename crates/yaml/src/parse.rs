@@ -163,6 +163,9 @@ impl<'a> Builder<'a> {
                 // The parser points at the value before the tab.
                 let at =
                     at + self.text[at..].find('\t').filter(|_| error.info().ends_with("a tab")).unwrap_or(0);
+                if let Some((place, cause)) = crate::error::pasting_fault(self.text, at) {
+                    return Err(self.error(ErrorKind::Syntax(cause.into()), place..place));
+                }
                 let kind = match error.kind() {
                     granit_parser::ErrorKind::RecursionLimitExceeded => ErrorKind::DepthLimit,
                     _ => ErrorKind::Syntax(error.info()),

@@ -47,6 +47,6 @@ pub(super) fn run(args: &Args) -> Result<()> {
         Ok(resources) => resources.iter().map(Resource::with_place).collect(),
         Err(_) => input.items(),
     };
-    print(&resource_list(items, config, &journal.findings().cloned().collect::<Vec<_>>()))?;
+    print(resource_list(items, config, &journal.findings().cloned().collect::<Vec<_>>()))?;
     outcome.map(drop)
 }

@@ -81,7 +81,7 @@ impl<'a> Destination<'a> {
             Self::Folder(folder) => write_copy(root, folder, assemble(files, resources)?),
             Self::Documents => print(&unwrapped(resources)?),
             Self::List | Self::InPlace => {
-                print(&resource_list(resources.iter().map(Resource::with_place).collect(), None, &[]))
+                print(resource_list(resources.iter().map(Resource::with_place).collect(), None, &[]))
             }
         }
     }
@@ -142,7 +142,7 @@ impl Args {
     pub(super) fn apply(&self, root: &Path, mut changes: Vec<Change>) -> Result<()> {
         changes.retain(Change::is_needed);
         if self.diff {
-            print(&changes.iter().map(patch).collect::<String>())?;
+            print(changes.iter().map(patch).collect::<String>())?;
         }
         if self.check && !changes.is_empty() {
             progress(

@@ -126,3 +126,15 @@ fn only_a_bare_word_is_an_old_boolean() {
         assert_eq!(found, [Some(true), Some(true), Some(false), None, None, None], "{text}");
     }
 }
+
+#[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, cause) in [
+        ("a:\u{a0}1\nb: 2", "no-break space"),
+        ("a: 1\nb:\u{a0}2\nc: 3", "no-break space"),
+        ("```yaml\na: 1\n```", "Markdown"),
+        ("a: 1\n```", "Markdown"),
+    ] {
+        assert!(fault(text).to_string().contains(cause), "{text:?}: {}", fault(text));
+    }
+}
