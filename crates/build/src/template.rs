@@ -105,6 +105,11 @@ impl Template {
     pub fn skeleton(&self) -> anyhow::Result<Files> {
         let folder = self.folder.join(&self.handler_folder);
         ensure!(
+            folder.is_dir(),
+            "the template has no handler to start from: {} is not a folder",
+            folder.display()
+        );
+        ensure!(
             is_inside(&folder, self.top())?,
             "a symbolic link leads {} out of its package",
             folder.display()
