@@ -1,6 +1,6 @@
 //! Builds and pushes images with Docker, Podman, nerdctl or buildah.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use funi_engine::Image;
 use funi_model::Workload;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::sync::RwLock;
 use tokio::time::timeout;
 
 use crate::cache;
@@ -22,6 +23,9 @@ use crate::tools::{Tools, blocking};
 const PROGRAMS: [&str; 4] = ["docker", "podman", "nerdctl", "buildah"];
 /// For a build that gives none.
 pub const TIMEOUT: Duration = Duration::from_hours(1);
+
+static BUILDING: RwLock<()> = RwLock::const_new(());
+static OUTDATED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -130,6 +134,7 @@ impl Builder {
             commit: context.commit.clone(),
             is_list: context.platforms.len() > 1,
         };
+        OUTDATED.lock().remove(&built.image);
         if !built.is_new {
             return history.used(&key).map(|_| built);
         }
@@ -147,11 +152,20 @@ impl Builder {
             (_, outcome) => outcome?,
         }
         let kept = history.used(&key)?;
-        for old in known.iter().filter(|tag| !kept.contains(tag)) {
-            // One that a container still uses stays until the next build.
-            let _ = self.ask(tools, &["rmi", &format!("{repository}:{old}")]).await;
-        }
+        let old = known.iter().filter(|tag| !kept.contains(tag));
+        OUTDATED.lock().extend(old.map(|tag| format!("{repository}:{tag}")));
+        self.remove_outdated(tools).await;
         Ok(built)
+    }
+
+    /// Podman fails a build if an image goes while it looks for a cached layer, so the last build to end does this.
+    async fn remove_outdated(&self, tools: &Tools) {
+        let Ok(_alone) = BUILDING.try_write() else { return };
+        let outdated = std::mem::take(&mut *OUTDATED.lock());
+        for image in outdated {
+            // One that a container still uses stays until the next build.
+            let _ = self.ask(tools, &["rmi", &image]).await;
+        }
     }
 
     async fn run_build(
@@ -167,6 +181,7 @@ impl Builder {
             // A list that exists would be added to.
             let _ = self.ask(tools, &["manifest", "rm", &built.image]).await;
         }
+        let _building = BUILDING.read().await;
         let words = self.build_command(context, built, options);
         tools.with("DOCKER_BUILDKIT", "1").run(self.name, folder.path(), &words).await
     }

@@ -2,7 +2,7 @@
 
 use std::hash::{DefaultHasher, Hasher};
 use std::process::Command;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -54,7 +54,15 @@ pub(crate) fn base(kind: &str) -> String {
     if podman(&["image", "exists", &image]).is_err() {
         let folder = tempfile::tempdir().unwrap();
         outcome(Command::new(script).arg(kind).arg(folder.path()).arg(run_image), "").unwrap();
-        podman(&["build", "--pull=never", "--tag", &image, folder.path().to_str().unwrap()]).unwrap();
+        podman(&[
+            "build",
+            "--pull=never",
+            "--layers=false",
+            "--tag",
+            &image,
+            folder.path().to_str().unwrap(),
+        ])
+        .unwrap();
     }
     image
 }
@@ -68,15 +76,19 @@ pub(crate) struct Site {
     pub(crate) up: Option<Up>,
     package: Option<Package>,
     bases: Vec<(String, String)>,
+    /// Podman cannot build while another process removes an image.
+    _turn: MutexGuard<'static, ()>,
 }
 
 impl Site {
     pub(crate) fn new(package: Package, bases: &[&str]) -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         // One that a test does not ask for is nowhere, and so is never pulled from outside.
         let image = |kind| if bases.contains(&kind) { base(kind) } else { "localhost:1/absent".into() };
         let bases = ["python", "node", "go", "runtime"]
             .map(|kind| (format!("FUNI_{}_IMAGE", kind.to_uppercase()), image(kind)));
-        Self { up: None, package: Some(package), bases: bases.into() }
+        Self { up: None, package: Some(package), bases: bases.into(), _turn: turn }
     }
 
     pub(crate) fn package(&self) -> &Package {

@@ -103,6 +103,7 @@ fn a_build_ends_at_its_timeout_and_keeps_as_many_logs_as_it_is_told() {
     let source = format!("srcRepo: {{url: {}}}", repository.path().display());
     let slow = Site::new(package(&format!("dockerfile: slow, timeout: 2s, {source}")), &[]);
     assert!(slow.funi("build --filter plain").unwrap_err().contains("longer than its timeout of 2s"));
+    drop(slow);
 
     let site =
         Site::new(package(&format!("dockerfile: Dockerfile, failedBuildsHistoryLimit: 2, {source}")), &[]);
