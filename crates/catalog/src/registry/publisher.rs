@@ -111,7 +111,7 @@ pub fn set_public_key(folder: &Path, key: &PublicKey) -> Result<()> {
                 None => edited.push_str(document.text()),
             }
         }
-        anyhow::Ok(write_whole(&path, edited, 0o644)?)
+        anyhow::Ok(write_whole(&path, edited.as_bytes(), 0o644)?)
     };
     edit().with_context(|| format!("cannot add the key to {}", path.display()))
 }
