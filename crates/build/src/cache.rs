@@ -1,12 +1,10 @@
 //! What is slow to make and can be made again: installed dependencies, pulled templates, and logs of builds.
 
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
 use funi_watchdog::janitor::{Assignment, Chore, Janitor};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
@@ -18,15 +16,7 @@ const POLL: Duration = Duration::from_millis(50);
 
 /// A private folder of the cache, made if need be.
 pub(crate) fn folder(name: &str) -> anyhow::Result<PathBuf> {
-    let named = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let usual =
-        || Some(named("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("funi"));
-    let root =
-        named("FUNI_CACHE").or_else(usual).context("there is no home folder for a cache; set FUNI_CACHE")?;
-    let path = root.join(VERSION).join(name);
-    let made = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(&path);
-    made.with_context(|| format!("cannot create {}; FUNI_CACHE names another place", path.display()))?;
-    Ok(path)
+    Ok(funi_files::cache_folder(Path::new(VERSION).join(name))?)
 }
 
 pub(crate) fn key(parts: &serde_json::Value) -> String {

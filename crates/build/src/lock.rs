@@ -1,7 +1,6 @@
 //! `funi.lock`: which pushed image holds which source. It stands beside the manifest, and belongs in Git.
 
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -97,12 +96,7 @@ pub fn record_push(workload: &Workload, source: String, pushed: String) -> anyho
     let declared = workload.image.clone().unwrap_or_default();
     lock.images.push(Record { function: workload.id.to_string(), declared, source, pushed });
     lock.images.sort();
-    let mut file =
-        tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
-    writeln!(file, "{}", serde_json::to_string_pretty(&lock)?)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
+    Ok(funi_files::write_whole(&path, serde_json::to_string_pretty(&lock)? + "\n", 0o666)?)
 }
 
 pub fn recorded_push(workload: &Workload) -> anyhow::Result<Pushed> {

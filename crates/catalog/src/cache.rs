@@ -1,12 +1,12 @@
 //! Keeps catalogs, entries' files and executables by their digests, so that they serve without a network.
 
-use std::fs::{DirBuilder, Metadata, Permissions};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use funi_files::{cache_folder, write_whole};
 
 use crate::document::Document;
 use crate::fetch::fetch;
@@ -15,30 +15,9 @@ use crate::{Catalog, Digest, Entry, File, Reference, index};
 /// Changes whenever the layout of anything below it does.
 const FOLDER: &str = "catalogs-1";
 
-/// The folder `funi` in one of the user's XDG folders. A relative one would let a package stand in for it.
-pub(crate) fn user_folder(variable: &str, in_home: &str) -> Result<PathBuf> {
-    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = absolute(variable).or_else(|| Some(absolute("HOME")?.join(in_home)));
-    Ok(base.with_context(|| format!("set HOME or {variable} to an absolute path"))?.join("funi"))
-}
-
-/// Readers see the old content or the new, never a part.
-pub(crate) fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    let write = || {
-        let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
-        let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_data()?;
-        file.into_temp_path().persist(path).map_err(std::io::Error::from)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
 impl File {
     pub(crate) fn write_into(&self, folder: &Path) -> Result<()> {
-        write_whole(&folder.join(&self.path), &self.bytes(), if self.executable { 0o755 } else { 0o644 })
+        Ok(write_whole(&folder.join(&self.path), self.bytes(), if self.executable { 0o755 } else { 0o644 })?)
     }
 }
 
@@ -51,12 +30,8 @@ impl Cache {
         Self(Some(folder.into()))
     }
 
-    /// Makes the cache, for its owner alone: catalogs may be private.
     pub(crate) fn path(&self, kind: &str, digest: Digest) -> Result<PathBuf> {
-        let root = self.0.clone().map_or_else(|| user_folder("XDG_CACHE_HOME", ".cache"), Ok)?.join(FOLDER);
-        DirBuilder::new().recursive(true).mode(0o700).create(&root).with_context(|| {
-            format!("cannot create {}; XDG_CACHE_HOME names another place", root.display())
-        })?;
+        let root = self.0.clone().map_or_else(|| cache_folder(FOLDER), Ok)?;
         Ok(root.join(kind).join(digest.hex()))
     }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use funi_files::write_whole;
 use funi_yaml::SourceId;
 use serde::{Deserialize, Serialize};
 
-use crate::cache::write_whole;
 use crate::entry::is_plain_path;
 use crate::fetch::read;
 use crate::{Digest, Entry, document};

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
+use funi_files::write_whole;
 
-use crate::cache::write_whole;
 use crate::entry::{Platform, is_plain_path, is_url};
 use crate::fetch::{block_on, read, read_bounded, web};
 use crate::{Cache, Digest, Entry, Version};

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use fs_err::os::unix::fs::OpenOptionsExt;
+use funi_files::write_whole;
 use p256::ecdsa::signature::{Signer, Verifier};
 use p256::ecdsa::{Signature, SigningKey, VerifyingKey};
 use p256::elliptic_curve::Generate;
 use p256::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding};
 
-use crate::cache::write_whole;
 use crate::document::Document;
 use crate::fetch::{read, signature_path};
 use crate::registry::{CATALOGS, LATEST};

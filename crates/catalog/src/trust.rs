@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use funi_files::{user_folder, write_whole};
 use funi_yaml::{Node, SourceId};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{check_pin, user_folder, write_whole};
+use crate::cache::check_pin;
 use crate::fetch::fetch;
 use crate::signature::PublicKey;
 use crate::{Cache, Catalog, Digest, Reference, Snapshot, document};

@@ -3,10 +3,11 @@
 use std::fs::{Permissions, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use funi_files::{create_private, write_whole};
 use sha2::{Digest, Sha256};
 
 const PASSWORD_FILE: &str = "basic-auth-password";
@@ -33,9 +34,7 @@ pub struct StateFolder {
 impl StateFolder {
     /// The folder that holds one folder for each package.
     pub fn root() -> Result<PathBuf, StateError> {
-        let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let home = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        Ok(home.ok_or(StateError::Homeless)?.join("funi"))
+        funi_files::user_folder("XDG_STATE_HOME", ".local/state").map_err(|_| StateError::Homeless)
     }
 
     /// Where the package at these paths keeps its state, unless it is told otherwise.
@@ -91,7 +90,7 @@ impl StateFolder {
             return Ok(password);
         }
         let password = new_secret()?;
-        write_whole(&self.password_file(), &password)?;
+        write_whole(&self.password_file(), &password, 0o600)?;
         Ok(password)
     }
 
@@ -121,16 +120,6 @@ pub(crate) fn new_secret() -> io::Result<String> {
     Ok(hex::encode(random))
 }
 
-/// The file is private, and after a crash it is whole or absent.
-pub(crate) fn write_whole(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs_err::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(io::Error::from)
-}
-
 fn read_password(folder: &Path) -> Option<String> {
     let text = std::fs::read_to_string(folder.join(PASSWORD_FILE)).ok()?;
     Some(text.trim().to_owned()).filter(|password| !password.is_empty())
@@ -138,10 +127,4 @@ fn read_password(folder: &Path) -> Option<String> {
 
 fn advertisement(address: SocketAddr) -> Result<PathBuf, StateError> {
     Ok(StateFolder::root()?.join("running").join(address.to_string()))
-}
-
-fn create_private(path: &Path) -> io::Result<()> {
-    let created = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot create {}: {error}", path.display())))
 }

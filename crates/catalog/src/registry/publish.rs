@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use funi_files::write_whole;
 use jiff::civil::Date;
 use rayon::prelude::*;
 
 use super::{AGGREGATE, CATALOGS, LATEST, Registry};
-use crate::cache::write_whole;
 use crate::document::Document;
 use crate::entry::Publisher;
 use crate::fetch::{read, signature_path};

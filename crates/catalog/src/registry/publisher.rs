@@ -4,10 +4,10 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
+use funi_files::write_whole;
 use funi_yaml::{Document, Node, SourceId};
 
 use super::{AGGREGATE, Manifest, PUBLISHER_FILE, PUBLISHERS, Problem, sources};
-use crate::cache::write_whole;
 use crate::entry::Publisher;
 use crate::signature::PublicKey;
 use crate::{Entry, Schema, document};

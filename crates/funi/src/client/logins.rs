@@ -1,6 +1,6 @@
 //! Logins, in faas-cli's file, so that each program can use the other's.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -101,10 +101,5 @@ fn save(gateway: &str, token: &str) -> anyhow::Result<()> {
     logins.retain(|login| !is_for(login, gateway));
     logins.push(json!({"gateway": gateway, "auth": "basic", "token": token}));
     config["auths"] = logins.into();
-    fs_err::create_dir_all(&folder)?;
-    // It is made with mode 0600, and replaces the old file whole or not at all.
-    let mut file = tempfile::NamedTempFile::new_in(&folder)?;
-    file.write_all(funi_yaml::emit(&(&config).into()).as_bytes())?;
-    file.persist(folder.join("config.yml"))?;
-    Ok(())
+    Ok(funi_files::write_whole(&folder.join("config.yml"), funi_yaml::emit(&(&config).into()), 0o600)?)
 }

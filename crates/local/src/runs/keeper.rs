@@ -12,7 +12,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Runner;
 use crate::launch::{Failure, RunOptions};
-use crate::state::write_whole;
 
 type Declared = watch::Receiver<BTreeMap<Id, Workload>>;
 
@@ -78,7 +77,7 @@ impl Runner {
             Err(Failure { status: Some(status), cause }) => (status, Some(cause)),
         };
         let outcome = json!({"version": 1, "ended": Timestamp::now(), "status": status, "cause": cause, "template": template});
-        if let Err(error) = write_whole(record, &outcome.to_string()) {
+        if let Err(error) = funi_files::write_whole(record, outcome.to_string(), 0o600) {
             tracing::warn!(%function, "its outcome cannot be kept, so it runs again at the next start: {error}");
         }
         true

@@ -1,0 +1,49 @@
+//! The user's folders, and files that are written whole or not at all.
+
+use std::fs::{DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// A relative path would let a package stand in for the user's folder.
+fn absolute(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// The folder `funi` in the XDG folder that `variable` names, which is otherwise `in_home`.
+pub fn user_folder(variable: &str, in_home: &str) -> io::Result<PathBuf> {
+    let home = || Some(std::env::home_dir().filter(|home| home.is_absolute())?.join(in_home));
+    let missing = || io::Error::other(format!("set HOME or {variable} to an absolute path"));
+    Ok(absolute(variable).or_else(home).ok_or_else(missing)?.join("funi"))
+}
+
+/// A folder of the cache, made if need be, and for its owner alone.
+pub fn cache_folder(name: impl AsRef<Path>) -> io::Result<PathBuf> {
+    let root = absolute("FUNI_CACHE").map_or_else(|| user_folder("XDG_CACHE_HOME", ".cache"), Ok)?;
+    let path = root.join(name);
+    create_private(&path)
+        .map_err(|error| io::Error::new(error.kind(), format!("{error}; FUNI_CACHE names another place")))?;
+    Ok(path)
+}
+
+pub fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(cannot("create", folder))
+}
+
+/// Readers see the old content or the new, after a crash too. The umask applies to `mode`.
+pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> io::Result<()> {
+    let write = || {
+        let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut file =
+            tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+        file.write_all(bytes.as_ref())?;
+        file.as_file().sync_data()?;
+        file.into_temp_path().persist(path).map_err(io::Error::from)
+    };
+    write().map_err(cannot("write", path))
+}
+
+fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display()))
+}
