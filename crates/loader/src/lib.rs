@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use funi_catalog::{Cache, Catalogs};
 use funi_model::{
-    Chosen, Declared, Diagnostic, File, Input, Output, Secret, Severity, Source, StarlarkCheck,
+    Chosen, Declared, Diagnostic, File, Input, Output, Resolution, Secret, Severity, Source, StarlarkCheck,
 };
 use rayon::prelude::*;
 
@@ -110,10 +110,13 @@ pub fn load(request: &Request) -> Package {
     let files = in_parallel(sources, |(source, chosen)| {
         File::parse_with(source, chosen, (!request.keeps_variables).then_some(&variable))
     });
-    let resolution = funi_model::resolve(
-        Input { files, values, params: request.params.clone(), runs_here: request.runs_here },
-        &mut disk,
-    );
+    let input = Input { files, values, params: request.params.clone(), runs_here: request.runs_here };
+    // The check of each script would otherwise start a thread of its own.
+    let resolution =
+        funi_script::on_large_stack(|| funi_model::resolve(input, &mut disk)).unwrap_or_else(|failure| {
+            disk.report(Severity::Error, failure.message);
+            Resolution::default()
+        });
 
     let workloads = resolution.functions.iter().chain(&resolution.runs).map(|declared| &declared.workload);
     let secrets = secrets::add_local(resolution.secrets, workloads, &mut disk);

@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "the derive of `ProvidesStaticType` writes an `unsafe impl`")]
 
 use std::any::Any;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
 use anyhow::anyhow;
@@ -20,8 +20,16 @@ pub const CALL_DEPTH: usize = 20_000;
 /// The stack that a thread needs for [`CALL_DEPTH`]. Only the part in use takes memory.
 pub const STACK_BYTES: usize = 1 << 30;
 
-/// Runs `work` on a thread with [`STACK_BYTES`] of stack, and waits for it.
+/// Runs `work` on a thread with [`STACK_BYTES`] of stack, and waits for it. Calls within it share that thread.
 pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Failure> {
+    thread_local!(static IS_LARGE: Cell<bool> = const { Cell::new(false) });
+    if IS_LARGE.get() {
+        return Ok(work());
+    }
+    let work = || {
+        IS_LARGE.set(true);
+        work()
+    };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         let thread = thread.map_err(|error| Failure::new(format!("cannot start a thread: {error}")))?;
