@@ -2,7 +2,7 @@ type: object
 required: [config, input]
 properties:
   description: {type: string}
-  config: &yaml {type: string, x-expected: "YAML as a block of text, after `|`"}
+  config: &yaml {type: [string, object, array], x-expected: "resources, or their YAML as a block of text"}
   input: *yaml
   expected: *yaml
   fails: {type: boolean}

@@ -39,7 +39,7 @@ pub fn contains(entry: &Entry) -> bool {
 
 /// Why another catalog cannot have this entry.
 pub(crate) fn clash(entry: &Entry) -> Option<String> {
-    if entry.publisher == PUBLISHER {
+    if entry.publisher.split('/').next() == Some(PUBLISHER) {
         return Some(format!("the publisher `{PUBLISHER}` is the built-in catalog's"));
     }
     let own = (entry.group == GROUP).then(|| entries().iter().find(|own| own.kind() == entry.kind()))??;

@@ -13,7 +13,8 @@ use crate::fetch::fetch;
 use crate::index::Key;
 use crate::trust::unpinned;
 use crate::{
-    Cache, Catalog, Digest, Entry, Grant, Reference, Summary, Trust, Version, builtin, range, schema,
+    Cache, Catalog, Digest, Entry, Grant, Reference, Summary, Trust, Version, builtin, printable, range,
+    reference, schema,
 };
 
 /// The annotation by which a Kptfile or a Function names the catalogs that it needs.
@@ -29,6 +30,9 @@ pub struct Found {
     pub entry: Entry,
     pub version: Version,
 }
+
+/// So many catalogs that are not granted are downloaded for their digests, however many a package names.
+const MOST_LOOKS: usize = 4;
 
 type Opened = HashMap<Reference, Result<Arc<Catalog>, String>>;
 
@@ -70,8 +74,8 @@ impl Catalogs {
         let text = annotation.as_str().with_context(|| {
             format!("`{CATALOGS_ANNOTATION}` must be text, with a reference on each line")
         })?;
-        let references = text.split([',', '\n']).map(str::trim).filter(|text| !text.is_empty());
-        let opened = references.map(|text| self.open(&Reference::parse(text, folder)?));
+        let references = reference::split(text);
+        let opened = references.iter().map(|text| self.open(&Reference::parse(text, folder)?));
         let (catalogs, refusals): (Vec<_>, Vec<_>) = opened.partition(Result::is_ok);
         let refusals: Vec<_> =
             refusals.into_iter().filter_map(|it| Some(format!("{:#}", it.err()?))).collect();
@@ -106,11 +110,15 @@ impl Catalogs {
     }
 
     fn open(&self, wanted: &Reference) -> Result<Arc<Catalog>> {
-        let open = || self.granted(wanted).map(Arc::new).map_err(|error| format!("{error:#}"));
-        lock(&self.opened).entry(wanted.clone()).or_insert_with(open).clone().map_err(|error| anyhow!(error))
+        let mut opened = lock(&self.opened);
+        let may_look = opened.values().filter(|it| it.is_err()).take(MOST_LOOKS).count() < MOST_LOOKS;
+        // An error may quote a server that nobody trusts.
+        let open =
+            || self.granted(wanted, may_look).map(Arc::new).map_err(|it| printable(&format!("{it:#}")));
+        opened.entry(wanted.clone()).or_insert_with(open).clone().map_err(|error| anyhow!(error))
     }
 
-    fn granted(&self, wanted: &Reference) -> Result<Catalog> {
+    fn granted(&self, wanted: &Reference, may_look: bool) -> Result<Catalog> {
         let agrees = |granted: Option<Digest>| wanted.pin.zip(granted).is_none_or(|(a, b)| a == b);
         if let Some(flag) =
             self.flags.iter().find(|flag| flag.location == wanted.location && agrees(flag.pin))
@@ -124,11 +132,10 @@ impl Catalogs {
         {
             return Ok(catalog);
         }
-        let covers = |grant: &&Grant| {
-            wanted.pin == Some(grant.digest)
-                || grant.is_for(wanted) && (wanted.pin.is_none() || grant.key.is_some())
-        };
-        match self.standing()?.iter().find(covers) {
+        let is_pinned = |grant: &&Grant| wanted.pin == Some(grant.digest);
+        let covers = |grant: &&Grant| grant.is_for(wanted) && (wanted.pin.is_none() || grant.key.is_some());
+        let grants = self.standing()?;
+        match grants.iter().find(is_pinned).or_else(|| grants.iter().find(covers)) {
             Some(grant) if wanted.pin.is_none_or(|pin| pin == grant.digest) => {
                 grant.open(wanted.pin, &self.cache)
             }
@@ -138,7 +145,7 @@ impl Catalogs {
                     wanted.quoted()
                 )
             }),
-            None => Err(refusal(wanted)),
+            None => Err(refusal(wanted, may_look)),
         }
     }
 
@@ -158,9 +165,14 @@ impl Catalogs {
             }
             Err(error) => vec![Err(error)],
         });
-        let granted = self.flags.iter().cloned().map(Ok).chain(standing.flatten());
+        let standing = standing.flatten().map(|reference| {
+            let reference = reference?;
+            let mend = format!("`funi catalog untrust {}` drops this catalog.", reference.quoted());
+            self.open(&reference).map_err(|error| anyhow!("{error}\n{mend}"))
+        });
+        let granted = self.flags.iter().map(|flag| self.open(flag)).chain(standing);
         let mut seen = HashSet::new();
-        for catalog in first.iter().chain(&named).cloned().map(Ok).chain(granted.map(|it| self.open(&it?))) {
+        for catalog in first.iter().chain(&named).cloned().map(Ok).chain(granted) {
             let catalog = catalog?;
             if seen.insert(catalog.digest)
                 && let Some(found) = pick(&catalog)?
@@ -190,7 +202,7 @@ impl Catalogs {
         name: &str,
         range: Option<&str>,
     ) -> Result<(Entry, Vec<String>)> {
-        let mut others = Vec::new();
+        let (mut others, range) = (Vec::new(), range.filter(|range| *range != range::LATEST));
         let mut choose = |mut entries: Vec<Entry>| -> Result<_> {
             entries.retain(|entry| entry.id() == name);
             entries.sort_by_cached_key(|entry| std::cmp::Reverse(entry.precedence()));
@@ -304,10 +316,10 @@ fn pick(entries: Vec<Entry>, is_wanted: impl Fn(&Entry, &Version) -> bool) -> Op
 }
 
 /// Names the grant to type. To learn its digest, an unpinned catalog is downloaded, but it is neither parsed nor kept.
-fn refusal(wanted: &Reference) -> anyhow::Error {
+fn refusal(wanted: &Reference, may_look: bool) -> anyhow::Error {
     let refusal = format!("this package needs the catalog {}, which you have not trusted", wanted.location);
     let pin = match wanted.pin {
-        None if wanted.runs_a_program() => {
+        None if wanted.runs_a_program() || !may_look && !wanted.is_local() => {
             return anyhow!(
                 "{refusal}\nTo fetch it, and see the digest to grant:\n  funi catalog trust {}",
                 wanted.quoted()

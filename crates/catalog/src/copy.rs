@@ -1,6 +1,8 @@
 //! A template's copy in a package, which remembers its origin so that an upgrade loses no edit.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::entry::is_plain_path;
 use crate::fetch::read;
+use crate::registry::{self, Problem};
 use crate::{Digest, Entry, document};
 
 /// Where copies are in a package, each below `PUBLISHER/ENTRY`.
@@ -67,12 +70,20 @@ impl Origin {
 /// the release leaves it alone, and otherwise is a conflict, unless `force` is set. Gives the edited files that
 /// were kept.
 pub fn write(entry: &Entry, package: &Path, inner: &str, force: bool) -> Result<Vec<String>> {
+    // A catalog need not come from `build`, which checks this too.
+    let mut problems = Vec::new();
+    registry::check_resources(entry, &entry.full_id(), &mut problems);
+    if let Some(Problem { place, message, .. }) = problems.iter().find(|problem| problem.is_error) {
+        bail!("{place}: {message}");
+    }
     let folder = package.join(inner);
     let old = Origin::read(&folder)?.map(|origin| origin.files).unwrap_or_default();
     let files = entry.files.iter().filter(|file| !file.is_example());
     let new: BTreeMap<_, _> = files.map(|file| (file.path.clone(), fingerprint(&file.bytes()))).collect();
 
     let (mut changes, mut kept, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
+    // Those that need no new content, but may have become executable.
+    let mut programs = Vec::new();
     for path in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let whole = Path::new(inner).join(path);
         if let Some(link) =
@@ -82,7 +93,9 @@ pub fn write(entry: &Entry, package: &Path, inner: &str, force: bool) -> Result<
         }
         let (was, is, will) = (old.get(path).copied(), present(&folder, path), new.get(path).copied());
         match () {
-            () if is == will => {}
+            () if is == will => {
+                programs.extend(entry.file(path).filter(|file| file.executable && will.is_some()));
+            }
             () if is == was || force => changes.push(path),
             () if was == will => kept.push(path.clone()),
             () => conflicts.push(folder.join(path).display().to_string()),
@@ -94,11 +107,19 @@ pub fn write(entry: &Entry, package: &Path, inner: &str, force: bool) -> Result<
         entry.full_id(),
         conflicts.join(", ")
     );
-    for path in changes {
-        match entry.file(path) {
-            Some(file) => file.write_into(&folder)?,
-            None => fs_err::remove_file(folder.join(path))?,
+    // What goes is removed first, since a file may take the place of its folder.
+    for path in changes.iter().filter(|path| !new.contains_key(**path)) {
+        fs_err::remove_file(folder.join(path))?;
+        for parent in Path::new(path).ancestors().skip(1).filter(|it| it.file_name().is_some()) {
+            _ = std::fs::remove_dir(folder.join(parent));
         }
+    }
+    let mut written =
+        changes.iter().filter(|path| new.contains_key(**path)).filter_map(|path| entry.file(path));
+    written.try_for_each(|file| file.write_into(&folder))?;
+    for path in programs.iter().map(|file| folder.join(&file.path)) {
+        let mode = fs_err::metadata(&path)?.permissions().mode();
+        fs_err::set_permissions(path, Permissions::from_mode(mode | (mode & 0o444) >> 2))?;
     }
     let origin = Origin {
         version: FORMAT,

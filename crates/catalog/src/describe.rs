@@ -5,8 +5,9 @@ use std::fmt::Write;
 use serde_json::{Value as Json, json};
 
 use crate::entry::{Runtime, is_url};
+use crate::readme::Readme;
 use crate::schema::IDENTITY;
-use crate::{Entry, Example, FunctionExample, TemplateExample, Version};
+use crate::{Entry, Example, FunctionExample, TemplateExample, Version, printable, table};
 
 pub(crate) struct Parameter {
     pub name: String,
@@ -83,8 +84,12 @@ fn reading<'a>(entry: &'a Entry, place: &'a str) -> Option<Reading<'a>> {
         return Some(Reading::Link(place));
     }
     let file = entry.file(place)?;
-    if !file.has_extension(&["yaml", "yml"]) {
-        return file.text().map(|text| Reading::Markdown(without_opening(text, &entry.description)));
+    if file.has_extension(&["md", "markdown"]) {
+        return file.text().map(|text| Reading::Markdown(Readme::parse(text).after(&entry.description)));
+    }
+    if !entry.example_files().contains(&file) {
+        let name = file.path.rsplit('/').next().unwrap_or_default();
+        return Some(Reading::Example(name.into(), vec![(file.path.clone(), file.text()?.into())]));
     }
     Some(match entry.example(file).ok()? {
         Example::Function(example) => Reading::Example(example.description.clone(), function_panels(example)),
@@ -92,28 +97,6 @@ fn reading<'a>(entry: &'a Entry, place: &'a str) -> Option<Reading<'a>> {
             Reading::Example(example.description.clone(), template_panels(entry, &example))
         }
     })
-}
-
-/// A README's title and first paragraph, and the rest.
-pub(crate) fn split_opening(markdown: &str) -> (String, &str) {
-    let text = markdown.trim_start();
-    let text =
-        if text.starts_with("# ") { text.split_once('\n').map_or("", |it| it.1).trim_start() } else { text };
-    let (first, rest) = text.split_once("\n\n").unwrap_or((text, ""));
-    if first.starts_with(char::is_alphanumeric) {
-        (first.split_whitespace().collect::<Vec<_>>().join(" "), rest.trim())
-    } else {
-        (String::new(), text.trim())
-    }
-}
-
-/// The title, and a paragraph that is the description, are shown already.
-fn without_opening<'a>(markdown: &'a str, description: &str) -> &'a str {
-    match split_opening(markdown) {
-        (first, rest) if first.is_empty() || first == description => rest,
-        _ if markdown.starts_with("# ") => markdown.split_once('\n').map_or("", |it| it.1).trim(),
-        _ => markdown.trim(),
-    }
 }
 
 pub(crate) fn usage<'a>(entry: &'a Entry, version: Option<&'a Version>) -> Option<Reading<'a>> {
@@ -180,26 +163,6 @@ pub(crate) fn runtimes(runtime: &Runtime) -> Vec<String> {
         ways.push(format!("An executable for {}, with all your rights", platforms.join(", ")));
     }
     ways
-}
-
-/// A publisher's text cannot steer the terminal.
-pub fn printable(text: &str) -> String {
-    let is_harmful = |it: char| {
-        it.is_control() && !matches!(it, '\n' | '\t')
-            || matches!(it, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    text.replace(is_harmful, "\u{fffd}")
-}
-
-/// Rows with their columns aligned, and `gap` between them.
-pub fn table<const N: usize>(rows: &[[String; N]], gap: &str) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60);
-    let widths: [usize; N] = std::array::from_fn(|column| if column + 1 == N { 0 } else { width(column) });
-    let line = |row: &[String; N]| {
-        let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        cells.join(gap).trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
 }
 
 /// The whole entry as Markdown that reads well in a terminal. `releases` are all that its catalog has.

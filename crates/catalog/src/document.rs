@@ -7,9 +7,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use crate::entry::{Entry, Publisher};
-use crate::{Snapshot, schema};
+use crate::signature::PublicKey;
+use crate::{Snapshot, printable, schema};
 
 pub(crate) const API_VERSION: &str = "config.kubernetes.io/v1alpha1";
+const LISTS: [&str; 3] = ["publishers", "krmFunctions", "functionTemplates"];
 const FORMAT: &str = "funi.dev/format";
 const SNAPSHOT: &str = "funi.dev/snapshot";
 
@@ -44,6 +46,14 @@ impl Document {
         if let Some(format) = annotation(FORMAT).filter(|format| format != "1") {
             bail!("it has format {format}, and this funi reads format 1");
         }
+        let mut fields = root.get("spec").and_then(Node::as_map).into_iter().flat_map(funi_yaml::Map::iter);
+        if let Some((key, _)) = fields.find(|(key, _)| !LISTS.contains(&key.as_str())) {
+            bail!(
+                "`spec` has an unknown field `{}`; {}",
+                key.as_str(),
+                schema::mend(key.as_str(), LISTS.into_iter())
+            );
+        }
         let list = |key| match root.at(&["spec", key]).filter(|list| !list.is_null()) {
             Some(list) if list.as_seq().is_none() => bail!("{}: `{key}` must be a list", line(list.span())),
             list => Ok(list.map_or(&[][..], Node::elements)),
@@ -64,6 +74,11 @@ impl Document {
                 .context("`publishers`")?,
             entries,
         })
+    }
+
+    /// That of the publisher whose catalog this is.
+    pub(crate) fn key(&self) -> Option<PublicKey> {
+        PublicKey::parse(&self.publishers.iter().find(|it| it.name == self.name)?.public_key).ok()
     }
 
     /// All that comes before [`Self::body`].
@@ -123,6 +138,10 @@ fn template(node: &Node) -> Result<Entry> {
 
 fn finish(mut entry: Entry) -> Result<Entry> {
     ensure!(!entry.publisher.is_empty(), "`{}` has no publisher, and no entry may be anonymous", entry.name);
+    let names = entry.versions.iter().map(|version| entry.api_version(version));
+    for name in names.chain([entry.id(), entry.kind().into()]) {
+        ensure!(printable(&name) == name && !name.contains(['\n', '\t']), "{name:?} is no name");
+    }
     entry.check_files()?;
     entry.seal();
     Ok(entry)

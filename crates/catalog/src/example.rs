@@ -97,6 +97,29 @@ impl TemplateExample {
     }
 }
 
+/// Whether a file holds plain resources, such as a configuration. It is shown, and says nothing of what to expect.
+pub(crate) fn is_sample(file: &File) -> bool {
+    let documents = || funi_yaml::parse(file.text().unwrap_or_default(), SourceId::NONE).unwrap_or_default();
+    file.has_extension(&["yaml", "yml"]) && documents().iter().any(|root| root.get("kind").is_some())
+}
+
+/// Takes a resource, or a list of them, in the place of its text.
+fn with_texts(example: &Node) -> Node {
+    let mut example = example.clone();
+    for key in ["config", "input", "expected"] {
+        if let Some(value) = example
+            .as_map_mut()
+            .and_then(|map| map.get_mut(key))
+            .filter(|it| !it.is_scalar() && !it.is_null())
+        {
+            let resources =
+                if value.as_map().is_some() { std::slice::from_ref(value) } else { value.elements() };
+            *value = funi_yaml::emit_all(resources).into();
+        }
+    }
+    example
+}
+
 impl Entry {
     /// The files of the examples that can be run.
     pub fn example_files(&self) -> Vec<&File> {
@@ -107,7 +130,7 @@ impl Entry {
         let is_example = |file: &&File| {
             let is_in_place = file.is_example() && file.path.matches('/').count() == 1;
             file.has_extension(&["yaml", "yml"])
-                && if self.is_template() { is_in_place } else { is_listed(file) }
+                && if self.is_template() { is_in_place } else { is_listed(file) && !is_sample(file) }
         };
         self.files.iter().filter(is_example).collect()
     }
@@ -118,7 +141,7 @@ impl Entry {
         Ok(if self.is_template() {
             Example::Template(document::decode(root)?)
         } else {
-            Example::Function(document::decode(root)?)
+            Example::Function(document::decode(&with_texts(root))?)
         })
     }
 }

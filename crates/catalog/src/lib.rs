@@ -18,17 +18,19 @@ mod fetch;
 mod index;
 mod program;
 pub mod range;
+mod readme;
 mod reference;
 pub mod registry;
 mod schema;
 pub mod signature;
 mod site;
 mod snapshot;
+mod terminal;
 mod trust;
 
 pub use crate::cache::Cache;
 pub use crate::catalogs::{Catalogs, Found, named_catalogs};
-pub use crate::describe::{markdown, printable, table};
+pub use crate::describe::markdown;
 pub use crate::digest::Digest;
 pub use crate::entry::{Container, Entry, File, Summary, Version};
 pub use crate::example::{Answer, Example, FunctionExample, Request, TemplateExample};
@@ -37,6 +39,7 @@ pub use crate::index::Catalog;
 pub use crate::reference::Reference;
 pub use crate::schema::{Mismatch, Schema};
 pub use crate::snapshot::Snapshot;
+pub use crate::terminal::{printable, printable_json, table};
 pub use crate::trust::{Grant, Trust};
 
 #[cfg(test)]

@@ -3,6 +3,9 @@
 use anyhow::{Context, Result};
 use semver::{Version, VersionReq};
 
+/// As a template's version, the same as none.
+pub const LATEST: &str = "latest";
+
 /// Whether `tag` can be no tag of an image, and so is a range.
 pub fn is_range(tag: &str) -> bool {
     tag.contains(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))

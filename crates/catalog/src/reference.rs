@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use funi_outbound::reqwest::Url;
+use funi_yaml::SourceId;
 
 use crate::Digest;
 use crate::fetch::{is_loopback, is_secure};
@@ -115,6 +116,24 @@ impl Location {
     fn file(path: &Path) -> Result<Self> {
         Ok(Self::File(path.canonicalize().or_else(|_| std::path::absolute(path))?))
     }
+}
+
+/// The references in an annotation: on lines, between commas, as a list in YAML or JSON, or as URLs between spaces.
+pub(crate) fn split(annotation: &str) -> Vec<String> {
+    let list = annotation
+        .trim_start()
+        .starts_with(['[', '-'])
+        .then(|| funi_yaml::parse_one(annotation, SourceId::NONE));
+    if let Some(list) = list.and_then(Result::ok).filter(|list| list.as_seq().is_some()) {
+        return list.elements().iter().map(|item| item.text().unwrap_or_default().into()).collect();
+    }
+    let lines = annotation.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    // A file's name may have a space, and a URL may not.
+    let parts = lines.flat_map(|line| line.split(',')).flat_map(|part| {
+        let has_url = part.contains("://") && !part.trim_start().starts_with("file://");
+        part.split(move |it: char| has_url && it.is_whitespace())
+    });
+    parts.map(str::trim).filter(|part| !part.is_empty()).map(String::from).collect()
 }
 
 /// Whether an OCI registry is spoken to without TLS, as Docker does on this machine.

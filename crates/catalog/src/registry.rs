@@ -9,6 +9,7 @@ mod publisher;
 mod scaffold;
 mod sources;
 mod template;
+mod tree;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -23,6 +24,8 @@ pub use self::publish::Edition;
 pub use self::publisher::set_public_key;
 pub use self::scaffold::{NewPublisher, init};
 pub(crate) use self::sources::Sources;
+pub(crate) use self::template::check_resources;
+use self::tree::Tree;
 use crate::entry::{Publisher, is_url};
 use crate::{Entry, builtin};
 
@@ -62,25 +65,35 @@ pub struct Scripts {
     pub function: ScriptCheck,
 }
 
+/// The JSON Schema of `publisher.yaml`.
+pub fn publisher_schema() -> serde_json::Value {
+    publisher::SCHEMA.to_json()
+}
+
+/// The JSON Schema of a `KRMFunctionDefinition`.
+pub fn definition_schema() -> serde_json::Value {
+    definition::SCHEMA.to_json()
+}
+
 impl Registry {
     pub fn read(root: &Path, scripts: Scripts) -> Result<Self> {
         ensure!(
-            root.join(PUBLISHERS).is_dir(),
+            root.join(PUBLISHERS).symlink_metadata().is_ok_and(|found| found.is_dir()),
             "{} has no folder `{PUBLISHERS}`; `funi catalog init` makes a registry",
             root.display()
         );
         let mut registry =
             Self { root: root.into(), publishers: Vec::new(), entries: Vec::new(), problems: Vec::new() };
-        for (name, kind) in sources::list(root, PUBLISHERS, &mut registry.problems) {
+        let tree = Tree::read(root)?;
+        for (name, kind) in tree.list(PUBLISHERS, &mut registry.problems) {
             if !kind.is_dir() {
                 continue;
             }
             let publisher = publisher::read(root, &name, &mut registry.problems);
-            let places =
-                sources::find(root, &format!("{PUBLISHERS}/{name}/functions"), &mut registry.problems);
+            let places = sources::find(&tree, &format!("{PUBLISHERS}/{name}"), &mut registry.problems);
             let read = |place| {
                 let mut problems = Vec::new();
-                (read_entry(root, place, &publisher, scripts, &mut problems), problems)
+                (read_entry(&tree, place, &publisher, scripts, &mut problems), problems)
             };
             for (listed, problems) in places.par_iter().map(read).collect::<Vec<_>>() {
                 registry.entries.extend(listed);
@@ -120,17 +133,17 @@ impl Registry {
 }
 
 fn read_entry(
-    root: &Path,
+    tree: &Tree,
     place: &sources::Place,
     publisher: &Publisher,
     scripts: Scripts,
     problems: &mut Vec<Problem>,
 ) -> Option<Listed> {
-    let sources = Sources::read(root, place, problems)?;
+    let sources = Sources::read(tree, place, problems)?;
     let (manifest, folder) = (sources.main(problems)?, sources.folder.clone());
     let is_template = manifest.kind() == template::KIND;
     if !is_template {
-        definition::check_shape(&manifest, problems);
+        problems.extend(manifest.misfits(&definition::SCHEMA));
     }
     let entry = match sources.into_entry(&manifest, publisher) {
         Ok(entry) => entry,
@@ -142,7 +155,7 @@ fn read_entry(
     };
     let is_builtin = builtin::contains(&entry);
     problems.extend(builtin::clash(&entry).filter(|_| !is_builtin).map(|clash| manifest.error("", clash)));
-    check_listing(&entry, &manifest, problems);
+    check_listing(&entry, publisher, &manifest, problems);
     let has_examples = manifest::check_examples(&entry, &folder, problems);
     let mut images = Vec::new();
     if is_template {
@@ -159,8 +172,8 @@ fn read_entry(
     Some(Listed { entry, folder, is_sound, place: manifest.place(manifest.root.span()), images })
 }
 
-/// What entries of both kinds have.
-fn check_listing(entry: &Entry, manifest: &Manifest, problems: &mut Vec<Problem>) {
+/// What entries of both kinds have. What they take from their publisher is checked there.
+fn check_listing(entry: &Entry, publisher: &Publisher, manifest: &Manifest, problems: &mut Vec<Problem>) {
     let mut report = |field: &str, message: String| {
         let pointer = if entry.is_template() { "/metadata/annotations/funi.dev~1" } else { "/spec/" };
         problems.push(manifest.error(&format!("{pointer}{field}"), message));
@@ -168,11 +181,17 @@ fn check_listing(entry: &Entry, manifest: &Manifest, problems: &mut Vec<Problem>
     if !entry.home.is_empty() && !is_url(&entry.home) {
         report("home", "expected an https URL".into());
     }
-    for tag in entry.tags.iter().filter_map(|tag| funi_model::validate_name(tag).err()) {
+    for tag in entry
+        .tags
+        .iter()
+        .filter(|tag| !publisher.defaults.tags.contains(tag))
+        .filter_map(|tag| funi_model::validate_name(tag).err())
+    {
         report("tags", tag.to_string());
     }
     let maintainers = entry.maintainers.iter().chain(entry.versions.iter().flat_map(|it| &it.maintainers));
     maintainers
+        .filter(|it| !publisher.maintainers.contains(it))
         .filter_map(|it| publisher::maintainer_fault(it))
         .for_each(|fault| report("maintainers", fault));
     if let Err(error) = funi_model::validate_name(&entry.name) {

@@ -50,6 +50,13 @@ impl Schema {
         Self::new(&node.to_json()).expect("the schema is valid")
     }
 
+    /// As JSON Schema, for editors.
+    pub(crate) fn to_json(&self) -> Json {
+        let mut json = self.json.clone();
+        json["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+        json
+    }
+
     pub fn check(&self, node: &Node) -> Vec<Mismatch> {
         let instance = without_nulls(node);
         let mut mismatches: Vec<_> =

@@ -79,7 +79,7 @@ impl PrivateKey {
     pub fn sign(&self, path: &Path) -> Result<Vec<PathBuf>> {
         if !path.is_dir() {
             let catalog = Signable::read(path)?;
-            if catalog.key.as_ref().is_some_and(|key| *key != self.public()) {
+            if catalog.document.key().is_some_and(|key| key != self.public()) {
                 bail!("the publisher `{}` has another `publicKey`", catalog.document.name);
             }
             return self.sign_with_twin(path, &catalog);
@@ -115,8 +115,6 @@ impl PrivateKey {
 struct Signable {
     bytes: Vec<u8>,
     document: Document,
-    /// That of the publisher whose catalog this is.
-    key: Option<PublicKey>,
 }
 
 impl Signable {
@@ -124,8 +122,6 @@ impl Signable {
         let unreadable = || format!("cannot read the catalog {}", path.display());
         let bytes = read(path).with_context(unreadable)?;
         let document = Document::parse(&bytes).with_context(unreadable)?;
-        let publisher = document.publishers.iter().find(|publisher| publisher.name == document.name);
-        let key = publisher.and_then(|publisher| PublicKey::parse(&publisher.public_key).ok());
-        Ok(Self { bytes, document, key })
+        Ok(Self { bytes, document })
     }
 }

@@ -33,6 +33,19 @@ fn catalog(entries: &[Entry]) -> String {
 }
 
 #[test]
+fn an_annotation_lists_references_in_any_usual_way() {
+    for text in [
+        "oci://a.example/b, my file.yaml",
+        "# Ours\r\noci://a.example/b\r\n\r\nmy file.yaml\r\n",
+        r#"["oci://a.example/b", "my file.yaml"]"#,
+        "- oci://a.example/b\n- my file.yaml\n",
+    ] {
+        assert_eq!(crate::reference::split(text), ["oci://a.example/b", "my file.yaml"], "{text}");
+    }
+    assert_eq!(crate::reference::split("oci://a.example/b oci://c\n"), ["oci://a.example/b", "oci://c"]);
+}
+
+#[test]
 fn a_reference_has_one_spelling() {
     let pin = format!("@sha256:{}", "0".repeat(64));
     for (text, expected) in [

@@ -1,5 +1,6 @@
 //! Standing trust, kept in the user's configuration.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::check_pin;
 use crate::fetch::fetch;
+use crate::registry::AGGREGATE;
 use crate::signature::PublicKey;
 use crate::{Cache, Catalog, Digest, Reference, Snapshot, document};
 
@@ -36,6 +38,9 @@ pub struct Grant {
     pub snapshot: Option<Snapshot>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
+    /// Those beside `name` whose entries the key may sign. A registry's aggregate has anyone's.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    publishers: BTreeSet<String>,
 }
 
 impl Trust {
@@ -47,7 +52,9 @@ impl Trust {
         let none = Self { version: FORMAT, catalogs: Vec::new() };
         let Some(path) = Self::path().ok().filter(|path| path.exists()) else { return Ok(none) };
         let read = || {
-            let root = funi_yaml::parse(&std::fs::read_to_string(&path)?, SourceId::NONE)?;
+            let text = std::fs::read_to_string(&path)?;
+            let root = funi_yaml::parse(&text, SourceId::NONE)
+                .map_err(|error| anyhow!("line {}: {error}", error.span.line_column(&text).0))?;
             let Some(root) = root.iter().find(|root| !root.is_null()) else { return Ok(none) };
             let is_known = root.get("version").and_then(Node::as_i64) == Some(FORMAT.into());
             ensure!(is_known, "this funi reads `version: {FORMAT}`");
@@ -114,6 +121,15 @@ impl Grant {
         self.reference == reference.location.to_string()
     }
 
+    /// Whom the key speaks for, unless that is only the publisher whose catalog this is.
+    pub fn speaks_for(&self) -> Option<String> {
+        if self.key.is_some() && self.name == AGGREGATE {
+            return Some("any publisher".into());
+        }
+        let names: Vec<_> = self.publishers.iter().map(String::as_str).collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+
     fn pinned(&self) -> Result<Reference> {
         Ok(Reference::parse(&self.reference, Path::new("/"))?.pinned(Some(self.digest)))
     }
@@ -134,7 +150,11 @@ impl Grant {
             key.is_none() || document.snapshot.is_some(),
             "the signed catalog {location} has no snapshot's date"
         );
+        let is_other =
+            |publisher: &String| key.is_some() && ![AGGREGATE, publisher].contains(&&*document.name);
+        let publishers = document.entries.into_iter().map(|entry| entry.publisher).filter(is_other).collect();
         let grant = Self {
+            publishers,
             reference: location.to_string(),
             digest: catalog.digest,
             name: document.name,
@@ -183,6 +203,13 @@ impl Grant {
         let key = PublicKey::parse(self.key.as_deref().unwrap_or_default())
             .with_context(|| format!("the trusted key of {}", self.reference))?;
         let (next, catalog) = Self::fetch(reference, Some(&key), cache)?;
+        if let Some(other) = next.publishers.difference(&self.publishers).next() {
+            bail!(
+                "the catalog {} now has entries of the publisher `{other}`, for whom you have not trusted its key\n\
+                 If it does speak for them, trust it again with --key.",
+                self.reference
+            );
+        }
         if next != *self {
             Trust::edit(|grants| {
                 let same = grants.iter_mut().find(|it| it.reference == self.reference && it.key == self.key);

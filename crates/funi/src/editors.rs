@@ -13,12 +13,16 @@ pub(crate) struct SchemaArgs {
 enum File {
     Manifest,
     Stack,
+    Publisher,
+    Definition,
 }
 
 pub(crate) fn schema(args: &SchemaArgs) -> anyhow::Result<()> {
     let schema = match args.file {
         File::Manifest => funi_model::manifest_schema(),
         File::Stack => funi_model::stack_schema(),
+        File::Publisher => funi_catalog::registry::publisher_schema(),
+        File::Definition => funi_catalog::registry::definition_schema(),
     };
     stdout::print(format!("{schema:#}\n"))
 }

@@ -106,7 +106,7 @@ impl Templates {
 
     /// A copy in the package comes first, and then the catalogs that are named closest to the Function.
     pub(crate) fn find(&mut self, wanted: &Wanted) -> Result<Published> {
-        let version = wanted.version.as_deref();
+        let version = wanted.version.as_deref().filter(|version| *version != range::LATEST);
         for (origin, folder, sources) in self.copies.iter().filter(|(origin, ..)| origin.name == wanted.name)
         {
             if version.map(|it| range::newest(it, [origin.release.clone()])).transpose()? != Some(None) {

@@ -61,6 +61,10 @@ impl File {
         }
         Self(parsed)
     }
+
+    pub fn is_stack(&self) -> bool {
+        self.0.documents.iter().any(stack::is_stack)
+    }
 }
 
 /// A quick test that spares parsing lock files and data.

@@ -9,12 +9,17 @@ use super::{Fetched, SIGNATURE_SUFFIX, check_size};
 
 pub(super) fn catalog(repository: &Url, path: &str, revision: Option<&str>) -> Result<Fetched> {
     let folder = tempfile::tempdir()?;
+    // The user's `insteadOf` may turn one of these into the other.
+    let protocols = match repository.scheme() {
+        "https" | "ssh" => "https:ssh",
+        other => other,
+    };
     let git = |arguments: &[&str]| {
         let output = Command::new("git")
             .args(["-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=30", "--git-dir"])
             .arg(folder.path())
             .args(arguments)
-            .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ALLOW_PROTOCOL", repository.scheme())])
+            .envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ALLOW_PROTOCOL", protocols)])
             .stdin(Stdio::null())
             .output()
             .context("cannot run git")?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use docker_credential::{CredentialRetrievalError, DockerCredential};
 use futures_util::StreamExt;
 use oci_client::client::{ClientConfig, ClientProtocol, Config, ImageLayer};
-use oci_client::errors::OciDistributionError;
+use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::{OciImageManifest, OciManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference as Name};
@@ -55,11 +55,23 @@ impl<'a> Repository<'a> {
         }
     }
 
-    async fn manifest(&self) -> Result<OciImageManifest> {
-        match self.client.pull_manifest(self.name, &self.login).await.map_err(|error| self.explain(&error))?.0
-        {
-            OciManifest::Image(manifest) => Ok(manifest),
-            OciManifest::ImageIndex(_) => bail!("it is an image"),
+    /// `None` only if the registry says that there is none.
+    async fn manifest(&self, name: &Name) -> Result<Option<OciImageManifest>> {
+        use OciDistributionError::{RegistryError, ServerError};
+        use OciErrorCode::{ManifestUnknown, NameUnknown, NotFound};
+        match self.client.pull_manifest(name, &self.login).await {
+            Ok((OciManifest::Image(manifest), _)) => Ok(Some(manifest)),
+            Ok((OciManifest::ImageIndex(_), _)) => bail!("it is an image"),
+            Err(ServerError { code: 404, .. }) => Ok(None),
+            Err(RegistryError { envelope, .. })
+                if envelope
+                    .errors
+                    .iter()
+                    .any(|it| matches!(it.code, ManifestUnknown | NameUnknown | NotFound)) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(self.explain(&error)),
         }
     }
 
@@ -97,12 +109,18 @@ fn layer<'a>(manifest: &'a OciImageManifest, media_type: &str) -> Option<&'a str
 /// A pinned catalog is found even after its tag has moved on.
 pub(super) async fn catalog(name: &Name, pin: Option<Digest>) -> Result<Fetched> {
     let repository = Repository::open(name).await?;
-    if let Some(pin) = pin
-        && let Ok(bytes) = repository.blob(&pin.to_string()).await
-    {
-        return Ok(Fetched { bytes, signature: None });
+    if let Some(pin) = pin {
+        if let Ok(bytes) = repository.blob(&pin.to_string()).await {
+            return Ok(Fetched { bytes, signature: None });
+        }
+        // Other tools name an artifact by the digest of its manifest.
+        if let Ok(Some(manifest)) = repository.manifest(&name.clone_with_digest(pin.to_string())).await
+            && let Some(own) = layer(&manifest, CATALOG)
+        {
+            bail!("{pin} is the digest of its manifest; write that of the catalog in it, {own}");
+        }
     }
-    let manifest = repository.manifest().await?;
+    let manifest = repository.manifest(name).await?.context("the registry has no such tag")?;
     let bytes = repository.blob(layer(&manifest, CATALOG).context("this artifact holds no catalog")?).await?;
     let signature = match layer(&manifest, SIGNATURE) {
         Some(digest) => Some(repository.blob(digest).await?),
@@ -129,10 +147,18 @@ pub fn push(file: &Path, target: &str) -> Result<(Reference, bool)> {
     };
     let unreadable = || format!("cannot read the catalog {}", file.display());
     let bytes = read(file).with_context(unreadable)?;
-    Document::parse(&bytes).with_context(unreadable)?;
+    let key = Document::parse(&bytes).with_context(unreadable)?.key();
+    let signature = read(&signature_path(file)).ok();
+    if let (Some(key), Some(signature)) = (key, &signature) {
+        ensure!(
+            key.has_signed(&bytes, signature),
+            "the signature of {} is not its own; sign it again",
+            file.display()
+        );
+    }
     let digest = Digest::of(&bytes);
     let mut layers = vec![ImageLayer::new(bytes, CATALOG.into(), None)];
-    layers.extend(read(&signature_path(file)).map(|it| ImageLayer::new(it, SIGNATURE.into(), None)));
+    layers.extend(signature.map(|it| ImageLayer::new(it, SIGNATURE.into(), None)));
 
     let config = Config::new(&b"{}"[..], EMPTY.into(), None);
     let manifest = OciImageManifest {
@@ -143,7 +169,7 @@ pub fn push(file: &Path, target: &str) -> Result<(Reference, bool)> {
     let pushed = block_on(async {
         let repository = Repository::open(name).await?;
         if name.tag().is_some_and(|tag| tag.parse::<Snapshot>().is_ok())
-            && let Ok(former) = repository.manifest().await
+            && let Some(former) = repository.manifest(name).await?
         {
             let is_same = layer(&former, CATALOG) == Some(&digest.to_string());
             ensure!(is_same, "this snapshot's tag holds other content already");

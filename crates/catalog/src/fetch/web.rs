@@ -9,6 +9,7 @@ use funi_outbound::reqwest::{Response, StatusCode, Url};
 use super::{Fetched, SIGNATURE_SUFFIX, check_size, is_loopback, is_secure};
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+const LONGEST_DOWNLOAD: Duration = Duration::from_mins(10);
 const MOST_REDIRECTS: usize = 10;
 
 pub(super) async fn catalog(url: &Url, with_signature: bool) -> Result<Fetched> {
@@ -40,7 +41,7 @@ async fn get(url: &Url) -> Result<Response> {
         }
         _ => attempt.stop(),
     });
-    let client = funi_outbound::client().redirect(policy).read_timeout(PATIENCE);
+    let client = funi_outbound::client().redirect(policy).read_timeout(PATIENCE).timeout(LONGEST_DOWNLOAD);
     let client = if is_loopback(url) { client.no_proxy() } else { client };
     let reply = funi_outbound::build(client, url.scheme() == "https")?.get(url.clone()).send().await;
     reply.map_err(|error| anyhow!(funi_outbound::cause(&error)))

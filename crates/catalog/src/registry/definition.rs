@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 
 use super::{Manifest, Problem, ScriptCheck};
 use crate::entry::{Container, Platform, is_url};
+use crate::example::is_sample;
 use crate::fetch::is_secure;
 use crate::{Digest, Entry, Schema, Version, document, schema};
 
@@ -20,11 +21,8 @@ const KEYWORDS: &str = "type description title format default example externalDo
     exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems minProperties \
     maxProperties required items properties additionalProperties allOf anyOf oneOf not";
 
-pub(super) fn check_shape(manifest: &Manifest, problems: &mut Vec<Problem>) {
-    static SCHEMA: LazyLock<Schema> =
-        LazyLock::new(|| Schema::own(include_str!("../../schemas/definition.yaml")));
-    problems.extend(manifest.misfits(&SCHEMA));
-}
+pub(super) static SCHEMA: LazyLock<Schema> =
+    LazyLock::new(|| Schema::own(include_str!("../../schemas/definition.yaml")));
 
 pub(super) fn decode(manifest: &Manifest) -> Result<Entry, Problem> {
     let spec = manifest.root.get("spec").unwrap_or(const { &Node::NULL });
@@ -46,7 +44,8 @@ pub(super) fn check(
         problems.push(manifest.error("/spec/publisher", message));
     }
     for (index, version) in entry.versions.iter().enumerate() {
-        let mut checker = Checker { entry, manifest, base: format!("/spec/versions/{index}"), problems };
+        let mut checker =
+            Checker { entry, folder, manifest, base: format!("/spec/versions/{index}"), problems };
         checker.version(version);
         if version.runtime.builtin.is_some() && !is_builtin {
             checker.error("/runtime/builtin", "only the built-in catalog has this runtime");
@@ -64,6 +63,7 @@ pub(super) fn check(
 /// Checks one version.
 struct Checker<'a> {
     entry: &'a Entry,
+    folder: &'a str,
     manifest: &'a Manifest,
     base: String,
     problems: &'a mut Vec<Problem>,
@@ -97,10 +97,24 @@ impl Checker<'_> {
 
         let (pointer, before) = ("/schema/openAPIV3Schema", self.problems.len());
         self.schema(pointer, &version.schema.open_api);
-        if let Some(error) =
-            Schema::of_resource(&version.schema.open_api).err().filter(|_| self.problems.len() == before)
-        {
-            self.error(pointer, error);
+        if self.problems[before..].iter().all(|problem| !problem.is_error) {
+            match Schema::of_resource(&version.schema.open_api) {
+                Ok(schema) => self.samples(version, &schema),
+                Err(error) => self.error(pointer, error),
+            }
+        }
+    }
+
+    /// An example that is only a configuration must fit the schema.
+    fn samples(&mut self, version: &Version, schema: &Schema) {
+        let files = version.examples.iter().filter_map(|path| self.entry.file(path));
+        for file in files.filter(|file| is_sample(file)) {
+            let path = format!("{}/{}", self.folder, file.path);
+            let samples = Manifest::parse(&path, file.text().unwrap_or_default()).unwrap_or_default();
+            for mut sample in samples.into_iter().filter(|it| it.kind() == self.entry.kind()) {
+                schema.fill_defaults(&mut sample.root);
+                self.problems.extend(sample.misfits(schema));
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rayon::prelude::*;
 
+use super::publisher::addresses;
 use super::{PUBLISHERS, Problem, Registry};
 use crate::entry::Publisher;
 
@@ -98,7 +99,7 @@ impl Registry {
 }
 
 fn ownership_fault(publisher: &Publisher, owners: &[String]) -> Option<String> {
-    let Publisher { name, maintainers, .. } = publisher;
+    let (name, maintainers) = (&publisher.name, addresses(&publisher.maintainers));
     let team = format!("@{name}/");
     if publisher.kind == "organisation" {
         // GitHub lets only members be in a team, so its approval proves membership.
@@ -130,7 +131,7 @@ fn authorship(root: &Path, publisher: &Publisher) -> Option<Problem> {
     let is_theirs = if publisher.kind == "company" {
         author.rsplit_once('@').is_some_and(|(_, theirs)| theirs.eq_ignore_ascii_case(domain))
     } else {
-        publisher.maintainers.iter().any(|maintainer| maintainer.eq_ignore_ascii_case(author))
+        addresses(&publisher.maintainers).iter().any(|maintainer| maintainer.eq_ignore_ascii_case(author))
     };
     let last = format!("its last commit, {commit:.12},");
     if !is_theirs {

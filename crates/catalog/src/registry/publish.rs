@@ -29,6 +29,10 @@ pub struct Edition {
 impl Registry {
     /// Gives the publishers' editions, and then the aggregate's. If one is refused, nothing is written.
     pub fn build(&self, out: &Path, date: Date, title: &str) -> Result<Vec<Edition>> {
+        // Two builds at once would give one snapshot's name to two contents.
+        fs_err::create_dir_all(out)?;
+        let turn = fs_err::File::open(out)?;
+        turn.file().lock()?;
         ensure!(
             out.join(CATALOGS).join(AGGREGATE).is_dir() || !site::would_overwrite(out),
             "{} holds another website; name a new folder, or one that was built before",
@@ -50,7 +54,7 @@ impl Registry {
             let path = out.join(CATALOGS).join(&publisher.name).join("key.pub");
             match publisher.public_key.as_bytes() {
                 [] => remove(&path)?,
-                key => fs_err::write(path, key)?,
+                key => write_whole(&path, key, 0o644)?,
             }
         }
         site::write(out, title, self, &editions)?;

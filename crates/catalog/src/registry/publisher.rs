@@ -12,7 +12,8 @@ use crate::entry::Publisher;
 use crate::signature::PublicKey;
 use crate::{Entry, Schema, document};
 
-static SCHEMA: LazyLock<Schema> = LazyLock::new(|| Schema::own(include_str!("../../schemas/publisher.yaml")));
+pub(super) static SCHEMA: LazyLock<Schema> =
+    LazyLock::new(|| Schema::own(include_str!("../../schemas/publisher.yaml")));
 
 impl Publisher {
     pub(crate) fn decode(name: &str, manifest: &Manifest) -> serde_json::Result<Self> {
@@ -41,12 +42,20 @@ impl Publisher {
     }
 }
 
-/// A maintainer is written as CODEOWNERS would have it.
+/// The mail address or account, as CODEOWNERS has it, of a maintainer that may be written `Name <address>`.
+pub(super) fn address(maintainer: &str) -> &str {
+    maintainer.strip_suffix('>').and_then(|it| it.rsplit_once('<')).map_or(maintainer, |it| it.1)
+}
+
+pub(super) fn addresses(maintainers: &[String]) -> Vec<&str> {
+    maintainers.iter().map(|maintainer| address(maintainer)).collect()
+}
+
 pub(super) fn maintainer_fault(maintainer: &str) -> Option<String> {
     let is_word = |word: &str, signs: &str| {
         !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || signs.contains(it))
     };
-    let is_sound = match maintainer.split_once('@') {
+    let is_sound = match address(maintainer).split_once('@') {
         Some(("", account)) => is_word(account, "-_./"),
         Some((user, domain)) => is_word(user, "-_.+'") && is_word(domain, "-.") && domain.contains('.'),
         None => false,
@@ -84,6 +93,9 @@ pub(super) fn read(root: &Path, name: &str, problems: &mut Vec<Problem>) -> Publ
         .iter()
         .filter_map(|it| maintainer_fault(it))
         .for_each(|it| report("/spec/maintainers", it));
+    for fault in publisher.defaults.tags.iter().filter_map(|tag| funi_model::validate_name(tag).err()) {
+        report("/spec/defaults/tags", fault.to_string());
+    }
     if publisher.kind == "company" && publisher.domain.is_empty() {
         report("/spec", "missing field `domain`: the company's mail domain".into());
     }

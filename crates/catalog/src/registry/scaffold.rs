@@ -40,7 +40,8 @@ pub struct NewPublisher<'a> {
 
 impl NewPublisher<'_> {
     fn domain(&self) -> Option<String> {
-        let mut addresses = self.maintainers.iter().filter_map(|it| it.split_once('@'));
+        let mut addresses =
+            publisher::addresses(self.maintainers).into_iter().filter_map(|it| it.split_once('@'));
         addresses.find(|(user, _)| !user.is_empty()).map(|(_, domain)| domain.to_lowercase())
     }
 
@@ -57,7 +58,9 @@ impl NewPublisher<'_> {
         let team = format!("@{}/", self.name);
         match self.kind {
             "company" | "individual" if self.domain().is_none() => bail!("give a maintainer's mail address"),
-            "organisation" if !self.maintainers.iter().any(|it| it.starts_with(&team)) => {
+            "organisation" | "organization"
+                if !publisher::addresses(self.maintainers).iter().any(|it| it.starts_with(&team)) =>
+            {
                 bail!("give one of the organisation's teams as a maintainer: {team}TEAM")
             }
             _ => Ok(()),
@@ -106,7 +109,7 @@ pub fn init(root: &Path, publisher: Option<&NewPublisher<'_>>) -> Result<Vec<Str
     if let Some(NewPublisher { name, maintainers, .. }) = publisher {
         let gap = if fs_err::read(root.join(owners))?.ends_with(b"\n") { "" } else { "\n" };
         let mut file = fs_err::OpenOptions::new().append(true).open(root.join(owners))?;
-        writeln!(file, "{gap}/{PUBLISHERS}/{name}/ {}", maintainers.join(" "))?;
+        writeln!(file, "{gap}/{PUBLISHERS}/{name}/ {}", publisher::addresses(maintainers).join(" "))?;
     }
     Ok(files.into_iter().map(|(path, _)| path).collect())
 }

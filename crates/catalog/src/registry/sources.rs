@@ -1,17 +1,20 @@
-//! Finds the entries of a publisher, and reads their files. Hidden files are never published.
+//! Finds the entries of a publisher, and reads their files.
 
 use std::fs::FileType;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::LazyLock;
 
-use super::{Manifest, Problem, definition, template};
-use crate::entry::{Publisher, is_plain_path};
+use regex::Regex;
+
+use super::tree::{Tree, yaml_stem};
+use super::{CATALOGS, Manifest, Problem, definition, template};
+use crate::entry::Publisher;
 use crate::{Entry, File};
 
 const MOST_BYTES: u64 = 8 << 20;
 const MOST_FILES: usize = 1000;
-/// What tools leave beside code.
-const LITTER: [&str; 2] = ["node_modules", "__pycache__"];
+const FUNCTIONS: &str = "functions";
 /// These mean the same with any line ends, and are published with one kind, whoever checked them out.
 const TEXTS: [&str; 4] = ["yaml", "yml", "md", "star"];
 
@@ -23,42 +26,21 @@ pub(super) struct Place {
     only: Option<String>,
 }
 
-/// The visible files and folders of a folder, by name.
-pub(super) fn list(root: &Path, folder: &str, problems: &mut Vec<Problem>) -> Vec<(String, FileType)> {
-    let read = || -> std::io::Result<Vec<_>> {
-        root.join(folder)
-            .read_dir()?
-            .map(|item| item.and_then(|it| Ok((it.file_name(), it.file_type()?))))
-            .collect()
-    };
-    let items = read().map_err(|error| problems.push(Problem::error(folder, error))).unwrap_or_default();
-    let mut listed = Vec::new();
-    for (name, kind) in items {
-        let name = name.to_string_lossy().into_owned();
-        let refusal = match () {
-            () if name.starts_with('.') || LITTER.contains(&&*name) => continue,
-            () if !kind.is_dir() && !kind.is_file() => "a symbolic link or special file cannot be published",
-            () if !is_plain_path(&name) || name.contains('\u{fffd}') => "this name cannot be published",
-            () => {
-                listed.push((name, kind));
-                continue;
-            }
-        };
-        problems.push(Problem::error(format!("{folder}/{name}"), refusal));
+pub(super) fn find(tree: &Tree, publisher: &str, problems: &mut Vec<Problem>) -> Vec<Place> {
+    for (name, _) in tree.list(publisher, problems) {
+        // Kubernetes' registry keeps its snapshots beside the functions.
+        let folder = format!("{publisher}/{name}");
+        if ![FUNCTIONS, CATALOGS].contains(&&*name) && tree.holds_yaml(&folder) {
+            let message = format!("this is not published; entries are in {publisher}/{FUNCTIONS}");
+            problems.push(Problem::warning(folder, message));
+        }
     }
-    listed.sort_by(|a, b| a.0.cmp(&b.0));
-    listed
-}
-
-pub(super) fn find(root: &Path, functions: &str, problems: &mut Vec<Problem>) -> Vec<Place> {
-    if !root.join(functions).symlink_metadata().is_ok_and(|found| found.is_dir()) {
-        return Vec::new();
-    }
+    let functions = &format!("{publisher}/{FUNCTIONS}");
     let mut places = Vec::new();
-    for (name, kind) in list(root, functions, problems) {
+    for (name, kind) in tree.list(functions, problems) {
         let folder = format!("{functions}/{name}");
         if kind.is_file() {
-            if let Some(stem) = name.strip_suffix(".yaml").or(name.strip_suffix(".yml")) {
+            if let Some(stem) = yaml_stem(&name) {
                 places.push(Place {
                     folder: functions.into(),
                     name: stem.into(),
@@ -69,7 +51,7 @@ pub(super) fn find(root: &Path, functions: &str, problems: &mut Vec<Problem>) ->
             continue;
         }
         let (releases, others): (Vec<_>, Vec<_>) =
-            list(root, &folder, &mut Vec::new()).into_iter().partition(is_release);
+            tree.list(&folder, &mut Vec::new()).into_iter().partition(is_release);
         if releases.is_empty() || !others.is_empty() {
             places.push(Place { folder: folder.clone(), name: name.clone(), release: None, only: None });
         }
@@ -101,11 +83,11 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(super) fn read(root: &Path, place: &Place, problems: &mut Vec<Problem>) -> Option<Self> {
+    pub(super) fn read(tree: &Tree, place: &Place, problems: &mut Vec<Problem>) -> Option<Self> {
         let (mut paths, mut folders) = (Vec::from_iter(place.only.clone()), Vec::new());
         folders.extend(place.only.is_none().then(String::new));
         while let Some(inner) = folders.pop() {
-            for item in list(root, format!("{}/{inner}", place.folder).trim_end_matches('/'), problems) {
+            for item in tree.list(format!("{}/{inner}", place.folder).trim_end_matches('/'), problems) {
                 match item {
                     item if inner.is_empty() && is_release(&item) => {}
                     (name, kind) if kind.is_dir() => folders.push(format!("{inner}{name}/")),
@@ -116,7 +98,7 @@ impl Sources {
         let (mut files, mut size) = (Vec::new(), 0);
         for path in &paths {
             let whole = format!("{}/{path}", place.folder);
-            let metadata = root.join(&whole).metadata().ok();
+            let metadata = tree.root.join(&whole).metadata().ok();
             size += metadata.as_ref().map_or(0, std::fs::Metadata::len);
             if size > MOST_BYTES || paths.len() > MOST_FILES {
                 let limit =
@@ -125,7 +107,7 @@ impl Sources {
                 return None;
             }
             let executable = metadata.is_some_and(|it| it.permissions().mode() & 0o100 != 0);
-            match read_file(&root.join(&whole), path, executable) {
+            match read_file(&tree.root.join(&whole), path, executable) {
                 Ok(file) => files.push(file),
                 Err(reason) => problems.push(Problem::error(whole, reason)),
             }
@@ -177,11 +159,17 @@ impl Sources {
     }
 }
 
+/// PEM's opening with a body, on its own or inside a string of JSON, YAML or code. A text that only names it passes.
+static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----.{0,200}?[A-Za-z0-9+/]{40}")
+        .expect("it is valid")
+});
+
 fn read_file(location: &Path, path: &str, executable: bool) -> Result<File, String> {
     let file =
         File::new(path.into(), std::fs::read(location).map_err(|error| error.to_string())?, executable);
-    if file.text().is_some_and(|text| text.starts_with("-----BEGIN") && text.contains("PRIVATE KEY-----")) {
-        return Err("this is a private key, and every file of an entry is published".into());
+    if file.text().is_some_and(|text| text.contains("PRIVATE KEY") && PRIVATE_KEY.is_match(text)) {
+        return Err("this holds a private key, and would be published".into());
     }
     if !file.has_extension(&TEXTS) {
         return Ok(file);

@@ -7,7 +7,7 @@ use funi_yaml::Node;
 use serde_json::{Value as Json, json};
 
 use super::{Manifest, Problem};
-use crate::describe::split_opening;
+use crate::readme::Readme;
 use crate::{Entry, Example, File, TemplateExample};
 
 pub(super) const KIND: &str = "FunctionTemplate";
@@ -33,7 +33,7 @@ pub(super) fn decode(manifest: &Manifest, files: &[File]) -> Result<Entry, Probl
         release: manifest.text_at(&["spec", "release"]).into(),
         description: Some(text("description"))
             .filter(|it| !it.is_empty())
-            .unwrap_or_else(|| split_opening(readme).0),
+            .unwrap_or_else(|| Readme::parse(readme).opening),
         home: text("home"),
         license: text("license"),
         maintainers: list("maintainers"),
@@ -116,12 +116,19 @@ pub(super) fn check(
 }
 
 /// A copy of the entry becomes a part of a package, and must bring nothing else into it.
-fn check_resources(entry: &Entry, folder: &str, problems: &mut Vec<Problem>) {
+pub(crate) fn check_resources(entry: &Entry, folder: &str, problems: &mut Vec<Problem>) {
+    const RULE: &str = "an entry's only resources are its template and components, in YAML files at its top";
     let is_read = |file: &&File| {
         !file.is_example() && (file.has_extension(&["yaml", "yml", "json"]) || file.path.ends_with("Kptfile"))
     };
     for file in entry.files.iter().filter(is_read) {
-        let manifests = Manifest::parse(&format!("{folder}/{}", file.path), file.text().unwrap_or_default());
+        let (path, text) = (format!("{folder}/{}", file.path), file.text().unwrap_or_default());
+        if funi_model::File::parse(Source::detached(&path, text.to_owned()), Chosen::ByWalk, &|_| None)
+            .is_stack()
+        {
+            problems.push(Problem::error(&path, RULE));
+        }
+        let manifests = Manifest::parse(&path, text);
         for manifest in manifests
             .iter()
             .flatten()
@@ -129,9 +136,7 @@ fn check_resources(entry: &Entry, folder: &str, problems: &mut Vec<Problem>) {
         {
             let is_component = COMPONENTS.contains(&manifest.kind());
             if !file.is_manifest() || !is_component && manifest.kind() != KIND {
-                let rule =
-                    "an entry's only resources are its template and components, in YAML files at its top";
-                problems.push(manifest.error("/kind", rule));
+                problems.push(manifest.error("/kind", RULE));
             } else if manifest.root.at(&["metadata", "namespace"]).is_some() {
                 problems.push(
                     manifest.error("/metadata/namespace", "an entry serves every namespace, and names none"),

@@ -67,11 +67,11 @@ fn template(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
     html! {
         h2 { "Use it" }
         p { "Copy it into your package:" }
-        (copyable(&html! { "funi catalog get " (entry.full_id()) " --trusted-catalog " (shelf.pinned()) }))
-        p { "Or name its catalog in a Function:" }
+        (copyable(&html! { "funi catalog get " (entry.full_id()) (shelf.grant()) }))
+        p { "Or name it in a Function:" }
         (copyable(&html! {
             "apiVersion: core.openfunction.io/v1beta1\nkind: Function\nmetadata:\n  name: " (entry.name)
-            "\n  annotations:\n    funi.dev/catalogs: " (shelf.pinned()) "\n"
+            "\n" (shelf.annotation())
             (funi_yaml::emit(&json!({"spec": spec}).into()))
         }))
         (details(entry, None))
@@ -94,10 +94,10 @@ fn function(shelf: &Shelf<'_>, entry: &Entry, version: &Version) -> Markup {
             @if !version.idempotent { "A second run may change more. " }
             @if !version.maintainers.is_empty() { "Maintained by " (version.maintainers.join(", ")) "." }
         }
-        (copyable(&html! { "funi fn eval --fn-config " (entry.name) ".yaml --trusted-catalog " (shelf.pinned()) }))
+        (copyable(&html! { "funi fn eval --fn-config " (entry.name) ".yaml" (shelf.grant()) }))
         p { "Or in a Kptfile:" }
         (copyable(&html! {
-            "metadata:\n  annotations:\n    funi.dev/catalogs: " (shelf.pinned()) "\npipeline:\n  "
+            @if !shelf.is_builtin() { "metadata:\n" } (shelf.annotation()) "pipeline:\n  "
             (if entry.tags.iter().any(|tag| tag == "validator") { "validators" } else { "mutators" })
             ":\n  - configPath: " (entry.name) ".yaml\n"
         }))

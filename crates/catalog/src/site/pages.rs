@@ -60,7 +60,20 @@ pub(super) fn copyable(text: &Markup) -> Markup {
 }
 
 impl Shelf<'_> {
-    pub(super) fn pinned(&self) -> Markup {
+    /// Its entries need neither a grant nor an annotation.
+    pub(super) fn is_builtin(&self) -> bool {
+        self.publisher.name == crate::builtin::PUBLISHER
+    }
+
+    pub(super) fn grant(&self) -> Markup {
+        html! { @if !self.is_builtin() { " --trusted-catalog " (self.pinned()) } }
+    }
+
+    pub(super) fn annotation(&self) -> Markup {
+        html! { @if !self.is_builtin() { "  annotations:\n    funi.dev/catalogs: " (self.pinned()) "\n" } }
+    }
+
+    fn pinned(&self) -> Markup {
         html! { span.site { "SITE/" } (self.edition.path) "@" (self.edition.digest) }
     }
 }
@@ -134,8 +147,12 @@ pub(super) fn publisher(site: &str, shelf: &Shelf<'_>) -> Markup {
         .columns {
             article {
                 h2 { "Trust this publisher" }
-                p { "Its present snapshot, which never changes:" }
-                (copyable(&html! { "funi catalog trust " (shelf.pinned()) }))
+                @if shelf.is_builtin() {
+                    p { "These entries are a part of " code { "funi" } ", and need no grant." }
+                } @else {
+                    p { "Its present snapshot, which never changes:" }
+                    (copyable(&html! { "funi catalog trust " (shelf.pinned()) }))
+                }
                 @if !publisher.public_key.is_empty() {
                     p {
                         "Or whatever it signs from now on. Save "

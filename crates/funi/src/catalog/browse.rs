@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use funi_catalog::copy::{self, Origin};
-use funi_catalog::{Entry, Summary, markdown, table};
+use funi_catalog::{Entry, Summary, markdown, printable_json, table};
 
 use super::{print, say};
 use crate::package::TrustArgs;
@@ -56,7 +56,7 @@ pub(super) fn search(args: &SearchArgs) -> Result<()> {
     });
     found.sort_by_cached_key(|it| (!has_words(&it.name), it.name.clone()));
     if args.output == Format::Json {
-        return print(&(serde_json::to_string_pretty(&found)? + "\n"));
+        return print(&printable_json(&found)?);
     }
     ensure!(!found.is_empty(), "nothing matches, in the built-in catalog or in those that you trust");
     let head = ["NAME", "KIND", "VERSION", "DESCRIPTION"].map(String::from);
@@ -90,7 +90,7 @@ pub(super) fn show(args: &ShowArgs) -> Result<()> {
     let Some(path) = &args.file else {
         return print(&match args.output {
             Format::Text => markdown(&entry, &releases),
-            Format::Json => serde_json::to_string_pretty(&entry)? + "\n",
+            Format::Json => printable_json(&entry)?,
         });
     };
     let paths = || entry.files.iter().map(|file| &*file.path).collect::<Vec<_>>().join(", ");

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValue;
 use funi_catalog::registry::{self, NewPublisher, Problem, Registry, Scripts};
 use funi_catalog::signature::PrivateKey;
 use jiff::Timestamp;
@@ -25,7 +26,7 @@ pub(super) struct InitArgs {
     publisher: Option<String>,
     /// What the publisher is, which decides how it is proved
     #[arg(long = "type", value_name = "TYPE", default_value = "individual", requires = "publisher")]
-    #[arg(value_parser = ["community", "company", "organisation", "individual"])]
+    #[arg(value_parser = ["community".into(), "company".into(), PossibleValue::new("organisation").alias("organization"), "individual".into()])]
     kind: String,
     /// Who answers for the publisher: a mail address, or an @account
     #[arg(long = "maintainer", value_name = "WHO", requires = "publisher")]

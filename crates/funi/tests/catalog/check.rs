@@ -1,6 +1,6 @@
 //! `catalog init` and `catalog check`.
 
-use crate::harness::{Desk, GREETER, LABELS};
+use crate::harness::{BUILD, Desk, GREETER, LABELS, LATEST};
 use crate::support::repository;
 
 const CHECK: &str = "funi catalog check registry";
@@ -162,5 +162,73 @@ fn the_one_real_definition_loads_and_is_told_what_it_lacks() {
         "CODEOWNERS",
     ] {
         assert!(output.contains(lack), "{lack}\n{output}");
+    }
+}
+
+#[test]
+fn a_stack_file_in_an_entry_is_refused_and_gets_no_program_run() {
+    let desk = Desk::with_registry();
+    let process = format!("process: {{command: [touch, {:?}]}}", desk.path("ran"));
+    desk.edit(&format!("{GREETER}/template.yaml"), "handler: {lang: starlark, path: handler.star}", &process);
+    desk.write(&format!("{GREETER}/examples/spanish.yaml"), "expected: {status: 0}");
+    let stack = "provider: {name: openfaas}\nfunctions: {a: {lang: starlark, handler: ./handler.star}}\n";
+    for path in ["stack.yml", "src/more.yaml"] {
+        desk.write(&format!("{GREETER}/{path}"), stack);
+        desk.fails(CHECK, &format!("{path}: error: an entry's only resources are"));
+    }
+    assert!(!desk.path("ran").exists());
+}
+
+#[test]
+fn a_maintainer_may_have_a_name_and_a_publishers_fault_is_told_once() {
+    let desk = Desk::new();
+    desk.passes(
+        "funi catalog init registry --publisher acme --type organization --maintainer 'Ops <@acme/ops>'",
+    );
+    desk.prints(
+        &format!("{CHECK} --strict && cat registry/.github/CODEOWNERS"),
+        "/publishers/acme/ @acme/ops\n",
+    );
+    desk.edit(PUBLISHER, "Ops <@acme/ops>", "ops");
+    desk.fails(CHECK, "1 error, 0 warnings");
+}
+
+#[test]
+fn an_example_may_be_written_as_resources_or_be_only_a_configuration() {
+    let desk = Desk::with_registry();
+    let config =
+        "{apiVersion: fn.acme.example/v1, kind: RequireLabels, metadata: {name: a}, spec: {labels: [team]}}";
+    let input = "[{apiVersion: v1, kind: Service, metadata: {name: a, labels: {team: a}}}]";
+    desk.write(&format!("{LABELS}/examples/missing.yaml"), format!("config: {config}\ninput: {input}\n"));
+    desk.write(&format!("{LABELS}/plain.yaml"), config);
+    desk.edit(&format!("{LABELS}/definition.yaml"), "examples: [", "examples: [plain.yaml, ");
+    desk.prints(&format!("{CHECK} --strict"), "2 examples passed");
+    let show = format!("funi catalog show acme/require-labels --trusted-catalog {LATEST}");
+    desk.prints(&format!("{BUILD} && {show}"), &format!("plain.yaml:\n\n    {config}"));
+    desk.edit(&format!("{LABELS}/plain.yaml"), "[team]", "team");
+    desk.fails(CHECK, "plain.yaml:1:");
+}
+
+#[test]
+fn entries_that_would_not_be_published_are_named() {
+    let desk = Desk::with_registry();
+    desk.passes("cd registry/publishers/acme && mv functions templates");
+    desk.prints(CHECK, "publishers/acme/templates: warning: this is not published");
+    desk.fails(
+        &format!("ln -s templates registry/publishers/acme/functions && {BUILD}"),
+        "functions: error: a symbolic link",
+    );
+}
+
+#[test]
+fn editors_get_the_schemas_of_a_registrys_files() {
+    let desk = Desk::with_registry();
+    for (kind, path) in [("publisher", PUBLISHER), ("definition", &format!("{LABELS}/definition.yaml"))] {
+        let schema = serde_json::from_str(&desk.passes(&format!("funi schema {kind}"))).unwrap();
+        let schema = jsonschema::validator_for(&schema).unwrap();
+        let mut file = funi_yaml::parse_one(&desk.text(path), funi_yaml::SourceId::NONE).unwrap().to_json();
+        assert!(schema.is_valid(&file));
+        file["spec"]["unknown"] = 1.into();
+        assert!(!schema.is_valid(&file));
     }
 }

@@ -1,6 +1,6 @@
 //! `catalog build`, `keygen` and `sign`.
 
-use crate::harness::{BUILD, Desk, GREETER, LATEST};
+use crate::harness::{BUILD, Desk, GREETER, LABELS, LATEST};
 
 #[test]
 fn a_build_is_reproducible_whatever_editor_saved_the_sources() {
@@ -34,11 +34,38 @@ fn a_snapshot_is_never_overwritten() {
 #[test]
 fn nothing_private_is_published() {
     let desk = Desk::with_registry();
-    desk.write(&format!("{GREETER}/.secrets/token"), "hunter2");
-    desk.passes(&format!("{BUILD} && ! grep -r hunter2 site"));
-    desk.passes(&format!("ln -s .secrets/token {GREETER}/link && funi catalog keygen {GREETER}/a.key"));
+    desk.write(&format!("{GREETER}/.gitignore"), "*.env\n!.secrets\n");
+    for path in [".secrets/token", "local.env", "sign.key", "handler.star~"] {
+        desk.write(&format!("{GREETER}/{path}"), "hunter2");
+    }
+    desk.write(&format!("{GREETER}/notes.txt"), "It starts with -----BEGIN PRIVATE KEY-----.");
+    desk.passes(&format!("{BUILD} && ! grep -r hunter2 site && grep -q notes.txt {LATEST}"));
+
+    desk.passes(&format!("ln -s .secrets/token {GREETER}/link && funi catalog keygen"));
+    let key = desk.text("funi.key");
+    let holders = [
+        ("a.pem", format!("\u{feff}# Ours\r\n{key}")),
+        ("account.json", serde_json::json!({"private_key": key}).to_string()),
+        ("sign.star", format!("KEY = {key:?}")),
+    ];
+    for (path, text) in &holders {
+        desk.write(&format!("{GREETER}/{path}"), text);
+    }
     let output = desk.fails(BUILD, "link: error: a symbolic link");
-    assert!(output.contains("a.key: error: this is a private key"), "{output}");
+    for (path, _) in holders {
+        assert!(output.contains(&format!("{path}: error: this holds a private key")), "{output}");
+    }
+}
+
+#[test]
+fn builds_at_once_give_each_content_its_own_snapshot() {
+    let desk = Desk::with_registry();
+    let script = format!(
+        "for n in 1 2 3 4; do cp -r registry r$n; echo $n >> r$n/{}/README.md; done
+         for n in 1 2 3 4; do funi catalog build r$n --date 2027-01-02 > log$n 2>&1 & done; wait; ls site/catalogs/acme",
+        LABELS.trim_start_matches("registry/")
+    );
+    assert_eq!(desk.passes(&script).matches("v20270102").count(), 4);
 }
 
 #[test]
@@ -60,4 +87,6 @@ fn a_key_is_private_and_signs_only_its_publishers_catalog() {
     desk.passes(&format!("funi catalog sign && cmp {LATEST}.sig site/catalogs/acme/v20270102.yaml.sig"));
     desk.release("1.0.0", "1.1.0", "Hi");
     assert!(!desk.path(&format!("{LATEST}.sig")).exists());
+    let push = format!("funi catalog push {}/acme:latest {LATEST}", desk.serve().replace("http", "oci"));
+    desk.fails(&format!("cp site/catalogs/acme/v20270102.yaml.sig {LATEST}.sig && {push}"), "sign it again");
 }

@@ -46,6 +46,12 @@ fn a_signed_catalog_travels_through_an_oci_registry_with_dockers_login() {
     desk.passes(&format!("funi catalog sign && {push} && rm -r $XDG_CACHE_HOME"));
     desk.fails(&format!("funi catalog push {dated} {LATEST}"), "holds other content already");
     desk.prints(&format!("funi resolve app --trusted-catalog {first}"), "request.query");
+    let manifest =
+        desk.text("blobs/docker/registry/v2/repositories/acme/catalog/_manifests/tags/latest/current/link");
+    desk.fails(
+        &format!("funi catalog trust oci://{address}/acme/catalog@{manifest}"),
+        &format!("write that of the catalog in it, {}", desk.digest(LATEST)),
+    );
     desk.passes("funi catalog update");
     drop(registry);
     desk.prints("funi resolve app", "Newer");

@@ -28,6 +28,7 @@ fn a_version_picks_among_the_releases() {
     let desk = trusted(desk);
     for (version, expected) in [
         ("null", "# is 2.0.0."),
+        ("latest", "# is 2.0.0."),
         ("1.0.0", "# is 1.0.0."),
         ("1", "# is 1.10.1."),
         ("1.10", "# is 1.10.1."),
@@ -127,6 +128,17 @@ fn an_upgrade_loses_no_edit() {
     assert!(desk.text(&format!("{COPY}/template.yaml")).contains("1.1.0"));
     desk.prints(&format!("{get} --force && cat {COPY}/handler.star"), "Third");
     desk.fails(&get.replace("latest", "v20270102"), "name it to go back");
+}
+
+#[test]
+fn an_upgrade_may_turn_a_folder_into_a_file_and_a_file_into_a_program() {
+    let desk = Desk::with_registry();
+    let get = format!("funi catalog get acme/greeter app --trusted-catalog {LATEST}");
+    desk.write(&format!("{GREETER}/data/a.txt"), "a");
+    desk.write(&format!("{GREETER}/tool"), "#!/bin/sh\necho tool\n");
+    desk.passes(&format!("{BUILD} && {get} && cd {GREETER} && rm -r data && echo b > data && chmod +x tool"));
+    desk.release("1.0.0", "1.1.0", "Second");
+    desk.prints(&format!("{get} && cat {COPY}/data && {COPY}/tool"), "b\ntool\n");
 }
 
 #[test]

@@ -142,6 +142,56 @@ fn a_catalog_writes_nothing_outside_the_cache_and_cannot_steer_the_terminal() {
     let trust = format!("--trusted-catalog {LATEST}");
     desk.edit(LATEST, "description: Greets whoever calls it.", "description: \"Greets\\e[2J\"");
     desk.prints(&format!("funi catalog search greeter {trust}"), "Greets\u{fffd}[2J");
+    desk.edit(LATEST, "\\e[2J", "\\u202e");
+    desk.prints(&format!("funi catalog search greeter -o json {trust}"), "Greets\\u202e");
     desk.edit(LATEST, "- path: handler.star", "- path: ../../handler.star");
     desk.fails(&format!("funi catalog get acme/greeter {trust}"), "leaves the entry");
+}
+
+#[test]
+fn a_publishers_key_cannot_start_to_speak_for_another_publisher() {
+    let (desk, url) = signed();
+    let trust = format!("funi catalog trust {url} --key funi.pub");
+    desk.passes(&trust);
+    desk.release("1.0.0", "1.1.0", "Newer");
+    desk.edit(LATEST, "name: greeter\n    publisher: acme", "name: greeter\n    publisher: bank");
+    let refusal = "now has entries of the publisher `bank`";
+    desk.fails("funi catalog sign && funi catalog update", refusal);
+    desk.fails("rm -r $XDG_CACHE_HOME && funi catalog show bank/greeter", refusal);
+    desk.prints(&trust, "The key speaks for bank.");
+    desk.passes("funi catalog update && funi catalog show bank/greeter");
+}
+
+#[test]
+fn a_package_gets_only_a_few_catalogs_downloaded_without_a_grant() {
+    let (desk, url) = signed();
+    desk.function(&(0..10).map(|n| format!("{url}?{n}")).collect::<Vec<_>>().join(","), REFERENCE);
+    let output = desk.fails("funi resolve app", "which you have not trusted");
+    assert_eq!((output.matches("--trusted-catalog").count(), output.matches("To fetch it").count()), (4, 6));
+}
+
+#[test]
+fn a_trusted_catalog_that_is_gone_says_how_to_drop_it() {
+    let desk = Desk::built();
+    desk.passes(&format!("funi catalog trust {LATEST} && rm {LATEST}"));
+    desk.fails("funi catalog search", "`funi catalog untrust /");
+}
+
+#[test]
+fn a_catalog_that_build_would_refuse_is_refused_by_its_readers() {
+    for (old, new, command, expected) in [
+        ("functionTemplates:", "functionTemplate:", "search", "did you mean `functionTemplates`?"),
+        ("name: require-labels", "name: \"a\\nfuni/b\"", "search", "is no name"),
+        (
+            "kind: FunctionTemplate",
+            "kind: ClusterRoleBinding",
+            "get acme/greeter",
+            "an entry's only resources",
+        ),
+    ] {
+        let desk = Desk::built();
+        desk.edit(LATEST, old, new);
+        desk.fails(&format!("funi catalog {command} --trusted-catalog {LATEST}"), expected);
+        assert!(!desk.path("catalog").exists());
+    }
 }

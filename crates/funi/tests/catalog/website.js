@@ -68,8 +68,10 @@ async function main(url, folder) {
   const browser = await chromium.launch({ executablePath: execSync("command -v chromium").toString().trim(), args: FLAGS });
   try {
     for (const site of [url, `file://${folder}`]) await visit(browser, site, {}, (page) => findAndCopy(page, site));
-    for (const [device, width, colorScheme] of [["desk", 1280, "light"], ["phone", 360, "dark"]]) {
-      await visit(browser, url, { viewport: { width, height: 800 }, colorScheme }, (page) => look(page, url, device, colorScheme));
+    for (const [device, width] of [["desk", 1280], ["phone", 360]]) {
+      for (const colorScheme of ["light", "dark"]) {
+        await visit(browser, url, { viewport: { width, height: 800 }, colorScheme }, (page) => look(page, url, device, colorScheme));
+      }
     }
   } finally {
     await browser.close();

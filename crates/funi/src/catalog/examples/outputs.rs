@@ -31,8 +31,13 @@ impl Outputs {
                 let url = json!({"name": "url", "value": format!("http://{address}/{}", names.len())});
                 let is_http = real[&component]["type"] == HTTP && !bindings.contains_key(&component);
                 let kept = real[&component]["metadata"].as_array().into_iter().flatten();
-                let metadata: Vec<_> =
-                    kept.filter(|it| is_http && it["name"] != "url").cloned().chain([url]).collect();
+                let metadata: Vec<_> = kept
+                    .filter(|it| {
+                        is_http && it["name"].as_str().is_some_and(|it| !it.eq_ignore_ascii_case("url"))
+                    })
+                    .cloned()
+                    .chain([url])
+                    .collect();
                 let component = if is_http { component } else { format!("{component}-{}", names.len()) };
                 if !is_http {
                     *output = json!({"name": name, "component": component});

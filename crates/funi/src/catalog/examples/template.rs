@@ -35,9 +35,8 @@ pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) ->
         extra: Some(Source::detached("the example", resource.to_string())),
         ..funi_loader::Request::default()
     });
-    let workload =
-        &package.functions.iter().chain(&package.runs).next().context("it does not resolve")?.workload;
-    if !allow_exec && !matches!(workload.handler, Some(Handler::Starlark { .. })) {
+    let mut handlers = package.functions.iter().chain(&package.runs).map(|it| &it.workload.handler);
+    if !allow_exec && !handlers.all(|handler| matches!(handler, Some(Handler::Starlark { .. }))) {
         return Ok(NOT_ALLOWED);
     }
     let resolved =
