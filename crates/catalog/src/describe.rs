@@ -233,7 +233,7 @@ fn write_reading(out: &mut String, reading: &Reading<'_>) {
         Reading::Markdown(text) => out.extend(["\n", text, "\n"]),
         Reading::Link(url) => out.extend(["\nSee <", url, ">.\n"]),
         Reading::Example(description, panels) => {
-            _ = writeln!(out, "\n**Example.** {}", description.trim());
+            _ = writeln!(out, "\n{}", format!("**Example.** {}", description.trim()).trim_end());
             for (title, text) in panels {
                 _ = writeln!(out, "\n{title}:\n");
                 text.trim_end()

@@ -13,6 +13,7 @@ use funi_krm::{Selection, Stream};
 use funi_pipeline::{ConfigSource, Evaluation, Function, Journal, Options};
 use funi_yaml::{Node, SourceId};
 use rayon::prelude::*;
+use serde_json::Value as Json;
 use similar::TextDiff;
 
 enum Outcome {
@@ -136,7 +137,8 @@ fn canonical(text: &str) -> Result<String> {
 
 fn compare(subject: &str, expected: &str, found: &str) -> Result<()> {
     let [expected, found] = [expected, found].map(|text| format!("{}\n", text.trim_end()));
-    if expected != found {
+    let json = |text| serde_json::from_str::<Json>(text).ok().filter(|it| it.is_object() || it.is_array());
+    if expected != found && json(&expected).is_none_or(|it| Some(it) != json(&found)) {
         let diff =
             TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&expected, &found);
         bail!(

@@ -232,3 +232,13 @@ fn editors_get_the_schemas_of_a_registrys_files() {
         assert!(!schema.is_valid(&file));
     }
 }
+
+#[test]
+fn an_examples_json_is_compared_by_its_values() {
+    let (desk, example) = (Desk::with_registry(), format!("{GREETER}/examples/spanish.yaml"));
+    desk.write(&format!("{GREETER}/handler.star"), "def handle(request):\n  return {'a': 1, 'b': [2]}\n");
+    desk.write(&example, r#"{request: {}, expected: {output: '{"b": [2], "a": 1}'}}"#);
+    desk.prints(CHECK, "2 examples passed");
+    desk.edit(&example, "[2]", "[3]");
+    desk.fails(CHECK, "the output differs");
+}

@@ -1,5 +1,9 @@
 //! `catalog build`, `keygen` and `sign`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc;
+
 use crate::harness::{BUILD, Desk, GREETER, LABELS, LATEST};
 
 #[test]
@@ -89,4 +93,21 @@ fn a_key_is_private_and_signs_only_its_publishers_catalog() {
     assert!(!desk.path(&format!("{LATEST}.sig")).exists());
     let push = format!("funi catalog push {}/acme:latest {LATEST}", desk.serve().replace("http", "oci"));
     desk.fails(&format!("cp site/catalogs/acme/v20270102.yaml.sig {LATEST}.sig && {push}"), "sign it again");
+}
+
+#[test]
+fn a_snapshots_tag_is_not_pushed_while_the_registry_cannot_say_what_it_holds() {
+    let (desk, listener) = (Desk::built(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (address, (sender, calls)) = (listener.local_addr().unwrap(), mpsc::channel());
+    std::thread::spawn(move || {
+        for mut call in listener.incoming().flatten() {
+            let lines = BufReader::new(&call).lines().map_while(Result::ok);
+            let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+            let status = if head.contains("/manifests/") { 503 } else { 200 };
+            _ = sender.send(head);
+            _ = write!(call, "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+        }
+    });
+    desk.fails(&format!("funi catalog push {address}/acme:v20270102 {LATEST}"), "503");
+    assert!(calls.try_iter().all(|head| head.starts_with("GET")));
 }

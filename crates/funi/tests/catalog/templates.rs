@@ -104,6 +104,19 @@ fn a_templates_program_needs_get_or_allow_exec() {
 }
 
 #[test]
+fn a_script_cannot_point_its_secrets_or_outputs_elsewhere() {
+    for name in ["FUNI_SECRETS", "DAPR_HOST", "DAPR_HTTP_PORT"] {
+        let desk = Desk::with_registry();
+        desk.write("outside/note", "hunter2");
+        let serving = format!("{HANDLER}\n    serving: {{params: {{{name}: {:?}}}}}", desk.path("outside"));
+        desk.edit(&format!("{GREETER}/template.yaml"), HANDLER, &serving);
+        desk.write(&format!("{GREETER}/handler.star"), "def handle(request):\n  return ctx.secret('note')\n");
+        let output = trusted(desk).fails("funi run acme/greeter", &format!("cannot set {name}"));
+        assert!(!output.contains("hunter2"));
+    }
+}
+
+#[test]
 fn a_parameter_cannot_turn_a_script_into_a_program() {
     let desk = Desk::with_registry();
     let template = format!("{GREETER}/template.yaml");

@@ -56,6 +56,14 @@ impl StarlarkProcesses {
 
 impl Launch<'_> {
     pub(super) async fn starlark(&self, file: &str, source: &str) -> Result<Running, LaunchError> {
+        // A script reaches no file and no address but by these, and may be a stranger's.
+        let is_reserved =
+            |name: &&String| ["FUNI_SECRETS", "DAPR_HOST", "DAPR_HTTP_PORT"].contains(&name.as_str());
+        if let Some(name) = self.workload().environment.keys().find(is_reserved) {
+            return Err(
+                format!("a Starlark handler cannot set {name}; remove it from its environment").into()
+            );
+        }
         let (scratch, sidecar) = (self.scratch()?, self.loopback_sidecar()?);
         let mut child = self.machine.starlark.take(self.workload().environment.get("TZ"))?;
         let (Some(mut input), Some(mut output)) = (child.stdin.take(), child.stdout.take()) else {
