@@ -141,6 +141,7 @@ pub(super) fn home(site: &str, shelves: &[Shelf<'_>], summaries: &[Summary]) -> 
 pub(super) fn publisher(site: &str, shelf: &Shelf<'_>) -> Markup {
     let publisher = shelf.publisher;
     let folder = format!("{CATALOGS}/{}", publisher.name);
+    let snapshot = shelf.edition.path.rsplit('/').next().unwrap_or_default().trim_end_matches(".yaml");
     let content = html! {
         h1 { (publisher.name) }
         @if !publisher.description.is_empty() { p.lead { (publisher.description) } }
@@ -169,7 +170,7 @@ pub(super) fn publisher(site: &str, shelf: &Shelf<'_>) -> Markup {
                 dt { "Type" } dd { (publisher.kind) @if !publisher.domain.is_empty() { ", at " (publisher.domain) } }
                 @if !publisher.home.is_empty() { dt { "Home" } dd { (link(&publisher.home)) } }
                 dt { "Maintainers" } @for maintainer in &publisher.maintainers { dd { (maintainer) } }
-                dt { "Snapshot" } dd { a href={ "../" (shelf.edition.path) } { (shelf.edition.path) } }
+                dt { "Snapshot" } dd { a href={ "../" (shelf.edition.path) } { (snapshot) } }
             } }
         }
         h2 { "Entries" }
