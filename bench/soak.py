@@ -91,7 +91,8 @@ class Soak:
         for start in range(0, len(request), step):
             stream[1].write(request[start : start + step])
             await asyncio.sleep(pause)
-        status, reply = await asyncio.wait_for(read_reply(stream[0]), 120)
+        async with asyncio.timeout(90):
+            status, reply = await read_reply(stream[0])
         if status not in EXCUSED and (status, reply) != (200, body):
             sys.exit(f"{target} gave a wrong reply: {status}, {len(reply)} bytes for {len(body)}: {reply[:200]!r}")
         self.seen[str(status)] += 1
@@ -180,7 +181,8 @@ class Soak:
         once = [self.waker, self.submitter, self.operator, self.killer, self.editor, self.hoarder]
         actors = [self.caller] * 8 + [self.crawler, self.vanisher] * 3 + once
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*map(self.repeat, actors)), seconds)
+            async with asyncio.timeout(seconds):
+                await asyncio.gather(*map(self.repeat, actors))
         await asyncio.sleep(12)
         for target in ECHOES:
             async with self.connection() as stream:
