@@ -30,6 +30,7 @@ mod units;
 mod workload;
 
 pub use cron::Schedule;
+pub use dialect::envsubst::expand_variables;
 pub use dialect::rest::{Deployment, InvalidDeployment};
 pub use explain::{Explanation, Provenance};
 pub use file::{Chosen, File, may_declare_resources};

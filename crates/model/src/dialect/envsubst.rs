@@ -37,6 +37,13 @@ pub(crate) fn parse(source: &Arc<Source>, variable: &dyn Fn(&str) -> Option<Stri
     parsed
 }
 
+/// One value of a stack file, with its variables filled in. `None` if one is malformed.
+pub fn expand_variables(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> Option<String> {
+    let source = Arc::new(Source::detached("", text));
+    let mut expander = Expander { source: &source, variable, faults: Vec::new() };
+    expander.expand(0..text.len(), 0).ok().map(|(text, _)| text)
+}
+
 struct Edit {
     old: Range<usize>,
     new: Range<usize>,
@@ -175,11 +182,9 @@ mod tests {
     use super::*;
 
     fn expand(text: &str) -> Option<String> {
-        let source = Arc::new(Source::detached("stack.yml", text));
         let variable =
             |name: &str| [("V", "val"), ("E", "")].iter().find(|set| set.0 == name).map(|set| set.1.into());
-        let mut expander = Expander { source: &source, variable: &variable, faults: Vec::new() };
-        expander.expand(0..text.len(), 0).ok().map(|(text, _)| text)
+        expand_variables(text, &variable)
     }
 
     #[test]

@@ -133,6 +133,21 @@ fn handler(given: &Value, faults: &mut Faults) -> Option<Value> {
     }
 }
 
+/// `lang: NAME@REVISION` picks a revision of the repository of NAME. A commit is written `sha-HEX`.
+fn template_source(given: &Value) -> Option<String> {
+    let source = |name| {
+        let mut templates = given.items_at("configuration.templates").iter();
+        let template = templates.find(|template| template.text_at("name") == Some(name))?;
+        template.string_at("source").filter(|url| !url.is_empty())
+    };
+    let lang = given.text_at("lang")?;
+    source(lang).or_else(|| {
+        let (name, revision) = lang.split_once('@')?;
+        let revision = revision.strip_prefix("sha-").unwrap_or(revision);
+        Some(format!("{}#{revision}", source(name)?.split('#').next()?))
+    })
+}
+
 fn handler_build(given: &Value, scripts: &mut Scripts<'_>, faults: &mut Faults) -> Option<HandlerBuild> {
     let secrets = given.entries_at("build_secrets").iter();
     let platforms = given.text_at("platforms").into_iter().flat_map(|platforms| platforms.split(','));
@@ -144,13 +159,10 @@ fn handler_build(given: &Value, scripts: &mut Scripts<'_>, faults: &mut Faults) 
             _ => faults.add(Fault::error(site, "only what is inside the stack file's folder can be copied")),
         }
     }
-    let mut templates = given.items_at("configuration.templates").iter();
-    let template = templates.find(|template| template.text_at("name") == given.text_at("lang"));
+
     let build = HandlerBuild {
         copies,
-        template_source: template
-            .and_then(|template| template.string_at("source"))
-            .filter(|url| !url.is_empty()),
+        template_source: template_source(given),
         arguments: given.string_map_at("build_args"),
         options: given.strings_at("build_options"),
         secrets: secrets
