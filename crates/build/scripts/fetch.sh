@@ -8,7 +8,7 @@ url=$1 revision=$2 folder=$3
 export FUNI_GIT_LOGIN="${4:-}" GIT_TERMINAL_PROMPT=0
 unset GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE
 
-settings=0
+settings=${GIT_CONFIG_COUNT:-0}
 configure() {
   export "GIT_CONFIG_KEY_$settings=$1" "GIT_CONFIG_VALUE_$settings=$2" GIT_CONFIG_COUNT=$((settings + 1))
   settings=$((settings + 1))

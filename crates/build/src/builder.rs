@@ -11,7 +11,7 @@ use funi_engine::Image;
 use funi_model::Workload;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::RwLock;
+
 use tokio::time::timeout;
 
 use crate::cache;
@@ -24,7 +24,6 @@ const PROGRAMS: [&str; 4] = ["docker", "podman", "nerdctl", "buildah"];
 /// For a build that gives none.
 pub const TIMEOUT: Duration = Duration::from_hours(1);
 
-static BUILDING: RwLock<()> = RwLock::const_new(());
 static OUTDATED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Debug, Default)]
@@ -160,7 +159,7 @@ impl Builder {
 
     /// Podman fails a build if an image goes while it looks for a cached layer, so the last build to end does this.
     async fn remove_outdated(&self, tools: &Tools) {
-        let Ok(_alone) = BUILDING.try_write() else { return };
+        let Some(_alone) = building_lock().ok().filter(|lock| lock.try_lock().is_ok()) else { return };
         let outdated = std::mem::take(&mut *OUTDATED.lock());
         for image in outdated {
             // One that a container still uses stays until the next build.
@@ -177,11 +176,17 @@ impl Builder {
     ) -> anyhow::Result<()> {
         let (folder, files) = (tools.scratch()?, context.files.clone());
         let folder = blocking(move || Ok(files.write(folder.path()).map(|()| folder)?)).await?;
+        let _building = blocking(|| {
+            let lock = building_lock()?;
+            lock.lock_shared()?;
+            Ok(lock)
+        })
+        .await?;
         if built.is_list && self.is_buildah() {
             // A list that exists would be added to.
             let _ = self.ask(tools, &["manifest", "rm", &built.image]).await;
         }
-        let _building = BUILDING.read().await;
+
         let words = self.build_command(context, built, options);
         tools.with("DOCKER_BUILDKIT", "1").run(self.name, folder.path(), &words).await
     }
@@ -282,6 +287,11 @@ impl Builder {
     async fn ask(&self, tools: &Tools, arguments: &[&str]) -> anyhow::Result<String> {
         tools.ask(self.name, Path::new("/"), &[&[self.name], arguments].concat()).await
     }
+}
+
+/// The builds of every `funi` share it, and a removal of images has it alone.
+fn building_lock() -> anyhow::Result<std::fs::File> {
+    Ok(fs_err::File::create(cache::folder("")?.join("building.lock"))?.into_file())
 }
 
 /// Docker speaks plain HTTP to a registry on loopback, and buildah is told to do the same.

@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
 
 use funi_watchdog::janitor::{Assignment, Chore, Janitor};
@@ -12,6 +12,8 @@ use tempfile::TempDir;
 /// Part of every path, so that a new layout never meets an old one.
 const VERSION: &str = "v1";
 const UNUSED_FOR: Duration = Duration::from_hours(24 * 30);
+/// Longer than a new scratch folder waits for its lock.
+const UNLOCKED_FOR: Duration = Duration::from_hours(1);
 const POLL: Duration = Duration::from_millis(50);
 
 /// A private folder of the cache, made if need be.
@@ -27,13 +29,19 @@ pub(crate) fn key(parts: &serde_json::Value) -> String {
 pub(crate) struct Scratch {
     folder: TempDir,
     _assignment: Option<Assignment>,
+    _lock: File,
 }
 
 impl Scratch {
     pub(crate) fn new(janitor: Option<&Arc<Janitor>>) -> anyhow::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("").tempdir_in(folder("work")?)?;
+        static SWEEP: Once = Once::new();
+        let holder = folder("work")?;
+        let folder = tempfile::Builder::new().prefix("").tempdir_in(&holder)?;
+        let lock = fs_err::File::open(folder.path())?.into_file();
+        lock.lock_shared()?;
+        SWEEP.call_once(|| drop(std::thread::spawn(move || sweep(&holder))));
         let assignment = janitor.map(|janitor| janitor.assign(Chore::RemoveFolder(folder.path().into())));
-        Ok(Self { folder, _assignment: assignment })
+        Ok(Self { folder, _assignment: assignment, _lock: lock })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -63,10 +71,14 @@ pub(crate) async fn entry<Making: Future<Output = anyhow::Result<()>>>(
                 if !is_done {
                     remove(&path)?;
                     fs_err::create_dir(&path)?;
-                    make(path.clone()).await?;
                     prune(&holder);
+                    if let Err(error) = make(path.clone()).await {
+                        let _ = remove(&path);
+                        return Err(error);
+                    }
                 }
-                fs_err::write(&done, "used")?;
+                fs_err::write(&done, "")?;
+                lock.set_modified(SystemTime::now())?;
                 lock.lock_shared()?;
                 return Ok(Lease { path, _lock: lock });
             }
@@ -84,16 +96,55 @@ fn remove(entry: &Path) -> std::io::Result<()> {
     fs_err::remove_dir_all(entry).or_else(unless_absent)
 }
 
+/// Removes the entries that are long unused, finished or not.
 fn prune(holder: &Path) {
-    let files = holder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    for done in files.filter(|path| path.extension().is_some_and(|ending| ending == "done")) {
-        let used = done.metadata().and_then(|file| file.modified());
-        if used.is_ok_and(|used| used + UNUSED_FOR < SystemTime::now())
-            && let Ok(lock) = File::open(done.with_extension("lock"))
-            && lock.try_lock().is_ok()
-        {
-            // What stays is tried again after the next install.
-            let _ = remove(&done.with_extension(""));
+    for entry in listed(holder).filter(|path| path.is_dir()) {
+        if let Some(_lock) = abandoned(&entry.with_extension("lock"), UNUSED_FOR) {
+            // What stays is tried again at the next install.
+            let _ = remove(&entry);
+        }
+    }
+}
+
+/// Removes the scratch folders that a loss of power has left.
+fn sweep(holder: &Path) {
+    for folder in listed(holder) {
+        if let Some(_lock) = abandoned(&folder, UNLOCKED_FOR) {
+            let _ = std::fs::remove_dir_all(folder);
+        }
+    }
+}
+
+fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The lock on a file or folder that no process holds, and that is older than `age`.
+fn abandoned(path: &Path, age: Duration) -> Option<File> {
+    let file = File::open(path).ok()?;
+    (file.metadata().ok()?.modified().ok()?.elapsed().ok()? > age && file.try_lock().is_ok()).then_some(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_old_and_not_held_is_removed() {
+        for (tidy, ending) in [(prune as fn(&Path), "lock"), (sweep, "")] {
+            let holder = tempfile::tempdir().unwrap();
+            let entries = ["old", "held", "new"].map(|name| holder.path().join(name));
+            let [old, held, _] = entries.each_ref().map(|entry| {
+                std::fs::create_dir(entry).unwrap();
+                let lock = entry.with_extension(ending);
+                File::open(&lock).or_else(|_| File::create(&lock)).unwrap()
+            });
+            for lock in [&old, &held] {
+                lock.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+            }
+            held.lock_shared().unwrap();
+            tidy(holder.path());
+            assert_eq!(entries.map(|entry| entry.exists()), [false, true, true]);
         }
     }
 }

@@ -9,7 +9,7 @@ use funi_model::{Build, Handler, HandlerBuild, Workload};
 use crate::builder::{Builder, Order};
 use crate::cache::Scratch;
 use crate::files::Files;
-use crate::language::{Language, NPMRC, Wrapped};
+use crate::language::{Language, NPMRC, Wrapped, unpinned};
 use crate::template::{TEMPLATE_FOLDER, Template};
 use crate::tools::Tools;
 use crate::{buildpacks, git, watchdog};
@@ -88,13 +88,14 @@ impl Context {
                 template.wrap(handler)?
             }
             (None, Some(language)) => {
-                defaults = language.base_images(lang, arguments.get("PYTHON_VERSION").map(String::as_str));
+                defaults =
+                    language.base_images(unpinned(lang), arguments.get("PYTHON_VERSION").map(String::as_str));
                 defaults.push(("PORT", workload.port.to_string()));
-                offered.insert("dev".into(), compilers(lang));
+                offered.insert("dev".into(), compilers(unpinned(lang)));
                 if let Some(npmrc) = handler.source(NPMRC) {
                     secrets.entry("npmrc".into()).or_insert_with(|| npmrc.into());
                 }
-                built_in(language, &handler)?
+                built_in(language, language.wrap(lang, &handler)?)
             }
             (None, None) => handler,
         };
@@ -145,6 +146,10 @@ impl Context {
                 inside(folder.join(name)).with_context(|| format!("commit {commit:.12} has no `{name}`"))?;
             context.files = Files::of_folder(&folder, None)?.filtered(|at| !at.starts_with(".funi"));
             context.files.put(".funi/Dockerfile", fs_err::read_to_string(path)?);
+            // Beside a Dockerfile, this beats `.dockerignore`.
+            if let Some(ignored) = inside(folder.join(format!("{name}.dockerignore"))) {
+                context.files.put(".dockerignore", fs_err::read_to_string(ignored)?);
+            }
             context.arguments = build.environment.clone();
         } else {
             context.files = buildpacks::wrap(build, Files::of_folder(&folder, None)?, builder, tools).await?;
@@ -159,15 +164,14 @@ impl Context {
     }
 }
 
-fn built_in(language: Language, handler: &Files) -> anyhow::Result<Files> {
-    let Wrapped { app, mut dependencies } = language.wrap(handler)?;
+fn built_in(language: Language, Wrapped { app, mut dependencies }: Wrapped) -> Files {
     // A `COPY` fails on a folder that is not there.
     dependencies.put(".keep", "");
     let mut files = Files::default();
     files.put("Dockerfile", language.dockerfile());
     files.graft("app", app);
     files.graft("dependencies", dependencies);
-    Ok(files)
+    files
 }
 
 /// What it takes to compile a native extension.

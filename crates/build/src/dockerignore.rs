@@ -23,7 +23,7 @@ impl DockerIgnore {
         let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(str::trim);
         let pattern = |line: &str| {
             let (text, is_exception) = line.strip_prefix('!').map_or((line, false), |rest| (rest, true));
-            let glob = GlobBuilder::new(text.trim().trim_start_matches("./").trim_matches('/'))
+            let glob = GlobBuilder::new(&to_glob(text.trim()))
                 .literal_separator(true)
                 .build()
                 .with_context(|| format!("`{line}` in .dockerignore is no pattern"))?;
@@ -49,6 +49,22 @@ impl DockerIgnore {
     }
 }
 
+/// Docker cleans a pattern as a path, takes braces as they are, and lets a leading `**` cross folders.
+fn to_glob(pattern: &str) -> String {
+    let mut parts = Vec::new();
+    for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {
+        if part == ".." && parts.pop().is_some() {
+            continue;
+        }
+        let part = part.replace('{', "[{]").replace('}', "[}]");
+        parts.push(match part.strip_prefix("**") {
+            Some(rest) if !rest.is_empty() => format!("**/*{rest}"),
+            _ => part,
+        });
+    }
+    parts.join("/")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -59,5 +75,14 @@ mod tests {
             DockerIgnore::parse("\u{feff}*.md\r\n# data\r\n/data/\r\n!data/keep.csv\r\n**/*.log").unwrap();
         let paths = ["a.md", "docs/a.md", "data/x/y", "data/keep.csv", "src/data", "a/b/c.log"];
         assert_eq!(paths.map(|path| rules.ignores(Path::new(path))), [true, false, true, false, false, true]);
+    }
+
+    #[test]
+    fn patterns_mean_what_they_do_to_docker() {
+        for (pattern, path) in
+            [("**.pem", "a/b/key.pem"), ("**.pem", "key.pem"), ("a//./b/../c", "a/c"), ("{{a}}", "{{a}}/b")]
+        {
+            assert!(DockerIgnore::parse(pattern).unwrap().ignores(Path::new(path)), "{pattern}");
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! A tree of files, some on disk and some made up, that can be compared, hashed and written elsewhere.
 
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::fs::Metadata;
 use std::io::{self, BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -32,25 +35,46 @@ pub struct Files(BTreeMap<PathBuf, Entry>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Entry {
     Folder(PathBuf),
-    File { source: PathBuf, modified: SystemTime, size: u64, is_executable: bool },
+    File { source: PathBuf, stamp: Stamp, is_executable: bool },
     Text(Cow<'static, str>),
     Link(PathBuf),
+}
+
+/// Tells versions of a file apart. Time and size alone do not, since `mv`, `cp -p` and archives keep the time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Stamp {
+    inode: (u64, u64),
+    changed: (i64, i64),
+    modified: Option<SystemTime>,
+    size: u64,
+}
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        Self {
+            inode: (file.dev(), file.ino()),
+            changed: (file.ctime(), file.ctime_nsec()),
+            modified: file.modified().ok(),
+            size: file.len(),
+        }
+    }
 }
 
 /// Whether a file of this name is never code: Git's, an editor's, or ours.
 pub fn is_litter(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
-    [".git", ".DS_Store", "4913", SECRETS, LOCK_FILE].contains(&&*name)
+    [".git", ".DS_Store", SECRETS, LOCK_FILE].contains(&&*name)
         || name.starts_with(".#")
         || ["~", ".swp", ".swx"].iter().any(|ending| name.ends_with(ending))
 }
 
-struct Walk<'a> {
+struct Walk {
     /// Symbolic links may lead into these, and nowhere else. Without any, links are kept as they are.
     bounds: Vec<PathBuf>,
     ignore: DockerIgnore,
     skips_derived: bool,
-    withheld: Vec<&'a PathBuf>,
+    /// Inodes, so that no other name gives a secret away.
+    withheld: Vec<(u64, u64)>,
 }
 
 impl Files {
@@ -63,10 +87,12 @@ impl Files {
         let mut walk = Walk::new(workload.directory.iter().chain([path]))?;
         walk.ignore = DockerIgnore::of(path)?;
         walk.skips_derived = Language::named(lang).is_some();
-        walk.withheld.extend(settings.iter().flat_map(|settings| settings.secrets.values()));
+        let secrets = settings.iter().flat_map(|settings| settings.secrets.values());
+        walk.withheld.extend(secrets.filter_map(|secret| Some(Stamp::of(&secret.metadata().ok()?).inode)));
+        ensure!(!walk.is_secret(path), "the handler {} is in {SECRETS}", path.display());
         files.add(path, Path::new(""), &walk)?;
         for (at, source) in settings.iter().flat_map(|settings| &settings.copies) {
-            ensure!(!source.iter().any(|name| name == SECRETS), "`configuration.copy` cannot take {SECRETS}");
+            ensure!(!walk.is_secret(source), "`configuration.copy` cannot take {SECRETS}");
             files.add(source, at, &walk).context("`configuration.copy` names what cannot be read")?;
         }
         Ok(files)
@@ -79,7 +105,7 @@ impl Files {
         Ok(files)
     }
 
-    fn add(&mut self, source: &Path, at: &Path, walk: &Walk<'_>) -> anyhow::Result<()> {
+    fn add(&mut self, source: &Path, at: &Path, walk: &Walk) -> anyhow::Result<()> {
         ensure!(
             self.0.len() < MOST_FILES,
             "there are more than {MOST_FILES} files; list some in .dockerignore"
@@ -90,12 +116,9 @@ impl Files {
         );
         let found = fs_err::metadata(source)?;
         let is_ignored = walk.ignore.ignores(at) && at != Path::new("Dockerfile");
-        if found.is_file() && !is_ignored && walk.withheld.iter().all(|secret| *secret != source) {
-            let (modified, is_executable) = (found.modified()?, found.permissions().mode() & 0o100 != 0);
-            self.0.insert(
-                at.into(),
-                Entry::File { source: source.into(), modified, size: found.len(), is_executable },
-            );
+        let (stamp, is_executable) = (Stamp::of(&found), found.permissions().mode() & 0o100 != 0);
+        if found.is_file() && !is_ignored && !walk.withheld.contains(&stamp.inode) {
+            self.0.insert(at.into(), Entry::File { source: source.into(), stamp, is_executable });
         }
         let is_environment = || walk.skips_derived && source.join("pyvenv.cfg").exists();
         if !found.is_dir() || (is_ignored && !walk.ignore.has_exceptions()) || is_environment() {
@@ -145,8 +168,7 @@ impl Files {
     }
 
     pub(crate) fn put_program(&mut self, at: &str, source: PathBuf) {
-        let entry = Entry::File { source, modified: SystemTime::UNIX_EPOCH, size: 0, is_executable: true };
-        self.0.insert(at.into(), entry);
+        self.0.insert(at.into(), Entry::File { source, stamp: Stamp::default(), is_executable: true });
     }
 
     pub(crate) fn rename(&mut self, from: &str, to: &str) {
@@ -156,8 +178,8 @@ impl Files {
     }
 
     /// Lays `other` over the folder `at`.
-    pub(crate) fn graft(&mut self, at: &str, other: Self) {
-        self.0.extend(other.0.into_iter().map(|(path, entry)| (Path::new(at).join(path), entry)));
+    pub(crate) fn graft(&mut self, at: impl AsRef<Path>, other: Self) {
+        self.0.extend(other.0.into_iter().map(|(path, entry)| (at.as_ref().join(path), entry)));
     }
 
     pub(crate) fn filtered(&self, keep: impl Fn(&Path) -> bool) -> Self {
@@ -216,18 +238,22 @@ impl Files {
     }
 }
 
-impl Walk<'_> {
+impl Walk {
     fn new(bounds: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Result<Self> {
         let bounds = bounds.into_iter().map(fs_err::canonicalize).collect::<Result<_, _>>()?;
         Ok(Self { bounds, ignore: DockerIgnore::default(), skips_derived: false, withheld: Vec::new() })
     }
 
+    fn is_secret(&self, path: &Path) -> bool {
+        let real = path.canonicalize().unwrap_or_default();
+        let mut inner = self.bounds.iter().filter_map(|bound| real.strip_prefix(bound).ok());
+        inner.any(|inner| inner.iter().any(|name| name == SECRETS))
+    }
+
     /// `None` for a link that leads nowhere.
     fn follow(&self, link: &Path) -> Option<anyhow::Result<PathBuf>> {
         let target = link.canonicalize().ok()?;
-        let inner = self.bounds.iter().find_map(|bound| target.strip_prefix(bound).ok());
-        let is_allowed = inner.is_some_and(|inner| !inner.iter().any(|name| name == SECRETS));
-        Some(if is_allowed {
+        Some(if self.bounds.iter().any(|bound| target.starts_with(bound)) && !self.is_secret(&target) {
             Ok(target)
         } else {
             Err(anyhow::anyhow!(
@@ -235,63 +261,5 @@ impl Walk<'_> {
                 link.display()
             ))
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use funi_model::Id;
-
-    use super::*;
-
-    fn handler(package: &Path, files: &[&str]) -> Workload {
-        for file in files {
-            let path = package.join(file);
-            fs_err::create_dir_all(path.parent().unwrap()).unwrap();
-            fs_err::write(path, "*.log").unwrap();
-        }
-        Workload {
-            handler: Some(Handler::Template { lang: "node".into(), path: package.join("f") }),
-            directory: Some(package.into()),
-            ..Workload::new(Id::new("f", "n"))
-        }
-    }
-
-    #[test]
-    fn secrets_litter_and_ignored_files_are_left_out() {
-        let package = tempfile::tempdir().unwrap();
-        let files =
-            ["f/a.js", "f/.a.js.swp", "f/.secrets/key", "f/node_modules/x", "f/.dockerignore", "f/a.log"];
-        let files = Files::of_handler(&handler(package.path(), &files)).unwrap();
-        assert_eq!(files.paths().collect::<Vec<_>>(), ["", ".dockerignore", "a.js"].map(Path::new));
-    }
-
-    #[test]
-    fn a_link_may_lead_only_to_the_packages_own_code() {
-        let top = tempfile::tempdir().unwrap();
-        let package = top.path().join("package");
-        let workload = handler(&package, &["f/a.js", "shared/b.js", ".secrets/key", "../outside"]);
-        for (target, expected) in [
-            ("../shared", Ok(true)),
-            ("../.secrets/key", Err("leads out")),
-            ("../../outside", Err("leads out")),
-            (".", Err("loop")),
-        ] {
-            fs_err::os::unix::fs::symlink(target, package.join("f/link")).unwrap();
-            match (Files::of_handler(&workload), expected) {
-                (Ok(files), Ok(_)) => assert!(files.has("link/b.js")),
-                (Err(error), Err(part)) => assert!(error.to_string().contains(part), "{error}"),
-                (outcome, _) => panic!("{target}: {outcome:?}"),
-            }
-            fs_err::remove_file(package.join("f/link")).unwrap();
-        }
-    }
-
-    #[test]
-    fn the_digest_follows_contents_and_not_places_or_times() {
-        let (one, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let digest = |package, files| Files::of_handler(&handler(package, files)).unwrap().digest().unwrap();
-        assert_eq!(digest(one.path(), &["f/a"]), digest(other.path(), &["f/a"]));
-        assert_ne!(digest(one.path(), &["f/b"]), digest(other.path(), &["f/c"]));
     }
 }

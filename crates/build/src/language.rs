@@ -1,9 +1,11 @@
 //! The built-in language templates. Their handlers have the signatures of OpenFaaS's templates of the same names.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::files::Files;
 
@@ -62,7 +64,8 @@ impl BuiltIn {
         let name = match Language::named(lang) {
             Some(Language::Python) => "python3-http",
             Some(Language::Node) => "node",
-            Some(Language::Go) | None => lang,
+            Some(Language::Go) => "golang-middleware",
+            None => lang,
         };
         BUILT_IN.iter().find(|built_in| built_in.name == name)
     }
@@ -94,8 +97,14 @@ pub(crate) struct Wrapped {
 /// It may hold a registry's token, so it is given to the install alone.
 pub(crate) const NPMRC: &str = ".npmrc";
 
+/// A stack's `lang` may end in `@REVISION`, of the template's repository.
+pub(crate) fn unpinned(lang: &str) -> &str {
+    lang.split_once('@').map_or(lang, |(name, _)| name)
+}
+
 impl Language {
     pub fn named(lang: &str) -> Option<Self> {
+        let lang = unpinned(lang);
         match lang {
             "python3-http" | "python3-http-debian" => Some(Self::Python),
             "golang-middleware" => Some(Self::Go),
@@ -132,7 +141,7 @@ impl Language {
         }
     }
 
-    pub(crate) fn wrap(self, handler: &Files) -> anyhow::Result<Wrapped> {
+    pub(crate) fn wrap(self, lang: &str, handler: &Files) -> anyhow::Result<Wrapped> {
         let (mut app, mut function) = (Files::default(), handler.filtered(|at| at != Path::new(NPMRC)));
         let dependencies = match self {
             Self::Python => {
@@ -151,8 +160,10 @@ impl Language {
                 let names = ["handler.js", "handler.mjs", "handler"];
                 ensure!(names.iter().any(|name| handler.has(name)), "the handler's folder has no handler.js");
                 app.put("index.js", template!("node/index.js"));
-                // Node would look further up for one.
-                app.put("package.json", "{}\n");
+                // OpenFaaS's templates took up Express 5 with node22, and it reads requests in another way.
+                let is_older =
+                    unpinned(lang).trim_start_matches("node").parse().is_ok_and(|version: u32| version < 22);
+                app.put("package.json", json!({"likeExpress": if is_older { 4 } else { 5 }}).to_string());
                 node_dependencies(&function)?
             }
             Self::Go => {
@@ -176,8 +187,13 @@ impl Language {
 /// OpenFaaS's template is built on Flask, so handlers import it without listing it.
 fn imports_flask(handler: &Files) -> std::io::Result<bool> {
     let imports = |line: &str| {
-        let mut words = line.split([' ', '\t', '.', ',']).filter(|word| !word.is_empty());
-        matches!((words.next(), words.next()), (Some("import" | "from"), Some("flask" | "werkzeug")))
+        let modules = match line.trim_start().split_once([' ', '\t']) {
+            Some(("import", modules)) => modules,
+            Some(("from", rest)) => rest.split_whitespace().next().unwrap_or_default(),
+            _ => "",
+        };
+        let mut tops = modules.split(',').filter_map(|module| module.trim().split([' ', '.', ';']).next());
+        tops.any(|top| matches!(top, "flask" | "werkzeug"))
     };
     for script in handler.paths().filter(|at| at.extension().is_some_and(|ending| ending == "py")) {
         if handler.text(script)?.is_some_and(|text| text.lines().any(imports)) {
@@ -189,18 +205,31 @@ fn imports_flask(handler: &Files) -> std::io::Result<bool> {
 
 fn python_dependencies(handler: &Files, with_flask: bool) -> std::io::Result<Files> {
     const MANIFEST: &str = "requirements.txt";
-    let text = handler.text(MANIFEST)?.unwrap_or_default();
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    let listed: Vec<_> = lines.collect();
-    let mut files = mentioned(handler, &listed.join("\n"));
-    if !listed.is_empty() {
+    let mut files = Files::default();
+    let (mut unread, mut read, mut text) = (vec![PathBuf::from(MANIFEST)], HashSet::new(), String::new());
+    while let Some(list) = unread.pop() {
+        let own = handler.text(list)?.unwrap_or_default();
+        text.extend(
+            own.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(|line| [line, "\n"]),
+        );
+        // A list may include others.
+        let named = mentioned(handler, &text);
+        let is_list = |at: &Path| {
+            at.file_name().is_some_and(|name| words(&text).any(|word| name == word))
+                && at.extension().is_some_and(|ending| ending == "txt" || ending == "in")
+        };
+        let lists = named.filtered(is_list);
+        unread.extend(lists.paths().filter(|at| read.insert(at.to_path_buf())).map(Path::to_owned));
+        files = named;
+    }
+    let is_empty = text.trim().is_empty();
+    if !is_empty {
         files.graft("", handler.filtered(|at| at == Path::new(MANIFEST)));
     }
     // With hashes, pip takes nothing that has none.
     if with_flask && !text.contains("--hash") {
         files.rename(MANIFEST, "listed-requirements.txt");
-        files
-            .put(MANIFEST, if listed.is_empty() { "flask\n" } else { "flask\n-r listed-requirements.txt\n" });
+        files.put(MANIFEST, if is_empty { "flask\n" } else { "flask\n-r listed-requirements.txt\n" });
     }
     Ok(files)
 }
@@ -217,14 +246,17 @@ fn node_dependencies(handler: &Files) -> anyhow::Result<Files> {
     let scripts =
         ["preinstall", "install", "postinstall", "prepare"].map(|script| &manifest["scripts"][script]);
     let texts: Vec<_> = versions.into_iter().chain(scripts).filter_map(Value::as_str).collect();
-    Ok(mentioned(handler, &format!("package.json package-lock.json {}", texts.join(" "))))
+    Ok(mentioned(handler, &format!("package.json package-lock.json npm-shrinkwrap.json {}", texts.join(" "))))
 }
 
 /// The files and folders at the top whose names stand in `text`, as local packages and included lists do.
 fn mentioned(handler: &Files, text: &str) -> Files {
-    let words: Vec<_> =
-        text.split(|character: char| character.is_whitespace() || "/:=[\"'".contains(character)).collect();
-    handler.filtered(|at| at.iter().next().is_some_and(|top| words.iter().any(|word| top == *word)))
+    let words: HashSet<_> = words(text).map(OsStr::new).collect();
+    handler.filtered(|at| at.iter().next().is_some_and(|top| words.contains(top)))
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|character: char| character.is_whitespace() || "/:=[\"'".contains(character))
 }
 
 #[cfg(test)]
@@ -236,18 +268,25 @@ mod tests {
         for (name, text) in files {
             handler.put(name, *text);
         }
-        language.wrap(&handler).unwrap().dependencies.paths().map(|at| at.display().to_string()).collect()
+        language.wrap("", &handler).unwrap().dependencies.paths().map(|at| at.display().to_string()).collect()
     }
 
     #[test]
     fn an_install_reads_only_what_its_manifest_names() {
-        let python = [("handler.py", ""), ("base.txt", ""), ("wheels/a.whl", ""), ("notes.txt", "")];
+        let python = [
+            ("handler.py", ""),
+            ("base.txt", ""),
+            ("outer.txt", "-r outer.txt\n-c base.txt"),
+            ("wheels/a.whl", ""),
+            ("notes.txt", ""),
+        ];
         let with =
             |list| installed_from(Language::Python, &[&python[..], &[("requirements.txt", list)]].concat());
         assert_eq!(
             with("# notes.txt\r\n-r base.txt\r\n./wheels/a.whl"),
             ["base.txt", "requirements.txt", "wheels/a.whl"]
         );
+        assert_eq!(with("-r outer.txt"), ["base.txt", "outer.txt", "requirements.txt"]);
         assert!(with("# nothing\n\n").is_empty());
 
         let manifest = r#"{"main": "handler.js", "dependencies": {"a": "file:./lib"}}"#;
@@ -257,9 +296,14 @@ mod tests {
 
     #[test]
     fn flask_is_installed_for_a_handler_that_imports_it() {
-        for (code, count) in
-            [("  from flask import abort", 1), ("import flask.json", 1), ("import flasks", 0)]
-        {
+        for (code, count) in [
+            ("  from flask import abort", 1),
+            ("import flask.json", 1),
+            ("import flasks", 0),
+            ("import os, flask as f", 1),
+            ("from .flask import a", 0),
+            ("from a import b, flask", 0),
+        ] {
             assert_eq!(installed_from(Language::Python, &[("handler.py", code)]).len(), count, "{code}");
         }
     }
@@ -271,5 +315,6 @@ mod tests {
             "docker.io/library/node:20-alpine"
         );
         assert_eq!(Language::named("node10-express"), None);
+        assert_eq!(Language::named("golang-middleware@0.9.0"), Some(Language::Go));
     }
 }

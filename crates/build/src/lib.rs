@@ -23,6 +23,7 @@ mod watchdog;
 pub use builder::{Builder, Built, Options, Order, TIMEOUT};
 pub use context::can_build;
 pub use files::{Files, is_litter};
+pub use git::without_login;
 pub use history::rebuild_signal;
 pub use language::{BUILT_IN, BuiltIn, Language};
 pub use lock::{LOCK_FILE, Pushed, record_push, recorded_push, source_digest};

@@ -11,6 +11,7 @@ use serde_json::json;
 use crate::cache;
 use crate::context::home;
 use crate::files::Files;
+use crate::git::without_login;
 
 pub const LOCK_FILE: &str = "funi.lock";
 const VERSION: u32 = 1;
@@ -72,7 +73,7 @@ pub fn source_digest(workload: &Workload) -> anyhow::Result<String> {
     let lang = if let Some(Handler::Template { lang, .. }) = &workload.handler { lang } else { "" };
     let settings = workload.handler_build.as_deref().cloned().unwrap_or_default();
     let files = Files::of_handler(workload)?.digest()?;
-    let (template, port) = (settings.template_source, workload.port);
+    let (template, port) = (settings.template_source.as_deref().map(without_login), workload.port);
     Ok(cache::key(&json!([
         lang,
         files,

@@ -17,25 +17,27 @@ use crate::files::Files;
 use crate::language::{Language, NPMRC, Wrapped};
 use crate::tools::{Tools, blocking};
 
-/// A larger file is data, which would make every edit slow to copy.
-const MOST_COPIED: u64 = 8 << 20;
-
 /// A server that listens on the socket that `$FUNI_SOCKET` names.
 pub struct Runnable {
     pub command: Vec<String>,
     pub environment: BTreeMap<OsString, OsString>,
     folder: PathBuf,
     /// With the handler's own folder. `None` only while it is dropped.
-    scratch: Option<(PathBuf, Scratch)>,
+    mirror: Option<(PathBuf, Mirror)>,
     _dependencies: Option<Lease>,
 }
 
+struct Mirror {
+    folder: Scratch,
+    of: Files,
+}
+
 /// For each handler's folder, a copy that nothing runs from any more. Bringing it up to date is quicker than a new one.
-static SPARES: Mutex<BTreeMap<PathBuf, Scratch>> = Mutex::new(BTreeMap::new());
+static SPARES: Mutex<BTreeMap<PathBuf, Mirror>> = Mutex::new(BTreeMap::new());
 
 impl Drop for Runnable {
     fn drop(&mut self) {
-        let surplus = self.scratch.take().and_then(|(home, scratch)| SPARES.lock().insert(home, scratch));
+        let surplus = self.mirror.take().and_then(|(home, mirror)| SPARES.lock().insert(home, mirror));
         if let Some(surplus) = surplus {
             // This thread may be serving calls.
             std::thread::spawn(move || drop(surplus));
@@ -51,23 +53,22 @@ struct Toolchain {
 
 impl Runnable {
     /// `handler` are the files of the folder `home`.
-    pub async fn prepare(
-        language: Language,
-        home: &Path,
-        handler: &Files,
-        tools: &Tools,
-    ) -> anyhow::Result<Self> {
+    pub async fn prepare(lang: &str, home: &Path, handler: &Files, tools: &Tools) -> anyhow::Result<Self> {
+        let language = Language::named(lang).with_context(|| format!("`{lang}` is not built in"))?;
         let Toolchain { program, version } = Toolchain::find(language, home, tools).await?;
         let spare = SPARES.lock().remove(home);
-        let (folder, files) = (spare.map_or_else(|| tools.scratch(), Ok)?, handler.clone());
-        let (folder, mut dependencies) = blocking(move || {
-            let Wrapped { app, dependencies } = language.wrap(&files)?;
-            // Go embeds no links.
-            app.mirror(folder.path(), if language == Language::Go { u64::MAX } else { MOST_COPIED })?;
-            Ok((folder, dependencies))
+        let Mirror { folder, of: before } = match spare {
+            Some(spare) => spare,
+            None => Mirror { folder: tools.scratch()?, of: Files::default() },
+        };
+        let (lang, files) = (lang.to_owned(), handler.clone());
+        let (mirror, mut dependencies) = blocking(move || {
+            let Wrapped { app, dependencies } = language.wrap(&lang, &files)?;
+            app.mirror(&before, folder.path())?;
+            Ok((Mirror { folder, of: app }, dependencies))
         })
         .await?;
-        let top = folder.path();
+        let top = mirror.folder.path();
 
         let mut lease = None;
         if dependencies.paths().next().is_some() {
@@ -113,7 +114,7 @@ impl Runnable {
             command,
             environment,
             folder: top.into(),
-            scratch: Some((home.into(), folder)),
+            mirror: Some((home.into(), mirror)),
             _dependencies: lease,
         })
     }
@@ -141,12 +142,14 @@ async fn install(
         tools.say("installing requirements.txt");
         let options =
             ["--no-input", "--disable-pip-version-check", "--target", ".packages", "-r", "requirements.txt"];
+        // Both guard the user's own packages, which this leaves alone.
+        let tools = tools.with("PIP_REQUIRE_VIRTUALENV", "false").with("PIP_USER", "false");
         return tools.run("pip", &entry, &[&[program, "-m", "pip", "install"][..], &options].concat()).await;
     }
     ensure!(tools.has("npm"), "package.json has dependencies, and there is no `npm` on PATH");
     tools.say("installing the dependencies of package.json");
-    let verb = if files.has("package-lock.json") { "ci" } else { "install" };
-    tools.run("npm", &entry, &["npm", verb, "--omit=dev", "--no-audit", "--no-fund"]).await
+    // It keeps to the lock file as `npm ci` does, and also takes one that lags behind package.json.
+    tools.run("npm", &entry, &["npm", "install", "--omit=dev", "--no-audit", "--no-fund"]).await
 }
 
 impl Toolchain {

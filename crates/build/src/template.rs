@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::cache::{self, Lease};
 use crate::files::Files;
 use crate::git;
+use crate::language::unpinned;
 use crate::tools::Tools;
 
 pub const TEMPLATE_FOLDER: &str = "template";
@@ -18,7 +19,7 @@ const MANIFEST: &str = "template.yml";
 pub struct Template {
     folder: PathBuf,
     /// Where the handler goes in the build's context.
-    handler_folder: String,
+    handler_folder: PathBuf,
     /// The packages of each of its `build_options`.
     pub(crate) options: BTreeMap<String, Vec<String>>,
     process: Option<String>,
@@ -41,6 +42,7 @@ impl Template {
         let location = git::locate(source, folder);
         let make = |entry: PathBuf| fetch(location.clone(), entry, tools);
         let lease = cache::entry("templates", &cache::key(&json!(location)), make).await?;
+        let (source, lang) = (git::without_login(source), unpinned(lang));
         ensure!(Self::is_in(&lease.path, lang), "{source} has no {TEMPLATE_FOLDER}/{lang}/{MANIFEST}");
         Self::read(lease.path.join(TEMPLATE_FOLDER).join(lang), Some(lease)).map(Some)
     }
@@ -84,7 +86,10 @@ impl Template {
             Some((text(option.get("name"))?, packages.collect()))
         };
         Ok(Self {
-            handler_folder: handler_folder.trim_start_matches("./").into(),
+            handler_folder: Path::new(&handler_folder)
+                .components()
+                .filter(|part| *part != Component::CurDir)
+                .collect(),
             options: field("build_options")
                 .iter()
                 .flat_map(|all| all.elements())
@@ -159,6 +164,7 @@ pub async fn pull_templates(
     fetch(git::locate(source, folder), checkout.path().into(), tools).await?;
     let mut names = Template::list(checkout.path());
     names.retain(|name| only.is_none_or(|only| only == name));
+    let source = git::without_login(source);
     ensure!(!names.is_empty(), "{source} has no {TEMPLATE_FOLDER}/{}/{MANIFEST}", only.unwrap_or("LANG"));
     let holder = folder.join(TEMPLATE_FOLDER);
     fs_err::create_dir_all(&holder)?;

@@ -5,7 +5,7 @@ mod stack;
 use std::path::{Component, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use funi_build::{BUILT_IN, BuiltIn, TEMPLATE_FOLDER, Template};
+use funi_build::{BUILT_IN, BuiltIn, TEMPLATE_FOLDER, Template, without_login};
 use funi_yaml::{Map, Node};
 
 pub(crate) use self::stack::{Stack, stack_file};
@@ -47,6 +47,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
+    // Of two that read the file at once, the later would undo the other's entry.
+    let turn = fs_err::File::open(".")?.into_file();
+    // Not every network file system has locks.
+    let _ = turn.lock();
     let stack = Stack::read(args.stack.clone().or_else(stack_file))?;
     let Some(name) = &args.name else { return list(&stack) };
     funi_model::validate_name(name)?;
@@ -113,7 +117,8 @@ fn offered(stack: &Stack) -> anyhow::Result<Vec<(String, String)>> {
     let pulled = Template::list(&stack.folder()?)
         .into_iter()
         .map(|name| (format!("In {TEMPLATE_FOLDER}/{name}"), name));
-    let listed = stack.template_sources().map(|(name, source)| (format!("From {source}"), name));
+    let listed =
+        stack.template_sources().map(|(name, source)| (format!("From {}", without_login(&source)), name));
     let built_in =
         BUILT_IN.iter().map(|built_in| (built_in.description.to_owned(), built_in.name.to_owned()));
     // In the order in which one hides another.

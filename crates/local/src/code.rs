@@ -12,7 +12,7 @@ pub(crate) enum Code<'a> {
     },
     Process(&'a Process),
     /// A handler in a built-in language, with its folder.
-    Source(Language, &'a Path),
+    Source(&'a str, &'a Path),
     /// An image that is built here.
     Build,
     Image(&'a str),
@@ -29,7 +29,7 @@ impl<'a> Code<'a> {
                 Ok(Self::Starlark { file, source })
             }
             (_, Some(Handler::Template { lang, path }), _) if can_build && !workload.prefers_image => {
-                Ok(Language::named(lang).map_or(Self::Build, |language| Self::Source(language, path)))
+                Ok(Language::named(lang).map_or(Self::Build, |_| Self::Source(lang, path)))
             }
             _ if can_build => Ok(Self::Build),
             (_, _, Some(image)) => Ok(Self::Image(image)),

@@ -1,5 +1,6 @@
 //! Puts a tree on disk, where any user can read it.
 
+use std::collections::HashSet;
 use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -10,18 +11,14 @@ use fs_err::os::unix::fs::symlink;
 use super::{Entry, Files};
 
 impl Files {
-    pub fn write(&self, folder: &Path) -> io::Result<()> {
-        self.write_linking(folder, u64::MAX)
-    }
-
-    /// Makes `folder` hold just these files, and copies only those that it lacks. A copy has its source's time, so
-    /// one that either side has changed is told by that. A file of more than `most` bytes becomes a link.
-    pub(crate) fn mirror(mut self, folder: &Path, most: u64) -> anyhow::Result<()> {
-        let stamp = |entry: &Entry| match entry {
-            Entry::File { modified, size, is_executable, .. } => Some((*modified, *size, *is_executable)),
+    /// Makes `folder` hold just these files. `before` is what it was last made to hold, and a file that is the same in
+    /// both is not copied again. A copy has its source's time, which tells one that has been written to.
+    pub(crate) fn mirror(&self, before: &Self, folder: &Path) -> anyhow::Result<()> {
+        let outline = |entry: &Entry| match entry {
+            Entry::File { stamp, is_executable, .. } => Some((stamp.modified?, stamp.size, *is_executable)),
             _ => None,
         };
-        let mut current = Vec::new();
+        let mut current = HashSet::new();
         for (at, found) in Self::of_folder(folder, None)?.0.into_iter().rev() {
             let wanted = self.0.get(&at);
             if let Entry::Folder(path) = found {
@@ -30,25 +27,25 @@ impl Files {
                 if !wanted.map_or_else(holds_some, |wanted| matches!(wanted, Entry::Folder(_))) {
                     fs_err::remove_dir_all(path)?;
                 }
-            } else if stamp(&found).is_some_and(|own| wanted.and_then(stamp) == Some(own)) {
-                current.push(at);
+            } else if outline(&found).is_some_and(|own| wanted.and_then(outline) == Some(own))
+                && wanted == before.0.get(&at)
+            {
+                current.insert(at);
             } else {
                 fs_err::remove_file(folder.join(at))?;
             }
         }
-        for at in current {
-            self.0.remove(&at);
-        }
-        self.write_linking(folder, most)?;
-        for (at, entry) in &self.0 {
-            if let Some((modified, ..)) = stamp(entry).filter(|(_, size, _)| *size <= most) {
+        let lacking = self.filtered(|at| !current.contains(at));
+        lacking.write(folder)?;
+        for (at, entry) in &lacking.0 {
+            if let Some((modified, ..)) = outline(entry) {
                 fs_err::File::open(folder.join(at))?.file().set_modified(modified)?;
             }
         }
         Ok(())
     }
 
-    fn write_linking(&self, folder: &Path, most: u64) -> io::Result<()> {
+    pub fn write(&self, folder: &Path) -> io::Result<()> {
         let open = |path: &Path, mode| fs_err::set_permissions(path, Permissions::from_mode(mode));
         for (at, entry) in &self.0 {
             let path = folder.join(at);
@@ -67,7 +64,7 @@ impl Files {
                 Entry::Text(text) => {
                     fs_err::write(&path, text.as_bytes()).and_then(|()| open(&path, 0o644))?;
                 }
-                Entry::File { source, size, .. } if *size > most => symlink(source, &path)?,
+
                 Entry::File { source, is_executable, .. } => {
                     fs_err::copy(source, &path)?;
                     open(&path, if *is_executable { 0o755 } else { 0o644 })?;
@@ -102,12 +99,32 @@ mod tests {
         let (source, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         let list = |folder: &Path| Files::of_folder(folder, None).unwrap();
         let mut random = fastrand::Rng::with_seed(7);
+        let mut before = Files::default();
         for _ in 0..200 {
             scribble(source.path(), &mut random);
             scribble(copy.path(), &mut random);
-            list(source.path()).mirror(copy.path(), u64::MAX).unwrap();
-            let (wanted, found) = (list(source.path()), list(copy.path()));
+            let wanted = list(source.path());
+            wanted.mirror(&before, copy.path()).unwrap();
+            let found = list(copy.path());
             assert!(wanted.paths().eq(found.paths()) && wanted.digest().unwrap() == found.digest().unwrap());
+            before = wanted;
+        }
+    }
+
+    #[test]
+    fn a_file_is_told_from_another_of_its_time_and_size() {
+        let (source, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let mut before = Files::default();
+        for text in ["one", "two"] {
+            let staged = source.path().join("staged");
+            std::fs::write(&staged, text).unwrap();
+            std::fs::File::open(&staged).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+            std::fs::rename(staged, source.path().join("a")).unwrap();
+            let wanted = Files::of_folder(source.path(), None).unwrap();
+            assert_ne!(wanted, before);
+            wanted.mirror(&before, copy.path()).unwrap();
+            assert_eq!(std::fs::read_to_string(copy.path().join("a")).unwrap(), text);
+            before = wanted;
         }
     }
 }

@@ -9,7 +9,7 @@ COPY --chown=12000:12000 dependencies/ /home/app/function/
 WORKDIR /home/app/function
 RUN --mount=type=secret,id=npmrc,target=/root/.npmrc --mount=type=secret,id=netrc,target=/root/.netrc \
     chown 12000:12000 /home/app && if [ -e package.json ]; then \
-    npm "$([ -e package-lock.json ] && echo ci || echo install)" --omit=dev --no-audit --no-fund && rm -rf /root/.npm; fi
+    npm install --omit=dev --no-audit --no-fund && rm -rf /root/.npm; fi
 WORKDIR /home/app
 COPY --chown=12000:12000 app/ ./
 ARG PORT=8080

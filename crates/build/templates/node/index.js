@@ -10,6 +10,7 @@ const MOST_BODY = 1 << 28;
 const IS_RAW = process.env.RAW_BODY === "true";
 const LIMIT = toBytes(IS_RAW ? process.env.MAX_RAW_SIZE : process.env.MAX_JSON_SIZE) ?? MOST_BODY;
 const PARAMS = JSON.parse(process.env.FUNI_PARAMS || "{}");
+const IS_EXPRESS_4 = require("./package.json").likeExpress === 4;
 const INFLATERS = { gzip: "gunzipSync", deflate: "inflateSync", br: "brotliDecompressSync" };
 
 function toBytes(size) {
@@ -64,6 +65,8 @@ async function send(response, status, headers, value) {
   if (typeof body === "string" && /^text\/[\w-]+$/.test(response.getHeader("Content-Type"))) {
     response.setHeader("Content-Type", `${response.getHeader("Content-Type")}; charset=utf-8`);
   }
+  // Node.js itself gives the length for other methods.
+  if (response.req.method === "HEAD" && body.length) response.setHeader("Content-Length", Buffer.byteLength(body));
   if (!isStream) return response.end(body);
   response.flushHeaders();
   await require("node:stream/promises").pipeline(body, response);
@@ -112,7 +115,9 @@ function parseBody(headers, bytes) {
 async function call(handler, request, response, body) {
   const { method, headers, url } = request;
   const mark = url.includes("?") ? url.indexOf("?") : url.length;
-  const event = { body, headers, method, query: querystring.parse(url.slice(mark + 1)), path: url.slice(0, mark) };
+  const query = (IS_EXPRESS_4 ? parseForm : querystring.parse)(url.slice(mark + 1));
+  if (IS_EXPRESS_4 && body === undefined) body = {};
+  const event = { body, headers, method, query, path: url.slice(0, mark) };
   const context = new Context(response);
   try {
     const result = handler(event, context, (error, value) => (error ? context.fail(error) : context.succeed(value)));

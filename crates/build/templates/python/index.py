@@ -10,6 +10,7 @@ import site
 import socket
 import sys
 import threading
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -268,7 +269,12 @@ def main() -> None:
         listener = socket.create_server(("127.0.0.1", 5000), backlog=1024)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     while True:
-        threading.Thread(target=converse, args=(listener.accept()[0], respond), daemon=True).start()
+        try:
+            threading.Thread(target=converse, args=(listener.accept()[0], respond), daemon=True).start()
+        except (OSError, RuntimeError) as shortage:
+            # Files or threads have run out. The calls under way go on, and will free some.
+            print(f"cannot take a connection: {shortage}", file=sys.stderr)
+            time.sleep(0.1)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,9 @@ impl Stack {
         let lists =
             self.documents.iter().filter_map(|document| document.root()?.at(&["configuration", "templates"]));
         let text = |template: &Node, key| {
-            Some(template.get(key)?.text()?.into_owned()).filter(|text| !text.is_empty())
+            let written = template.get(key)?.text()?;
+            let expanded = funi_model::expand_variables(&written, &|name| std::env::var(name).ok());
+            Some(expanded.unwrap_or_else(|| written.into_owned())).filter(|text| !text.is_empty())
         };
         lists
             .flat_map(Node::elements)

@@ -1,5 +1,7 @@
 //! `funi new`.
 
+use std::process::Stdio;
+
 use crate::harness::{funi, read};
 use crate::support::Package;
 
@@ -54,4 +56,15 @@ fn what_cannot_be_made_changes_nothing() {
     }
     assert_eq!(read(&package, "stack.yaml"), before);
     assert!(!package.path().join("two").exists());
+}
+
+#[test]
+fn several_at_once_lose_no_entry() {
+    let package = Package::new("");
+    let start =
+        |number| package.funi().args(["new", &format!("f{number}")]).stderr(Stdio::null()).spawn().unwrap();
+    for mut child in [0, 1, 2, 3, 4, 5].map(start) {
+        assert!(child.wait().unwrap().success());
+    }
+    assert_eq!(read(&package, "stack.yaml").matches("lang: starlark").count(), 6);
 }

@@ -115,6 +115,22 @@ fn a_build_ends_at_its_timeout_and_keeps_as_many_logs_as_it_is_told() {
 }
 
 #[test]
+#[ignore = "needs Git and Podman"]
+fn a_run_whose_build_fails_runs_no_older_code() {
+    let repository = Repository::new();
+    repository.commit(&[("Dockerfile", &format!("FROM {}\nCMD echo first", base("runtime")))]);
+    let build = format!("{{dockerfile: Dockerfile, srcRepo: {{url: {}}}}}", repository.path().display());
+    let template = format!(
+        "apiVersion: core.openfunction.io/v1beta1\nkind: FunctionTemplate\nmetadata: {{name: job}}\n\
+         spec: {{functionSpec: {{image: 'localhost:1/job:v1', build: {build}}}}}"
+    );
+    let site = Site::new(Package::new(&template), &[]);
+    assert!(site.funi("run job").unwrap().ends_with("first\n"));
+    repository.commit(&[("Dockerfile", &httpd("RUN echo no compiler && false"))]);
+    assert!(site.funi("run job").unwrap_err().contains("no compiler"));
+}
+
+#[test]
 fn a_source_that_could_leak_or_escape_is_refused() {
     for (build, cause) in [
         ("srcRepo: {url: 'https://me:s3cret@git.test/a'}", "holds a password"),

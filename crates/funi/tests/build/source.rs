@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{funi, handler, stack, until_answers};
+use crate::harness::{funi, handler, read, stack, until_answers};
 use crate::support::{Package, Up, function, outcome};
 
 /// Each sends `one`, waits for the file that its query names, and then sends `two` or fails.
@@ -139,12 +139,53 @@ fn node_handlers_get_and_give_what_openfaas_s_do() {
     assert_eq!(form["body"], json!({"a": {"b": "1"}, "c": ["2"], "d": ["3"], "e": "4 5"}));
     post("application/json", "{").expect_part(400, "cannot read the body");
     up.get("f/later").expect(200, "later");
+    assert_eq!(up.request("HEAD", "/function/f/later").send().header("content-length"), Some("5"));
     up.get("f/fail").expect(418, "teapot");
     up.get("f/throw").expect(500, "the handler failed\n");
 
     up.package.write("f/package.json", "{\"type\": \"module\"}");
     up.package.write("f/handler.js", "export default async () => 'a module';");
     until_answers(&up, "f", "a module");
+}
+
+#[test]
+#[ignore = "needs Node.js"]
+fn a_node_handler_reads_requests_as_the_template_of_its_name_does() {
+    let code = "module.exports = async ({body, query}) => [body, query];";
+    for (lang, expected) in
+        [("node20", json!([{}, {"a": {"b": "1"}}])), ("node22", json!([null, {"a[b]": "1"}]))]
+    {
+        assert_eq!(handler(lang, &[("handler.js", code)]).up().get("f?a%5Bb%5D=1").json(), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_handler_writes_to_none_of_the_users_files() {
+    let data = "0".repeat(9 << 20);
+    let code = says("str(open('function/data', 'wb', 0).write(b'new'))");
+    let up = handler("python3-http", &[("handler.py", &code), ("data", &data)]).up();
+    up.get("f").expect(200, "3");
+    assert!(read(&up.package, "f/data") == data);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_python_server_outlasts_a_shortage_of_files() {
+    let code = "import os, socket, time, resource
+def handle(event, context):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    callers = [socket.socket(socket.AF_UNIX) for _ in range(3)]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+    for caller in callers:
+        caller.connect(SOCKET)
+    time.sleep(0.3)
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    return 'alive'
+SOCKET = os.environ['FUNI_SOCKET']";
+    let up = handler("python3-http", &[("handler.py", code)]).up();
+    up.get("f").expect(200, "alive");
+    up.process.wait_for("cannot take a connection");
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! OpenFaaS's template repositories.
 
-use crate::harness::{Site, funi, read};
+use crate::harness::{Site, funi, read, stack};
 use crate::images::httpd;
 use crate::support::Package;
-use crate::support::git::Repository;
+use crate::support::git::{GIT_PASSWORD, Repository};
 
 const MANIFEST: &str = "language: page\nhandler_folder: site\nwelcome_message: Edit the page\n\
                         build_options: [{name: dev, packages: [make, gcc]}]";
@@ -87,4 +87,45 @@ fn a_stack_names_the_repository_of_its_template() {
     site.start(&[]);
     site.until_built("f", "mine make gcc\n");
     assert!(site.funi("template pull").unwrap().ends_with("\ntemplate/page\n"));
+}
+
+#[test]
+#[ignore = "needs Git and Python"]
+fn a_listed_source_may_hold_variables_and_its_password_is_never_shown() {
+    let (repository, package) = (templates(""), Package::new(""));
+    let (_server, url) = repository.serve("127.0.0.1");
+    let source = url.replace("://", "://me:${TOKEN}@");
+    let listed = format!("[{{name: page, source: {source:?}}}, {{name: absent, source: {source:?}}}]");
+    package.write(
+        "stack.yml",
+        &format!("provider: {{name: openfaas}}\nconfiguration: {{templates: {listed}}}\n"),
+    );
+    let token = GIT_PASSWORD.bytes().map(|byte| format!("%{byte:02X}")).collect::<Vec<_>>().concat();
+    for (arguments, part) in [
+        ("new --list", &*url),
+        ("new f --lang page", "Created"),
+        ("new g --lang absent", "has no"),
+        ("template pull", "has no"),
+    ] {
+        let output = package.funi().args(arguments.split(' ')).env("TOKEN", &token).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(
+            text.contains(part) && !text.contains("s3cret") && !text.contains(&token),
+            "{arguments}: {text}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Git and Podman"]
+fn a_lang_may_pin_a_revision_of_its_template() {
+    let repository = templates("FROM scratch\nCOPY of-the-first-commit /");
+    let first = repository.commit(&[]);
+    repository.commit(&[("template/page/Dockerfile", "FROM scratch\nCOPY of-the-second-commit /")]);
+    let package = stack(&format!("f: {{lang: page@sha-{first:.7}, handler: f}}"));
+    let listed =
+        format!("configuration: {{templates: [{{name: page, source: {}}}]}}", repository.path().display());
+    package.write("stack.yaml", &(read(&package, "stack.yaml") + &listed));
+    package.write("f/page", "");
+    assert!(Site::new(package, &[]).funi("build").unwrap_err().contains("of-the-first-commit"));
 }

@@ -65,8 +65,8 @@ impl Revision {
                 (log.sink)(Stream::Stderr, step);
             }
         });
-        if let Code::Source(language, folder) = self.code()? {
-            let server = Runnable::prepare(language, folder, &self.handler_files, &tools).await;
+        if let Code::Source(lang, folder) = self.code()? {
+            let server = Runnable::prepare(lang, folder, &self.handler_files, &tools).await;
             return server.map(|server| Made::Server(server.into())).map_err(|error| format!("{error:#}"));
         }
         let builder = Builder::new(machine.containers.engine_name().await?);
@@ -80,6 +80,8 @@ impl Revision {
                 }
                 Ok(Made::Image(built.image))
             }
+            // A run of older code would pass for one of the newest.
+            Err(error) if self.workload().run.is_some() => Err(format!("{error:#}")),
             // A restart must not take down a function whose repository is away, or whose newest commit is broken.
             Err(error) => {
                 let last =
