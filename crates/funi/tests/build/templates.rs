@@ -120,7 +120,7 @@ fn a_listed_source_may_hold_variables_and_its_password_is_never_shown() {
 #[ignore = "needs Git and Podman"]
 fn a_lang_may_pin_a_revision_of_its_template() {
     let repository = templates("FROM scratch\nCOPY of-the-first-commit /");
-    let first = repository.commit(&[]);
+    let first = repository.commit(&[("README", "")]);
     repository.commit(&[("template/page/Dockerfile", "FROM scratch\nCOPY of-the-second-commit /")]);
     let package = stack(&format!("f: {{lang: page@sha-{first:.7}, handler: f}}"));
     let listed =
