@@ -23,7 +23,8 @@ impl Host for NoFiles {
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (written, value) = text.split_once('\0').unwrap_or((text, "é/b.c"));
-    let stack = format!("provider: {{name: openfaas}}\nfunctions:\n  f:\n    image: i\n    fprocess: {written}\n");
+    let stack =
+        format!("provider: {{name: openfaas}}\nfunctions:\n  f:\n    image: i\n    fprocess: {written}\n");
     let variable = |name: &str| (name != "UNSET").then(|| value.to_owned());
     let file = File::parse(Source::detached("stack.yml", stack), Chosen::ByName, &variable);
     for diagnostic in resolve(Input { files: vec![file], ..Input::default() }, &mut NoFiles).diagnostics {
