@@ -29,7 +29,8 @@ struct Lane {
     bytes: usize,
     /// The offset that is being delivered. It is kept over a rebalance, so that no second one starts.
     in_flight: Option<i64>,
-    is_revoked: bool,
+    /// That offset is from before a rebalance. Another member may have gone further, so it is not committed.
+    is_stale: bool,
     is_paused: bool,
     /// The offset after the last acknowledged one, until that is committed.
     uncommitted: Option<i64>,
@@ -54,7 +55,7 @@ impl Lanes {
         let mut lanes = self.lanes.lock();
         for record in records {
             let lane = lanes.entry((Arc::clone(&record.topic), record.partition)).or_default();
-            lane.is_revoked = false;
+
             lane.bytes += size(&record);
             lane.waiting.push_back(record);
             self.hand_out(lane);
@@ -75,7 +76,8 @@ impl Lanes {
 
     fn acknowledge(self: &Arc<Self>, key: &Key) {
         if let Some(lane) = self.lanes.lock().get_mut(key) {
-            lane.uncommitted = lane.in_flight.take().map(|offset| offset + 1);
+            let is_stale = std::mem::take(&mut lane.is_stale);
+            lane.uncommitted = lane.in_flight.take().filter(|_| !is_stale).map(|offset| offset + 1);
             self.hand_out(lane);
         }
     }
@@ -84,7 +86,7 @@ impl Lanes {
     pub(super) fn reach(&self, key: Key, position: i64) {
         let mut lanes = self.lanes.lock();
         let lane = lanes.entry(key).or_default();
-        if lane.in_flight.is_none() && !lane.is_revoked && position > lane.reached {
+        if lane.in_flight.is_none() && position > lane.reached {
             (lane.reached, lane.uncommitted) = (position, Some(position));
         }
     }
@@ -112,11 +114,7 @@ impl Lanes {
 
     pub(super) fn uncommitted(&self) -> Vec<(TopicPartition, i64)> {
         let lanes = self.lanes.lock();
-        lanes
-            .iter()
-            .filter(|(_, lane)| !lane.is_revoked)
-            .filter_map(|(key, lane)| Some((partition(key), lane.uncommitted?)))
-            .collect()
+        lanes.iter().filter_map(|(key, lane)| Some((partition(key), lane.uncommitted?))).collect()
     }
 
     pub(super) fn mark_committed(&self, offsets: &[(TopicPartition, i64)]) {
@@ -140,9 +138,7 @@ impl Lanes {
 }
 
 impl ConsumerRebalanceListener for Lanes {
-    async fn on_partitions_assigned(&self, partitions: &[TopicPartition]) {
-        self.each(partitions.iter(), |_, lane| lane.is_revoked &= lane.in_flight.is_some());
-    }
+    async fn on_partitions_assigned(&self, _: &[TopicPartition]) {}
 
     /// Whoever gets them next starts at the last commit.
     async fn on_partitions_revoked(&self, partitions: &[TopicPartition]) {
@@ -150,7 +146,7 @@ impl ConsumerRebalanceListener for Lanes {
             *lane = Lane {
                 in_flight: lane.in_flight,
                 is_paused: lane.is_paused,
-                is_revoked: true,
+                is_stale: lane.in_flight.is_some(),
                 ..Lane::default()
             }
         });
@@ -175,5 +171,47 @@ fn message(record: ConsumerRecord) -> Message {
         key: record.key,
         headers: headers.chain(place.map(|(name, value)| (name.to_owned(), value))).collect(),
         payload: record.value.unwrap_or_default(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+    use super::*;
+
+    fn holding(offsets: &[i64]) -> (Arc<Lanes>, UnboundedReceiver<Received>) {
+        let (out, received) = unbounded_channel();
+        let lanes = Arc::new(Lanes::new(out));
+        lanes.add(offsets.iter().map(|&offset| ConsumerRecord::new("t", 0, offset, None, None)).collect());
+        (lanes, received)
+    }
+
+    fn offered(lanes: &Lanes) -> Option<i64> {
+        lanes.uncommitted().pop().map(|(_, offset)| offset)
+    }
+
+    #[test]
+    fn a_position_is_committed_only_once_all_before_it_is_acknowledged() {
+        let (lanes, mut received) = holding(&[5, 6]);
+        for expected in [None, Some(6), Some(9)] {
+            lanes.reach(("t".into(), 0), 9);
+            assert_eq!(offered(&lanes), expected);
+            if let Ok(next) = received.try_recv() {
+                (next.acknowledge)();
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn an_acknowledgement_from_before_a_rebalance_does_not_move_the_group_back() {
+        let (lanes, mut received) = holding(&[5, 6]);
+        let partitions = [TopicPartition::new("t", 0)];
+        lanes.on_partitions_revoked(&partitions).await;
+        (received.try_recv().unwrap().acknowledge)();
+        lanes.on_partitions_assigned(&partitions).await;
+        assert_eq!(offered(&lanes), None);
+        lanes.reach(("t".into(), 0), 100);
+        assert_eq!(offered(&lanes), Some(100));
     }
 }
