@@ -33,7 +33,7 @@ export async function read(path, query = {}, signal = undefined) {
   return (await request("GET", `system/${path}?${new URLSearchParams(query)}`, { signal })).json();
 }
 
-export const pause = () => new Promise((resolve) => setTimeout(resolve, PAUSE));
+export const pause = (time = PAUSE) => new Promise((resolve) => setTimeout(resolve, time));
 
 /** Calls `refresh` every second while the page is in view, until `signal` ends that. */
 export async function keepFresh(signal, refresh) {

@@ -67,7 +67,10 @@ export function deployPage(signal) {
   }
 
   async function listTemplates() {
-    templates = await read("templates", { namespace: namespace.value }, signal);
+    const asked = namespace.value;
+    const found = await read("templates", { namespace: asked }, signal);
+    if (asked !== namespace.value) return;
+    templates = found;
     const option = ({ name, obstacle }) =>
       h("option", { value: name, disabled: Boolean(obstacle) }, `The template ${name}`, obstacle && ` (${obstacle})`);
     const before = source.value;
@@ -85,7 +88,7 @@ export function deployPage(signal) {
     const metadata = { name: name.value.trim(), namespace: namespace.value };
     try {
       await request("POST", "system/functions", { body: JSON.stringify(fields.declare(metadata)) });
-      location.hash = pageOf(metadata);
+      if (!signal.aborted) location.hash = pageOf(metadata);
     } catch (error) {
       say(failure, fields.place(error.message));
     }

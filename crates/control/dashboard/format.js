@@ -8,7 +8,7 @@ const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notat
 export const amount = (number) => rounded.format(number);
 export const count = (number) => number.toLocaleString("en");
 export const rate = (perSecond) => `${amount(perSecond)}/s`;
-export const duration = (seconds) => (seconds < 1 ? `${amount(seconds * 1000)} ms` : `${amount(seconds)} s`);
+export const duration = (seconds) => (seconds < 0.9995 ? `${amount(seconds * 1000)} ms` : `${amount(seconds)} s`);
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hour12: false });
 export const moment = (time) => new Date(time).toLocaleString([], { hour12: false });
 

@@ -37,7 +37,7 @@ export function functionPage(name, signal) {
     if (!(await confirmed(`Remove ${name}? Its replicas stop once their calls have ended.`, "Remove"))) return;
     try {
       await request("DELETE", "system/functions", { body: JSON.stringify({ functionName: name }) });
-      location.hash = "#/";
+      if (!signal.aborted) location.hash = "#/";
     } catch (error) {
       say(failure, error.message);
     }
@@ -47,7 +47,10 @@ export function functionPage(name, signal) {
     const [row] = (await read("overview", { name }, signal)).functions;
     showState(state, row ?? { state: "absent", reason: `There is no function ${name}.` });
     body.hidden = !row?.isServed;
-    if (body.hidden) return;
+    if (body.hidden) {
+      remove.hidden = !row;
+      return;
+    }
     const [status, series] = await Promise.all([read(`function/${name}`, {}, signal), read("history", { name }, signal)]);
     history.show(series);
     remove.hidden = Boolean(status.file);

@@ -8,6 +8,7 @@ const { chromium } = require("playwright-core");
 
 const { DASHBOARD, GATEWAY, PASSWORD, SCREENSHOTS } = process.env;
 const MARKUP = '<img src=x onerror="window.injected=1"><script>window.injected=1</script>';
+const LONG = `a${"very".repeat(13)}longname`;
 const QUIET = ["background-networking", "component-update", "sync", "quic"].map((what) => `--disable-${what}`);
 
 const shows = (page, text) => page.getByText(text).first().waitFor();
@@ -84,6 +85,22 @@ const steps = {
     await shows(page, "No dead letters.");
   },
 
+  async "a flood leaves only the newest lines, and a hidden tab follows no log"(page) {
+    await page.goto(`${DASHBOARD}/#/function/${LONG}`);
+    const log = page.getByRole("log");
+    for (const [lines, width] of [[2000, 1], [100, 10_000]]) {
+      await fetch(`${GATEWAY}/function/${LONG}?lines=${lines}&width=${width}`);
+      await log.getByText(`end of ${lines}`).waitFor();
+      assert.ok((await log.locator("div").count()) <= 500 && (await log.textContent()).length <= 200_000);
+    }
+    const hide = (value) => {
+      Object.defineProperty(document, "hidden", { value, configurable: true });
+      document.dispatchEvent(new window.Event("visibilitychange"));
+    };
+    await Promise.all([page.waitForEvent("requestfailed", (request) => request.url().includes("/logs")), page.evaluate(hide, true)]);
+    await Promise.all([page.waitForRequest(/\/logs/), page.evaluate(hide, false)]);
+  },
+
   async "a template's form has a control for each type, and puts a refusal beside its field"(page) {
     await page.getByRole("link", { name: "Deploy" }).click();
     await page.getByLabel("Made from").selectOption("typed");
@@ -143,11 +160,13 @@ const steps = {
   async "it is dark where the system is, and fits a phone"(page) {
     await page.emulateMedia({ colorScheme: "dark" });
     await page.setViewportSize({ width: 375, height: 800 });
-    for (const place of ["deploy", "function/page", ""]) {
+    for (const place of ["deploy", `function/${LONG}`, ""]) {
       await page.goto(`${DASHBOARD}/#/${place}`);
       await page.waitForResponse(/templates|history/);
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, place);
     }
+    await page.getByRole("link", { name: LONG }).waitFor();
+    assert.ok(await page.locator(".scroll").evaluate((list) => list.scrollWidth <= list.clientWidth), "the list fits");
     assert.equal(await page.evaluate(() => window.getComputedStyle(document.body).backgroundColor), "rgb(15, 19, 22)");
   },
 

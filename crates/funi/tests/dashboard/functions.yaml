@@ -39,3 +39,16 @@ spec:
   functionSpec:
     handler: {lang: starlark, source: "def handle(request): pass"}
     serving: {secrets: [absent-key], scaleOptions: {minReplicas: 1}}
+---
+apiVersion: core.openfunction.io/v1beta1
+kind: Function
+metadata: {name: averyveryveryveryveryveryveryveryveryveryveryveryverylongname}
+spec:
+  functionSpec:
+    handler:
+      lang: starlark
+      source: |
+        def handle(request):
+            for number in range(int(request.query["lines"])):
+                print("%d %s" % (number, "x" * int(request.query["width"])))
+            print("end of " + request.query["lines"])
