@@ -143,7 +143,10 @@ impl Store for LocalStore {
     }
 
     fn faults(&self) -> Faults {
-        self.faults.lock().clone()
+        let (mut faults, layers) = (self.faults.lock().clone(), self.layers.lock());
+        // They are those of deployed functions, which a file's function of the same name hides.
+        faults.functions.retain(|id, _| !layers.files.functions.contains_key(id));
+        faults
     }
 
     fn definitions(&self, namespace: &str) -> Vec<Value> {
@@ -164,7 +167,10 @@ impl Store for LocalStore {
 
     async fn remove(&self, function: &Id) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
-        self.check_function(function, Write::Update)?;
+        // One that is stored but does not resolve is known only by its fault.
+        if !self.faults().functions.contains_key(function) {
+            self.check_function(function, Write::Update)?;
+        }
         self.faults.lock().functions.remove(function);
         let id = function.clone();
         self.commit(delete("functions", id.clone()), move |layers| {

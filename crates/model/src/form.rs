@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use crate::function::declared_parameters;
+use crate::lower::code::needs_this_machine;
 use crate::remote::parse;
 use crate::resource::Kind;
 
@@ -38,10 +39,7 @@ impl TemplateForm {
         }
         let document = parse("template", resource).0.documents.pop()?;
         let spec = document.get("spec")?;
-        let code = spec.get("functionSpec").unwrap_or(spec);
-        let is_remote = |key| code.get(key).is_some();
-        let is_local = code.get("process").is_some()
-            || (code.at("handler.path").is_some() && !is_remote("image") && !is_remote("build"));
+        let is_local = needs_this_machine(spec.get("functionSpec").unwrap_or(spec));
         let parameters = declared_parameters(spec);
         Some(Self {
             name: document.string_at("metadata.name")?,

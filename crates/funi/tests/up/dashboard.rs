@@ -103,8 +103,45 @@ fn a_deployed_function_follows_its_template_and_outlives_it() {
 }
 
 #[test]
+fn a_restart_keeps_a_deployed_function_as_it_is() {
+    let script =
+        |reply| format!("handler: {{lang: starlark, source: 'def handle(request): return {reply}'}}");
+    let up = Up::serving(&template(&script("\"one\"")));
+    up.api("POST", "functions", &from_template()).expect(202, "");
+    let up = up.restart();
+    up.get("mine").expect(200, "one");
+    up.package.write("functions.yaml", &template(&script("\"two\"")));
+    eventually("the edit", || (up.get("mine").text() == "two").then_some(()));
+    let updates = || Some(up.process.output().matches("mine | updated").count()).filter(|&count| count > 0);
+    assert_eq!(eventually("its line", updates), 1);
+}
+
+#[test]
+fn a_files_function_has_none_of_the_faults_of_the_one_that_it_hides() {
+    let up = Up::serving(&template("handler: {lang: starlark, source: 'def handle(request): pass'}"));
+    up.api("POST", "functions", &from_template()).expect(202, "");
+    let state = || up.read("overview?name=mine")["functions"][0]["state"].clone();
+    up.package.write("functions.yaml", "");
+    eventually("the fault", || (state() == "degraded").then_some(()));
+    up.package.write("functions.yaml", &shell("mine", "serializing", "echo file", ""));
+    eventually("its end", || (state() != "degraded").then_some(()));
+}
+
+#[test]
 fn a_template_gives_the_api_no_way_to_run_a_program() {
     let up = Up::serving(&template("process: {command: [echo, '{{params.word}}'], mode: streaming}"));
     assert!(up.read("templates")[0]["obstacle"].is_string());
     up.api("POST", "functions", &from_template()).expect_part(400, "process");
+}
+
+#[test]
+fn a_template_that_builds_a_local_folder_is_not_offered() {
+    for (url, is_offered) in [(".", false), ("{{params.word}}", true), ("https://git.example/code", true)] {
+        let code = format!("image: '127.0.0.1:1/say', build: {{srcRepo: {{url: '{url}'}}}}");
+        assert_eq!(
+            Up::serving(&template(&code)).read("templates")[0]["obstacle"].is_null(),
+            is_offered,
+            "{url}"
+        );
+    }
 }

@@ -26,11 +26,15 @@ impl LocalStore {
     async fn resolve_again(&self, check: StarlarkCheck) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
         let referring = self.database.run(stored::referring).await;
-        for (id, declaration) in referring.map_err(|error| StoreError::Failed(error.to_string()))? {
+        for (id, declaration, last_good) in
+            referring.map_err(|error| StoreError::Failed(error.to_string()))?
+        {
             let before = self.layers.lock().api.functions.get(&id).cloned();
             match declaration.resolve(&self.definitions(&id.namespace), check) {
+                // Not the workloads, since one that was read from the disk names no template.
                 Ok(resolved)
-                    if before.as_ref().is_some_and(|before| before.workload == resolved.workload) =>
+                    if before.is_some()
+                        && resolved.whole.as_ref().is_none_or(|whole| *whole == last_good) =>
                 {
                     self.faults.lock().functions.remove(&id);
                 }

@@ -8,7 +8,6 @@ use funi_model::{Declaration, Deployable, Id, Secret};
 use funi_platform::{Function, Origin};
 use jiff::Timestamp;
 use rusqlite::{Connection, Row};
-
 use serde_json::{Value, json};
 
 use super::layers::Layers;
@@ -36,11 +35,12 @@ fn id(row: &Row<'_>) -> rusqlite::Result<Id> {
     Ok(Id::new(row.get::<_, String>("name")?, row.get::<_, String>("namespace")?))
 }
 
-pub(super) fn referring(database: &Connection) -> rusqlite::Result<Vec<(Id, Declaration)>> {
+/// Each with its last good version.
+pub(super) fn referring(database: &Connection) -> rusqlite::Result<Vec<(Id, Declaration, Value)>> {
     let mut found = Vec::new();
     each_row(database, "functions", |row| {
-        if let (json, Some(_)) = declared(row)? {
-            found.push((id(row)?, Declaration::Resource(json)));
+        if let (json, Some(whole)) = declared(row)? {
+            found.push((id(row)?, Declaration::Resource(json), whole));
         }
         Ok(())
     })?;

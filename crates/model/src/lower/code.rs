@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{build, pod};
 use crate::report::{Fault, Faults};
 use crate::source::{Host, ScriptFault, Source, Span};
+use crate::template::placeholder::has_placeholder;
 use crate::tree::{Data, Value};
 use crate::workload::{Handler, Process, ProcessMode, Workload};
 
@@ -229,23 +230,37 @@ fn refuse_placeholders(spec: &Value, faults: &mut Faults) {
 
 /// Leaves only the code that needs no file and no program of the machine that serves it.
 fn admit(spec: &Value, faults: &mut Faults) -> Value {
-    let handler = spec.get("handler").filter(|_| spec.lacks("image"));
-    let is_inline =
-        |handler: &&Value| handler.get("path").is_none() && handler.text_at("lang") == Some(STARLARK);
-    let refused = spec.get("process").into_iter().chain(handler.filter(|handler| !is_inline(handler)));
-    for code in refused.filter(|code| !code.is_invalid()) {
+    for code in local_programs(spec).filter(|code| !code.is_invalid()) {
         let fault = Fault::error(code, "only `image`, `build` and inline Starlark can be deployed");
         faults.add(fault.help("`funi resolve` inlines Starlark files; other code needs an image"));
     }
-    let is_local =
-        |url: &&Value| url.text().is_some_and(|url| !url.is_empty() && !build::is_remote_repository(url));
-    if let Some(url) = spec.at("build.srcRepo.url").filter(is_local) {
+    if let Some(url) = spec.at("build.srcRepo.url").filter(|url| is_local_repository(url)) {
         faults.add(Fault::error(
             url,
             "only a repository on a network can be deployed: https, http, ssh or git",
         ));
     }
-    spec.with("process", None).with("handler", handler.filter(is_inline).cloned())
+    let handler = spec.get("handler").filter(|handler| spec.lacks("image") && is_inline(handler));
+    spec.with("process", None).with("handler", handler.cloned())
+}
+
+/// Whether [`admit`] would refuse a template's code, whatever its parameters are.
+pub(crate) fn needs_this_machine(spec: &Value) -> bool {
+    let fixed_url = spec.at("build.srcRepo.url").filter(|url| !url.text().is_some_and(has_placeholder));
+    local_programs(spec).next().is_some() || fixed_url.is_some_and(is_local_repository)
+}
+
+fn local_programs(spec: &Value) -> impl Iterator<Item = &Value> {
+    let handler = spec.get("handler").filter(|handler| spec.lacks("image") && !is_inline(handler));
+    spec.get("process").into_iter().chain(handler)
+}
+
+fn is_inline(handler: &Value) -> bool {
+    handler.get("path").is_none() && handler.text_at("lang") == Some(STARLARK)
+}
+
+fn is_local_repository(url: &Value) -> bool {
+    url.text().is_some_and(|url| !url.is_empty() && !build::is_remote_repository(url))
 }
 
 fn check_choice(name: &Value, spec: &Value, faults: &mut Faults) {
