@@ -240,3 +240,16 @@ fn a_bare_yes_in_a_resource_that_passes_through_stays_a_boolean() {
         serde_json::from_str(&Folder::of(pod).run(&["-o", "json"]).stdout).unwrap();
     assert_eq!(output["items"][0]["spec"], json!({"hostNetwork": true, "hostname": "no"}));
 }
+
+#[test]
+fn text_takes_the_type_of_the_choice_that_it_spells() {
+    for (choices, expected) in [("[1, 2]", json!(2)), ("[2, '2']", json!("2"))] {
+        let base =
+            template(&format!("{{params: [{{name: x, enum: {choices}}}], functionSpec: {{image: app}}}}"));
+        assert_eq!(
+            Folder::of(&(base + &instance("params: [{name: x, value: '2'}]"))).resolve(&[])[0]["spec"]["params"]
+                [0]["value"],
+            expected
+        );
+    }
+}

@@ -243,12 +243,19 @@ impl Parameter {
         self.mark(&checked, given)
     }
 
+    /// Without a type to convert to, text such as `2` takes that of the choice which it spells.
+    fn choice_spelled(&self, value: &Value) -> Option<Value> {
+        let exact = self.choices.iter().find(|choice| choice.to_json() == value.to_json());
+        let choice = exact.or_else(|| self.choices.iter().find(|choice| is_same(choice, value)))?;
+        Some(value.to_data(choice.data.clone()))
+    }
+
     /// The error completes "must".
     fn check(&self, value: &Value) -> Result<Value, String> {
         let value = match self.kind {
             Some(kind) => kind.convert(value).ok_or_else(|| format!("be {}", kind.describe()))?,
             None if value.is_null() => return Err("have a value".into()),
-            None => value.clone(),
+            None => self.choice_spelled(value).unwrap_or_else(|| value.clone()),
         };
         if !self.choices.is_empty() && !self.choices.iter().any(|choice| is_same(choice, &value)) {
             let choices: Vec<_> = self.choices.iter().map(Value::describe).collect();
