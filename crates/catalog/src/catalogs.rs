@@ -6,15 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use funi_engine::Image;
-use funi_model::CATALOGS_ANNOTATION;
+use funi_model::{CATALOGS_ANNOTATION, printable};
 use funi_yaml::Node;
 
 use crate::fetch::fetch;
 use crate::index::Key;
 use crate::trust::unpinned;
 use crate::{
-    Cache, Catalog, Digest, Entry, Grant, Reference, Summary, Trust, Version, builtin, printable, range,
-    reference, schema,
+    Cache, Catalog, Digest, Entry, Grant, Reference, Summary, Trust, Version, builtin, range, reference,
+    schema,
 };
 
 /// The annotation by which a Kptfile or a Function names the catalogs that it needs.

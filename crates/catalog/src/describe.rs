@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 
+use funi_model::printable;
 use serde_json::{Value as Json, json};
 
 use crate::entry::{Runtime, is_url};
 use crate::readme::Readme;
 use crate::schema::IDENTITY;
-use crate::{Entry, Example, FunctionExample, TemplateExample, Version, printable, table};
+use crate::{Entry, Example, FunctionExample, TemplateExample, Version, table};
 
 pub(crate) struct Parameter {
     pub name: String,

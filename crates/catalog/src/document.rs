@@ -1,6 +1,7 @@
 //! A catalog's file: a `KRMFunctionCatalog` that also holds publishers and templates.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use funi_model::printable;
 use funi_yaml::{Node, SourceId};
 use rayon::prelude::*;
 use serde::de::DeserializeOwned;
@@ -8,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use crate::entry::{Entry, Publisher};
 use crate::signature::PublicKey;
-use crate::{Snapshot, printable, schema};
+use crate::{Snapshot, schema};
 
 pub(crate) const API_VERSION: &str = "config.kubernetes.io/v1alpha1";
 const LISTS: [&str; 3] = ["publishers", "krmFunctions", "functionTemplates"];

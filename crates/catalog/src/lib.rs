@@ -39,7 +39,7 @@ pub use crate::index::Catalog;
 pub use crate::reference::Reference;
 pub use crate::schema::{Mismatch, Schema};
 pub use crate::snapshot::Snapshot;
-pub use crate::terminal::{printable, printable_json, table};
+pub use crate::terminal::{printable_json, table};
 pub use crate::trust::{Grant, Trust};
 
 #[cfg(test)]

@@ -1,19 +1,12 @@
-//! Publishers' text on a terminal, which it must not steer.
+//! JSON and tables for a terminal.
 
-fn is_harmful(character: char) -> bool {
-    character.is_control() && !matches!(character, '\n' | '\t')
-        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
+use funi_model::steers_terminal;
 
-pub fn printable(text: &str) -> String {
-    text.replace("\r\n", "\n").replace(is_harmful, "\u{fffd}")
-}
-
-/// Escapes what [`printable`] would replace, so that the values stay the same.
+/// Escapes as JSON does, so that the values stay the same.
 pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let mut out = String::new();
     for character in serde_json::to_string_pretty(value)?.chars().chain(['\n']) {
-        if is_harmful(character) {
+        if steers_terminal(character) {
             out.extend([format!("\\u{:04x}", u32::from(character))]);
         } else {
             out.push(character);

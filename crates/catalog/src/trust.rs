@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use funi_files::{user_folder, write_whole};
+use funi_files::{rewrite, user_folder};
 use funi_yaml::{Node, SourceId};
 use serde::{Deserialize, Serialize};
 
@@ -72,7 +72,7 @@ impl Trust {
         let mut trust = Self::read()?;
         let outcome = change(&mut trust.catalogs)?;
         let text = funi_yaml::emit(&serde_json::json!(trust).into());
-        write_whole(&path.canonicalize().unwrap_or(path), text.as_bytes(), 0o600)?;
+        rewrite(&path, text.as_bytes(), 0o600)?;
         Ok(outcome)
     }
 

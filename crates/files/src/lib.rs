@@ -32,12 +32,23 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
 
 /// Readers see the old content or the new, after a crash too. The umask applies to `mode`.
 pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> io::Result<()> {
+    replace(path, bytes.as_ref(), mode, None)
+}
+
+/// As [`write_whole`], for a file that its user also edits: a link is followed, and a mode is kept.
+pub fn rewrite(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> io::Result<()> {
+    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    replace(&real, bytes.as_ref(), mode, real.metadata().ok().map(|found| found.permissions()))
+}
+
+fn replace(path: &Path, bytes: &[u8], mode: u32, kept: Option<Permissions>) -> io::Result<()> {
     let write = || {
         let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
         let mut file =
             tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
-        file.write_all(bytes.as_ref())?;
+        kept.map_or(Ok(()), |kept| file.as_file().set_permissions(kept))?;
+        file.write_all(bytes)?;
         file.as_file().sync_data()?;
         file.into_temp_path().persist(path).map_err(io::Error::from)
     };
@@ -46,4 +57,21 @@ pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> io::Resul
 
 fn cannot(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rewritten_file_keeps_its_link_and_mode() {
+        let folder = tempfile::tempdir().unwrap();
+        let [real, link] = ["real", "link"].map(|name| folder.path().join(name));
+        rewrite(&real, "old", 0o600).unwrap();
+        std::fs::set_permissions(&real, Permissions::from_mode(0o662)).unwrap();
+        std::os::unix::fs::symlink(&real, &link).unwrap();
+        rewrite(&link, "new", 0o600).unwrap();
+        assert_eq!(std::fs::read(&real).unwrap(), b"new");
+        assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o662);
+    }
 }

@@ -12,14 +12,13 @@ use anyhow::{Context, bail, ensure};
 use funi_build::{Builder, Logins, Options, Order, Pushed, Tools};
 use funi_engine::Image;
 use funi_loader::Package;
-use funi_model::{Declared, Handler, Workload};
+use funi_model::{Declared, Handler, Workload, printable};
 use funi_watchdog::janitor::Janitor;
 use futures_util::{StreamExt, stream};
 
 use self::progress::Display;
 pub(crate) use self::tag::{Selection, Tag};
 use crate::helper;
-use crate::logging::printable;
 use crate::package::{PackageArgs, load_sound};
 use crate::template::interruptible;
 

@@ -6,6 +6,7 @@ mod publish;
 mod trust;
 
 use anyhow::Result;
+use funi_model::printable;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -88,17 +89,17 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Command::Sign(args) => publish::sign(args),
         Command::Push(args) => publish::push(args),
     };
-    outcome.map_err(|error| anyhow::anyhow!(funi_catalog::printable(&format!("{error:#}"))))
+    outcome.map_err(|error| anyhow::anyhow!(printable(&format!("{error:#}"))))
 }
 
 /// To standard output. The text may be a publisher's.
 fn print(text: &str) -> Result<()> {
-    crate::stdout::print(funi_catalog::printable(text))
+    crate::stdout::print(printable(text))
 }
 
 /// A line to standard error.
 fn say(text: &str) {
-    anstream::eprintln!("{}", funi_catalog::printable(text));
+    anstream::eprintln!("{}", printable(text));
 }
 
 fn counted(count: usize, one: &str, many: &str) -> String {

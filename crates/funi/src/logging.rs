@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anstream::AutoStream;
 use clap::builder::styling::{AnsiColor, Style};
-use funi_model::Diagnostic;
+use funi_model::{Diagnostic, printable};
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber, span};
@@ -111,19 +111,6 @@ fn text_line(level: Level, fields: &Map<String, Value>) -> String {
         let _ = write!(line, "{style}{label}:{style:#} ");
     }
     line + &printable(field("message").unwrap_or_default()) + "\n"
-}
-
-/// Escapes what could steer the terminal, since the text may be a stranger's.
-pub(crate) fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() && !matches!(character, '\t' | '\n') {
-            printable.extend(character.escape_default());
-        } else {
-            printable.push(character);
-        }
-    }
-    printable
 }
 
 impl Subscriber for Logger {

@@ -4,12 +4,12 @@ mod stack;
 
 use std::path::{Component, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use funi_build::{BUILT_IN, BuiltIn, TEMPLATE_FOLDER, Template, without_login};
+use funi_model::printable;
 use funi_yaml::{Map, Node};
 
 pub(crate) use self::stack::{Stack, stack_file};
-use crate::logging::printable;
 use crate::template::{interruptible, tools};
 
 const EXAMPLES: &str = "\
@@ -97,7 +97,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     };
     fs_err::create_dir_all(&folder)?;
     skeleton.write(&folder)?;
-    stack.save(&text).with_context(|| format!("cannot write {}", stack.path.display()))?;
+    funi_files::rewrite(&stack.path, &text, 0o666)?;
 
     if let Some(welcome) = template.and_then(|template| template.welcome) {
         anstream::eprintln!("{}\n", printable(welcome.trim()));

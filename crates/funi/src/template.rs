@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use funi_build::{Progress, TEMPLATE_FOLDER, Tools};
+use funi_model::printable;
 
-use crate::logging::printable;
 use crate::new::{Stack, stack_file};
 use crate::serving::{self, Signals};
 use crate::stdout;

@@ -25,6 +25,7 @@ mod schema;
 mod secret;
 mod source;
 mod template;
+mod terminal;
 mod tree;
 mod units;
 mod workload;
@@ -43,6 +44,7 @@ pub use remote::{Declaration, Deployable, StarlarkCheck, resolve_remote, templat
 pub use report::{Diagnostic, Location, Severity};
 pub use resolve::{Declared, Input, Resolution, resolve};
 pub use source::{Host, ScriptFault, Source};
+pub use terminal::{printable, steers_terminal};
 pub use units::{InvalidDuration, InvalidQuantity, parse_duration};
 pub use workload::*;
 

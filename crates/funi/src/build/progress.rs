@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_build::{Progress, Tools};
+use funi_model::printable;
 use funi_watchdog::janitor::Janitor;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-
-use crate::logging::printable;
 
 pub(super) struct Display {
     bars: MultiProgress,

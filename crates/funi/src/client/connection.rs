@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use funi_local::StateFolder;
-use funi_model::{DEFAULT_NAMESPACE, Id};
+use funi_model::{DEFAULT_NAMESPACE, Id, printable};
 use funi_outbound::reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use funi_outbound::reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::Serialize;
@@ -125,7 +125,7 @@ impl Connection {
             }
             status => match response.text().await.unwrap_or_default().trim() {
                 "" => bail!("the gateway answered {status}"),
-                text => bail!("{}", crate::logging::printable(text)),
+                text => bail!("{}", printable(text)),
             },
         }
     }

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 
 use anyhow::{Context, anyhow};
 use funi_control::wire::LogMessage;
+use funi_model::printable;
 use funi_outbound::reqwest::Method;
 use jiff::Timestamp;
 
 use super::connection::GatewayArgs;
 use super::output::OutputArgs;
-use crate::logging::printable;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
+use funi_model::printable;
 use serde::Serialize;
-
-use crate::logging::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Format {

@@ -1,6 +1,6 @@
 //! A stack file as it is written, to add to without changing a byte of the rest.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -78,16 +78,5 @@ impl Stack {
             .enumerate()
             .map(|(index, own)| if index == position { &edited } else { own.text() });
         Ok(std::iter::once(mark).chain(parts).collect())
-    }
-
-    /// After a crash the file is the old one or the new.
-    pub(crate) fn save(&self, text: &str) -> anyhow::Result<()> {
-        let Ok(real) = self.path.canonicalize() else { return Ok(fs_err::write(&self.path, text)?) };
-        let mut file = tempfile::NamedTempFile::new_in(real.parent().unwrap_or(Path::new("/")))?;
-        file.write_all(text.as_bytes())?;
-        file.as_file().set_permissions(real.metadata()?.permissions())?;
-        file.as_file().sync_all()?;
-        file.persist(real)?;
-        Ok(())
     }
 }

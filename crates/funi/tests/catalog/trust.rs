@@ -141,7 +141,7 @@ fn a_catalog_writes_nothing_outside_the_cache_and_cannot_steer_the_terminal() {
     let desk = Desk::built();
     let trust = format!("--trusted-catalog {LATEST}");
     desk.edit(LATEST, "description: Greets whoever calls it.", "description: \"Greets\\e[2J\"");
-    desk.prints(&format!("funi catalog search greeter {trust}"), "Greets\u{fffd}[2J");
+    desk.prints(&format!("funi catalog search greeter {trust}"), "Greets\\u{1b}[2J");
     desk.edit(LATEST, "\\e[2J", "\\u202e");
     desk.prints(&format!("funi catalog search greeter -o json {trust}"), "Greets\\u202e");
     desk.edit(LATEST, "- path: handler.star", "- path: ../../handler.star");

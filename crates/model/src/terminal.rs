@@ -1,0 +1,24 @@
+//! A stranger's text on a terminal, which it must not steer.
+
+/// Control characters, and the marks that change the direction of what follows them.
+pub fn steers_terminal(character: char) -> bool {
+    character.is_control() && !matches!(character, '\n' | '\t')
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn printable(text: &str) -> String {
+    let mut printable = String::with_capacity(text.len());
+    for (index, character) in text.char_indices() {
+        if !steers_terminal(character) {
+            printable.push(character);
+        } else if !text[index..].starts_with("\r\n") {
+            printable.extend(character.escape_default());
+        }
+    }
+    printable
+}
+
+#[test]
+fn what_would_steer_is_escaped() {
+    assert_eq!(printable("é\t\x1b[2J\r\n\r\u{202e}"), "é\t\\u{1b}[2J\n\\r\\u{202e}");
+}
