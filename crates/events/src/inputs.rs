@@ -8,7 +8,7 @@ mod subscription;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use funi_brokers::Kind;
+use funi_brokers::{Error, Kind, Settings};
 use funi_model::{Channel, Component, Events, Id};
 use funi_platform::{Change, Function};
 use futures_util::FutureExt;
@@ -105,6 +105,11 @@ impl Dispatcher {
 impl Wiring {
     fn id(&self) -> &Id {
         &self.function.workload.id
+    }
+
+    async fn settings(&self, component: &Component, channel: &Channel) -> Result<Settings, Error> {
+        crate::component::settings(self.dispatcher.backend.store.as_ref(), self.id(), component, channel)
+            .await
     }
 
     /// `None` clears the fault of `source`.

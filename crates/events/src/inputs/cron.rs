@@ -11,7 +11,6 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::Wiring;
-use crate::component;
 use crate::event::Event;
 
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -19,8 +18,7 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 impl Wiring {
     pub(super) async fn tick_input(&self, input: &Channel, component: &Component) {
         let source = format!("input `{}`", input.name);
-        let settings =
-            component::settings(self.dispatcher.backend.store.as_ref(), self.id(), component, input).await;
+        let settings = self.settings(component, input).await;
         let schedule = match settings.and_then(|settings| settings.required("schedule").map(str::to_owned)) {
             Ok(schedule) => schedule,
             Err(error) => return self.report(&source, Some(error.to_string())),

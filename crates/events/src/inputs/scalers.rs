@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::{Wiring, subscription};
-use crate::component::{self, Link};
+use crate::component::Link;
 
 const POLLING_INTERVAL: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -140,9 +140,7 @@ impl Wiring {
         let scaler = match *source {
             Source::Declared(scaler) => scaler,
             Source::Input(kind, input, component) => {
-                let settings = || {
-                    component::settings(self.dispatcher.backend.store.as_ref(), self.id(), component, input)
-                };
+                let settings = || self.settings(component, input);
                 let lag = link.with(kind, settings, |broker, settings| async move {
                     let topics = subscription::topics(input, &settings)?;
                     let group = Some(self.group(kind, input, &topics, &settings));
@@ -175,8 +173,7 @@ impl Wiring {
             (own, _) => {
                 let connection = || async {
                     let Some((channel, component)) = own else { return Ok(connection_of(&settings)) };
-                    component::settings(self.dispatcher.backend.store.as_ref(), self.id(), component, channel)
-                        .await
+                    self.settings(component, channel).await
                 };
                 link.with(kind, connection, |broker, _| async move { broker.lag(gauge).await }).await?
             }

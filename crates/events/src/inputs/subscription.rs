@@ -15,7 +15,7 @@ use super::Wiring;
 use crate::dispatch::Feed;
 use crate::event::Event;
 use crate::protocol::Setback;
-use crate::{accept, component, retry};
+use crate::{accept, retry};
 
 const FIRST_RECONNECT: Duration = Duration::from_millis(200);
 const LONGEST_RECONNECT: Duration = Duration::from_secs(5);
@@ -62,8 +62,7 @@ impl Wiring {
         component: &Component,
         source: &str,
     ) -> Result<(), Error> {
-        let settings =
-            component::settings(self.dispatcher.backend.store.as_ref(), self.id(), component, input).await?;
+        let settings = self.settings(component, input).await?;
         let topics = topics(input, &settings)?;
         let Some(broker) =
             self.stop.run_until_cancelled(Box::pin(kind.connect(settings.clone()))).await.transpose()?
