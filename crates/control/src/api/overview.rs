@@ -5,26 +5,14 @@ use std::collections::BTreeMap;
 use funi_gateway::Status;
 use funi_model::{Id, TemplateForm};
 use http::StatusCode;
-use serde::Serialize;
 use serde_json::json;
 
 use super::Api;
 use super::call::{Answer, Call, json};
 use super::functions::code_of;
+use super::wire::State;
 
 const MOST_LISTED: usize = 200;
-
-/// In the order of their need for attention.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum State {
-    Stalled,
-    /// It serves, but not as it is declared.
-    Degraded,
-    Starting,
-    Ready,
-    Asleep,
-}
 
 struct Health {
     state: State,
@@ -35,14 +23,8 @@ struct Health {
 
 impl Health {
     fn of(status: Status, mut faults: Vec<String>) -> Self {
-        let state = match (&status.stalled, status.available()) {
-            (Some(_), 0) => State::Stalled,
-            (Some(_), _) => State::Degraded,
-            _ if !faults.is_empty() => State::Degraded,
-            (None, 0) if status.desired == 0 => State::Asleep,
-            (None, 0) => State::Starting,
-            (None, _) => State::Ready,
-        };
+        let state =
+            State::of(status.desired, status.available(), status.stalled.is_some(), !faults.is_empty());
         faults.splice(..0, status.stalled.as_deref().map(str::to_owned));
         faults.dedup();
         Self { state, reason: (!faults.is_empty()).then(|| faults.join("\n")), status: Some(status) }

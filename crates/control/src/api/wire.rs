@@ -48,6 +48,41 @@ pub struct FunctionStatus {
     pub event_faults: Vec<String>,
 }
 
+impl FunctionStatus {
+    pub fn state(&self) -> State {
+        State::of(
+            self.replicas,
+            self.available_replicas,
+            self.stalled.is_some(),
+            !self.event_faults.is_empty(),
+        )
+    }
+}
+
+/// In the order of their need for attention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Stalled,
+    /// It serves, but not as it is declared.
+    Degraded,
+    Starting,
+    Ready,
+    Asleep,
+}
+
+impl State {
+    pub(super) fn of(desired: u32, available: u32, is_stalled: bool, has_faults: bool) -> Self {
+        match available {
+            0 if is_stalled => Self::Stalled,
+            _ if is_stalled || has_faults => Self::Degraded,
+            0 if desired == 0 => Self::Asleep,
+            0 => Self::Starting,
+            _ => Self::Ready,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FunctionUsage {
@@ -116,4 +151,12 @@ pub struct DeadLetter {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Count {
     pub count: u64,
+}
+
+#[test]
+fn a_function_whose_new_version_does_not_start_is_degraded() {
+    let stalled =
+        FunctionStatus { replicas: 1, stalled: Some("it ended".into()), ..FunctionStatus::default() };
+    assert_eq!(stalled.state(), State::Stalled);
+    assert_eq!(FunctionStatus { available_replicas: 1, ..stalled }.state(), State::Degraded);
 }

@@ -60,7 +60,7 @@ pub(super) async fn list(args: ListArgs) -> anyhow::Result<()> {
         } else {
             function.name.clone()
         };
-        [name, state(function).into(), replicas(function), calls(function), code(function)]
+        [name, state(function), replicas(function), calls(function), code(function)]
     };
     let heading = ["NAME", "STATUS", "REPLICAS", "CALLS", "CODE"].map(String::from);
     args.output.print(&functions, [heading].into_iter().chain(functions.iter().map(row)))
@@ -81,7 +81,7 @@ pub(super) async fn describe(args: DescribeArgs) -> anyhow::Result<()> {
         .map(|usage| format!("{:.0}m CPU, {:.1} MiB", usage.cpu, usage.total_memory_bytes / 1_048_576.0));
     let fields: [(&str, Vec<String>); 19] = [
         ("Name", one(id.to_string())),
-        ("Status", one(state(&function).into())),
+        ("Status", one(state(&function))),
         ("Reason", Vec::from_iter(function.stalled.clone())),
         ("Events", function.event_faults.clone()),
         ("URL", one(format!("{}/function/{id}", gateway.name))),
@@ -118,14 +118,8 @@ pub(super) async fn remove(args: RemoveArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn state(function: &FunctionStatus) -> &'static str {
-    match function {
-        FunctionStatus { event_faults, stalled: None, .. } if !event_faults.is_empty() => "Degraded",
-        FunctionStatus { available_replicas: 1.., .. } => "Ready",
-        FunctionStatus { stalled: Some(_), .. } => "Stalled",
-        FunctionStatus { replicas: 0, .. } => "Asleep",
-        FunctionStatus { .. } => "Starting",
-    }
+fn state(function: &FunctionStatus) -> String {
+    format!("{:?}", function.state())
 }
 
 fn replicas(function: &FunctionStatus) -> String {
