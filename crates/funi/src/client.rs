@@ -11,6 +11,7 @@ mod output;
 mod secret;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Deploy a package's functions, or one image, to a gateway
     #[command(after_help = "Examples:

@@ -39,6 +39,8 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+// Only the chosen command's arguments are built, which shortens every start.
+#[command(defer = true)]
 enum Command {
     /// Serve a package's functions on this machine, and follow its edits
     #[command(after_help = "Examples:
