@@ -46,7 +46,7 @@ impl Runner {
             {
                 if let Some(schedule) = run.schedule.and_then(|text| text.parse().ok()) {
                     tokio::select! {
-                        () = until_due(&schedule, origin) => drop(self.run_and_tell(workload).await),
+                        () = until_due(&schedule, origin) => tell(&id, &self.begin(workload).await),
                         Ok(()) = declared.changed() => {}
                     }
                     continue;
@@ -71,25 +71,32 @@ impl Runner {
         }
         let template =
             workload.template.as_ref().map(|used| json!({"name": used.name, "digest": used.digest}));
-        let (status, cause) = match self.run_and_tell(workload).await {
-            Ok(()) => (0, None),
-            Err(Failure { status: None, .. }) => return false,
-            Err(Failure { status: Some(status), cause }) => (status, Some(cause)),
+        let outcome = self.begin(workload).await;
+        let ending = match &outcome {
+            Ok(()) => Some((0, None)),
+            Err(Failure { status, cause }) => status.map(|status| (status, Some(cause))),
         };
-        let outcome = json!({"version": 1, "ended": Timestamp::now(), "status": status, "cause": cause, "template": template});
-        if let Err(error) = funi_files::write_whole(record, outcome.to_string(), 0o600) {
-            tracing::warn!(%function, "its outcome cannot be kept, so it runs again at the next start: {error}");
+        if let Some((status, cause)) = ending {
+            let kept = json!({"version": 1, "ended": Timestamp::now(), "status": status, "cause": cause, "template": template});
+            if let Err(error) = funi_files::write_whole(record, kept.to_string(), 0o600) {
+                tracing::warn!(%function, "its outcome cannot be kept, so it runs again at the next start: {error}");
+            }
         }
-        true
+        // Only now, so that a run which is said to have ended does not run again.
+        tell(&function, &outcome);
+        ending.is_some()
     }
 
-    async fn run_and_tell(&self, workload: Workload) -> Result<(), Failure> {
-        let function = workload.id.clone();
-        tracing::info!(%function, "the run begins");
-        let outcome = self.run(workload, &RunOptions::default()).await;
-        outcome
-            .inspect(|()| tracing::info!(%function, "the run succeeded"))
-            .inspect_err(|failure| tracing::error!(%function, "the run failed: {failure}"))
+    async fn begin(&self, workload: Workload) -> Result<(), Failure> {
+        tracing::info!(function = %workload.id, "the run begins");
+        self.run(workload, &RunOptions::default()).await
+    }
+}
+
+fn tell(function: &Id, outcome: &Result<(), Failure>) {
+    match outcome {
+        Ok(()) => tracing::info!(%function, "the run succeeded"),
+        Err(failure) => tracing::error!(%function, "the run failed: {failure}"),
     }
 }
 
