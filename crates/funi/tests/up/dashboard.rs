@@ -1,5 +1,7 @@
 //! The dashboard, and the routes that it reads.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::support::browser::{DASHBOARD_FUNCTIONS, use_dashboard};
@@ -15,7 +17,7 @@ fn the_dashboard_works_in_a_browser() {
     let up = Package::new(DASHBOARD_FUNCTIONS).up_with(|command| {
         command.args(["--dashboard", "127.0.0.1:0"]);
     });
-    use_dashboard(&dashboard(&up), &up.address, &up.password());
+    use_dashboard(Command::new("node"), &dashboard(&up), &up.address, &up.password());
 }
 
 #[test]
