@@ -55,11 +55,13 @@ impl Failure {
 impl Place {
     /// Undoes the lines that the dialect inserted, and gives no column where it inserted text.
     fn of(span: &FileSpan) -> Self {
-        let before = &span.file.source()[..span.span.begin().get() as usize];
+        // The lexer may place a bad escape inside a character.
+        let source = span.file.source();
+        let before = &source[..source.floor_char_boundary(span.span.begin().get() as usize)];
         let line = before.rsplit('\n').next().unwrap_or_default().replace(KEEP_FRAME, "");
         Self {
             file: span.filename().into(),
-            line: span.resolve_span().begin.line + 1 - before.matches(INSERTED_BREAK).count(),
+            line: before.matches('\n').count() + 1 - before.matches(INSERTED_BREAK).count(),
             column: (!line.contains(HELPER_PREFIX)).then(|| line.chars().count() + 1),
         }
     }

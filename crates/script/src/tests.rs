@@ -115,3 +115,10 @@ fn files_load_once_and_not_in_circles() {
     let failure = host.define("main", "load('loop.star', 'y')").unwrap_err();
     assert!(failure.message.contains("loop.star -> loop.star"), "{failure}");
 }
+
+#[test]
+fn a_bad_escape_beside_a_wide_character_is_an_error_with_its_line() {
+    for source in ["\nf\"\"\"f003e\",\"\\u00˜Sn\"\"\"", "\na = \"\\u00é\"", "\na = '\\x€'"] {
+        assert_eq!(crate::parse("main", source).unwrap_err().place.unwrap().line, 2, "{source}");
+    }
+}
