@@ -1,6 +1,6 @@
 const globals = require("globals");
 
-const pages = ["crates/control/dashboard/*.js", "crates/catalog/assets/*.js"];
+const pages = ["crates/serve/api/dashboard/*.js", "crates/author/catalog/assets/*.js"];
 
 module.exports = [
   require("@eslint/js").configs.recommended,

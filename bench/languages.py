@@ -87,7 +87,7 @@ def own_start(folder: Path, lang: str) -> float:
     app, path = folder / "alone", folder / "socket"
     save(app / "function", lang, "Hello, world!")
     server = "python/index.py" if lang == "python3-http" else "node/index.js"
-    shutil.copy(harness.ROOT / "crates/build/templates" / server, app)
+    shutil.copy(harness.ROOT / "crates/author/build/templates" / server, app)
     (app / "package.json").write_text("{}")
     command = [real_python(), "-S", "index.py"] if lang == "python3-http" else [peer("node"), "index.js"]
     path.unlink(missing_ok=True)

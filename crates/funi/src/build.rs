@@ -10,10 +10,10 @@ use std::time::Instant;
 
 use anyhow::{Context, bail, ensure};
 use funi_build::{Builder, Logins, Options, Order, Pushed, Tools};
-use funi_engine::Image;
-use funi_loader::Package;
+use funi_host::engine::Image;
+use funi_host::janitor::Janitor;
 use funi_model::{Declared, Handler, Workload, printable};
-use funi_watchdog::janitor::Janitor;
+use funi_package::Package;
 use futures_util::{StreamExt, stream};
 
 use self::progress::Display;

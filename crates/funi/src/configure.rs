@@ -9,7 +9,7 @@ mod render;
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result};
-use funi_krm::{Package, Stream};
+use funi_kpt::krm::{Package, Stream};
 
 use crate::stdout::print;
 
@@ -53,7 +53,7 @@ enum Command {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    funi_pipeline::on_workers(|| match &args.command {
+    funi_kpt::pipeline::on_workers(|| match &args.command {
         Command::Eval(args) => eval::run(args),
         Command::Render(args) => render::run(args),
         Command::Source(args) => pipe::source(args),

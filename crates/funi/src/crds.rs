@@ -6,7 +6,7 @@ use funi_yaml::{Layout, Node};
 use serde_json::Value;
 
 pub(crate) fn run() -> anyhow::Result<()> {
-    print(funi_cluster::crds())
+    print(funi_kubernetes::crds())
 }
 
 /// Prints resources for `kubectl apply`.

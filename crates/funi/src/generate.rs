@@ -5,8 +5,8 @@ mod store;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use funi_loader::Request;
 use funi_model::{DEFAULT_NAMESPACE, Deployment, Workload};
+use funi_package::Request;
 use serde_json::{Value, json};
 
 use crate::build::{Selection, Tag};
@@ -81,7 +81,7 @@ fn resource(mut function: Deployment) -> Value {
     if let Some(process) = function.env_process.take() {
         function.env_vars.get_or_insert_default().insert("fprocess".into(), process);
     }
-    let mut spec = funi_cluster::function_spec(&function);
+    let mut spec = funi_kubernetes::function_spec(&function);
     // faas-cli prints both of these, so a switch from it shows no difference in Git.
     for key in ["limits", "requests"] {
         if let Some(Value::Object(given)) = spec.get_mut(key) {

@@ -17,17 +17,17 @@ impl Helper {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Janitor => {
-                funi_watchdog::janitor::run(std::io::stdin().lock());
+                funi_host::janitor::run(std::io::stdin().lock());
                 Ok(())
             }
             Self::Render => {
                 let mut outcome = Vec::new();
-                funi_loader::render_for_parent(std::io::stdin().lock(), &mut outcome)?;
+                funi_package::render_for_parent(std::io::stdin().lock(), &mut outcome)?;
                 crate::stdout::print(outcome)
             }
-            Self::Starlark => funi_runtimes::starlark::serve(),
-            Self::StarlarkJob => funi_runtimes::starlark::run_in_pod(),
-            Self::StarlarkPod => funi_runtimes::starlark::serve_in_pod(),
+            Self::Starlark => funi_starlark_replica::serve(),
+            Self::StarlarkJob => funi_starlark_replica::run_in_pod(),
+            Self::StarlarkPod => funi_starlark_replica::serve_in_pod(),
         }
     }
 }

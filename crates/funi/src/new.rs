@@ -72,7 +72,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             .map(|prefix| prefix.trim_end_matches('/'))
             .filter(|prefix| !prefix.is_empty());
         let image = format!("{}{name}:latest", prefix.map(|prefix| format!("{prefix}/")).unwrap_or_default());
-        entry.insert("image", image.parse::<funi_engine::Image>()?.as_str());
+        entry.insert("image", image.parse::<funi_host::engine::Image>()?.as_str());
     }
     let text = stack.with(name, entry)?;
     let folder = home.join(&handler);
@@ -97,7 +97,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     };
     fs_err::create_dir_all(&folder)?;
     skeleton.write(&folder)?;
-    funi_files::rewrite(&stack.path, &text, 0o666)?;
+    funi_host::files::rewrite(&stack.path, &text, 0o666)?;
 
     if let Some(welcome) = template.and_then(|template| template.welcome) {
         anstream::eprintln!("{}\n", printable(welcome.trim()));

@@ -8,10 +8,10 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use funi_cluster::{Cluster, ClusterPeers, JetStreamQueue, Member, NatsAddress, OUTPUTS_PORT, Settings};
-use funi_control::Login;
+use funi_api::Login;
+use funi_backend::{Backend, Peers};
+use funi_kubernetes::{Cluster, ClusterPeers, JetStreamQueue, Member, NatsAddress, OUTPUTS_PORT, Settings};
 use funi_local::StateFolder;
-use funi_platform::{Backend, Peers};
 use funi_yaml::SourceId;
 
 use self::outputs::Outputs;
@@ -103,13 +103,13 @@ async fn serve(args: &Args, settings: Settings) -> anyhow::Result<()> {
         settings.outputs_host.as_ref().map(|_| funi_proxy::listen(&[(address.ip(), OUTPUTS_PORT).into()]));
     let outputs = outputs.transpose().with_context(|| format!("cannot listen on port {OUTPUTS_PORT}"))?;
 
-    let client = funi_cluster::connect().await?;
+    let client = funi_kubernetes::connect().await?;
     let peers = ClusterPeers::join(&client, &args.namespace, member).await?;
     let cluster = Cluster::start(
         client,
         args.namespace.clone(),
         settings,
-        funi_loader::check_starlark,
+        funi_package::check_starlark,
         peers.leading(),
     )
     .await;

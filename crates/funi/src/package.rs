@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::bail;
 use funi_catalog::{Cache, Catalogs};
-use funi_loader::{Package, Request};
 use funi_model::Diagnostic;
+use funi_package::{Package, Request};
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct PackageArgs {
@@ -54,7 +54,7 @@ impl PackageArgs {
 
 /// Loads a package and shows its faults. Fails if any is an error.
 pub(crate) fn load_sound(request: &Request) -> anyhow::Result<Package> {
-    let package = funi_loader::load(request);
+    let package = funi_package::load(request);
     print_diagnostics(&package.diagnostics);
     match package.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() {
         0 => {}

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use funi_loader::Request;
 use funi_local::{Database, Failure, LocalReplicas, LocalStore, RunOptions, StateFolder};
 use funi_model::{DEFAULT_NAMESPACE, Id, Source};
+use funi_package::Request;
 use serde_json::json;
 
 use crate::package::{TrustArgs, load_sound};
@@ -47,7 +47,7 @@ pub(crate) struct Args {
 
     /// Show a file or folder to an image: `type=bind,src=PATH,dst=PATH`, read-only without `,rw=true`
     #[arg(long = "mount", value_name = "MOUNT")]
-    mounts: Vec<funi_engine::Mount>,
+    mounts: Vec<funi_host::engine::Mount>,
 
     /// Let a pipeline's `exec` steps, and the templates of catalogs, run programs of this machine
     #[arg(long)]
@@ -64,7 +64,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let (name, version) =
         args.template.split_once('@').map_or((&*args.template, None), |it| (it.0, Some(it.1)));
     // A catalog's job can be run from any folder, whatever else is in it.
-    let is_bare = args.paths.is_empty() && name.contains('/') && !Path::new(funi_krm::KPTFILE).exists();
+    let is_bare = args.paths.is_empty() && name.contains('/') && !Path::new(funi_kpt::krm::KPTFILE).exists();
     let copy = Some(Path::new(funi_catalog::copy::FOLDER).join(name)).filter(|copy| is_bare && copy.is_dir());
     let declaration = json!({
         "apiVersion": "core.openfunction.io/v1beta1",

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use funi_control::autoscaler::Autoscaler;
-use funi_control::{Api, Dashboard, Front, History, Hosts, Login};
+use funi_api::autoscaler::Autoscaler;
+use funi_api::{Api, Dashboard, Front, History, Hosts, Login};
+use funi_backend::Backend;
 use funi_events::{CallbackRules, Dispatcher};
 use funi_gateway::Gateway;
 use funi_outbound::{Allowed, Reach};
-use funi_platform::Backend;
 use funi_proxy::Listener;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::TcpListener;
@@ -157,7 +157,7 @@ impl Platform {
             gateway,
             backend,
             dispatcher,
-            check_starlark: funi_loader::check_starlark,
+            check_starlark: funi_package::check_starlark,
             history: History::default(),
         });
         tokio::spawn(Autoscaler::new(Arc::clone(&api)).run());

@@ -9,15 +9,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
-use funi_control::{Front, Login};
+use funi_api::{Front, Login};
+use funi_backend::Backend;
 use funi_events::Sidecar;
-use funi_loader::{Package, Request};
+use funi_host::janitor::Janitor;
 use funi_local::{
     Alone, Containers, Database, Door, LocalQueue, LocalReplicas, LocalStore, Machine, StarlarkProcesses,
     StateFolder,
 };
-use funi_platform::Backend;
-use funi_watchdog::janitor::Janitor;
+use funi_package::{Package, Request};
 
 use self::follow::{Follower, Source};
 use crate::package::{PackageArgs, load_sound};
@@ -71,7 +71,7 @@ async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Re
     );
     let source = Source { request: args.request()?, prefers_images: args.images };
     let follower = Follower::new(source, Arc::clone(&store), url.clone(), package)?;
-    tokio::spawn(Arc::clone(&store).follow_definitions(funi_loader::check_starlark));
+    tokio::spawn(Arc::clone(&store).follow_definitions(funi_package::check_starlark));
 
     let behind_door = Arc::new(OnceLock::new());
     let machine = machine(Arc::clone(&store), listening, door::to(Arc::clone(&behind_door)))?;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_build::{Progress, Tools};
+use funi_host::janitor::Janitor;
 use funi_model::printable;
-use funi_watchdog::janitor::Janitor;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 pub(super) struct Display {

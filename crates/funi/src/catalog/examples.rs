@@ -9,8 +9,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use funi_catalog::registry::{Problem, Registry};
 use funi_catalog::{Cache, Catalogs, Entry, Example, Found, FunctionExample};
-use funi_krm::{Selection, Stream};
-use funi_pipeline::{ConfigSource, Evaluation, Function, Journal, Options};
+use funi_kpt::krm::{Selection, Stream};
+use funi_kpt::pipeline::{ConfigSource, Evaluation, Function, Journal, Options};
 use funi_yaml::{Node, SourceId};
 use rayon::prelude::*;
 use serde_json::Value as Json;
@@ -33,7 +33,7 @@ pub(super) fn run_all(registry: &Registry, allow_exec: bool, problems: &mut Vec<
     let sound = registry.entries.iter().filter(|listed| listed.is_sound);
     let examples: Vec<_> =
         sound.flat_map(|it| it.entry.example_files().into_iter().map(move |file| (it, file))).collect();
-    let outcomes: Vec<_> = funi_pipeline::on_workers(|| {
+    let outcomes: Vec<_> = funi_kpt::pipeline::on_workers(|| {
         let outcomes = examples.par_iter().map(|(listed, file)| match listed.entry.example(file)? {
             Example::Function(example) => function(&listed.entry, &example, &options),
             Example::Template(example) => template::run(&listed.entry, &example, allow_exec),
@@ -118,15 +118,15 @@ fn evaluate(
         places: true,
     };
     let mut resources = Stream::parse("`input`", input.into())?.resources()?;
-    for kptfile in resources.iter_mut().filter(|it| it.kind() == funi_krm::KPTFILE) {
-        kptfile.path.get_or_insert(funi_krm::KPTFILE.into());
+    for kptfile in resources.iter_mut().filter(|it| it.kind() == funi_kpt::krm::KPTFILE) {
+        kptfile.path.get_or_insert(funi_kpt::krm::KPTFILE.into());
     }
-    Ok(funi_krm::unwrapped(&funi_pipeline::eval(&evaluation, resources, journal)?)?)
+    Ok(funi_kpt::krm::unwrapped(&funi_kpt::pipeline::eval(&evaluation, resources, journal)?)?)
 }
 
 /// The values alone, with their keys in order.
 fn canonical(text: &str) -> Result<String> {
-    let sorted = |resource: &funi_krm::Resource| {
+    let sorted = |resource: &funi_kpt::krm::Resource| {
         let mut json = resource.node.to_json();
         json.sort_all_objects();
         Node::from(json)

@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use super::{counted, examples, print, say};
 
 const SCRIPTS: Scripts =
-    Scripts { handler: funi_loader::check_starlark, function: funi_loader::check_configuration_script };
+    Scripts { handler: funi_package::check_starlark, function: funi_package::check_configuration_script };
 
 #[derive(clap::Args)]
 pub(super) struct InitArgs {

@@ -1,7 +1,7 @@
 //! `funi dead-letters`.
 
 use anyhow::bail;
-use funi_control::wire::{Count, DeadLetter, QueueStatus};
+use funi_api::wire::{Count, DeadLetter, QueueStatus};
 use funi_model::Id;
 use funi_outbound::reqwest::Method;
 

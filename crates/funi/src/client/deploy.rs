@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use anyhow::{Context, bail};
-use funi_loader::Package;
 use funi_model::{DEFAULT_NAMESPACE, Declaration, Deployment, Handler, Id, Workload};
 use funi_outbound::reqwest::{Method, StatusCode};
+use funi_package::Package;
 use serde_json::Value;
 
 use super::connection::{Connection, GatewayArgs};

@@ -1,6 +1,6 @@
 //! `funi list`, `describe` and `remove`.
 
-use funi_control::wire::{FunctionStatus, Removal};
+use funi_api::wire::{FunctionStatus, Removal};
 use funi_model::Id;
 use funi_outbound::reqwest::Method;
 

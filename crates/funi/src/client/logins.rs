@@ -101,5 +101,5 @@ fn save(gateway: &str, token: &str) -> anyhow::Result<()> {
     logins.retain(|login| !is_for(login, gateway));
     logins.push(json!({"gateway": gateway, "auth": "basic", "token": token}));
     config["auths"] = logins.into();
-    Ok(funi_files::write_whole(&folder.join("config.yml"), funi_yaml::emit(&(&config).into()), 0o600)?)
+    Ok(funi_host::files::write_whole(&folder.join("config.yml"), funi_yaml::emit(&(&config).into()), 0o600)?)
 }

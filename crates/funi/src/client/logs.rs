@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Context, anyhow};
-use funi_control::wire::LogMessage;
+use funi_api::wire::LogMessage;
 use funi_model::printable;
 use funi_outbound::reqwest::Method;
 use jiff::Timestamp;

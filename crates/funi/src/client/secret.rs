@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use funi_control::wire::Secret;
+use funi_api::wire::Secret;
 use funi_outbound::reqwest::Method;
 
 use super::connection::GatewayArgs;

@@ -3,9 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use funi_engine::Mount;
-use funi_krm::{File, Package, Selection, Selector, assemble};
-use funi_pipeline::{ConfigSource, Evaluation, Function, Journal, Options, Role, function_input, save_step};
+use funi_host::engine::Mount;
+use funi_kpt::krm::{File, Package, Selection, Selector, assemble};
+use funi_kpt::pipeline::{
+    ConfigSource, Evaluation, Function, Journal, Options, Role, function_input, save_step,
+};
 use funi_yaml::{Map, SourceId};
 
 use super::output::{self, Destination};
@@ -188,7 +190,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     } else {
         let package = read_package(&args.dir)?;
         if function.as_ref().is_none_or(Function::is_container) {
-            funi_pipeline::open_catalogs(&package, &options)?;
+            funi_kpt::pipeline::open_catalogs(&package, &options)?;
         }
         let Package { root, files, resources, .. } = package;
         (root, files, resources)
@@ -211,7 +213,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let mut untouched = if args.save && !in_place { resources.clone() } else { Vec::new() };
 
     let mut journal = Journal::new(Some(&progress));
-    let outcome = funi_pipeline::eval(&evaluation, resources, &mut journal);
+    let outcome = funi_kpt::pipeline::eval(&evaluation, resources, &mut journal);
     let failed = outcome.is_err();
     let mut resources = args.output.record(&journal, outcome, failed)?;
     if !in_place {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use funi_krm::{Resource, Selection, resource_list};
-use funi_pipeline::{ConfigSource, Evaluation, Function, Journal, Options};
+use funi_kpt::krm::{Resource, Selection, resource_list};
+use funi_kpt::pipeline::{ConfigSource, Evaluation, Function, Journal, Options};
 
 use super::{environment, print, progress, read_standard_input};
 
@@ -41,7 +41,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         places: false,
     };
     let mut journal = Journal::new(None);
-    let outcome = funi_pipeline::eval(&evaluation, input.resources()?, &mut journal);
+    let outcome = funi_kpt::pipeline::eval(&evaluation, input.resources()?, &mut journal);
     journal.logs().for_each(progress);
     let items = match &outcome {
         Ok(resources) => resources.iter().map(Resource::with_place).collect(),

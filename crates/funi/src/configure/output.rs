@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use funi_engine::Pull;
-use funi_krm::{Change, File, Resource, assemble, commit, resource_list, unwrapped};
-use funi_pipeline::{Journal, Options};
+use funi_host::engine::Pull;
+use funi_kpt::krm::{Change, File, Resource, assemble, commit, resource_list, unwrapped};
+use funi_kpt::pipeline::{Journal, Options};
 use similar::TextDiff;
 
 use super::{leave, print, progress};

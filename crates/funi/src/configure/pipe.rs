@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use funi_krm::{File, Resource, resource_list, unwrapped};
+use funi_kpt::krm::{File, Resource, resource_list, unwrapped};
 use funi_yaml::SourceId;
 
 use super::output::Destination;
@@ -58,5 +58,5 @@ pub(super) fn sink(args: &SinkArgs) -> Result<()> {
     ensure!(!input.is_empty(), "standard input is empty; did the command before `sink` fail?");
     let mut resources = input.resources()?;
     resources.iter_mut().for_each(Resource::forget_ids);
-    destination.export(&args.dir, &[], &funi_pipeline::place(resources)?)
+    destination.export(&args.dir, &[], &funi_kpt::pipeline::place(resources)?)
 }

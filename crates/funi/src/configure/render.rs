@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use funi_krm::{Files, Resource, assemble};
-use funi_pipeline::{Journal, Options, Rendered};
+use funi_kpt::krm::{Files, Resource, assemble};
+use funi_kpt::pipeline::{Journal, Options, Rendered};
 
 use super::output::{self, Destination};
 use super::{environment, leave, progress, read_package};
@@ -38,7 +38,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let destination = args.output.destination()?;
     let mut package = read_package(&args.dir)?;
     let (files, mut journal) = (Files::new(package.root.clone()), Journal::new(Some(&progress)));
-    let outcome = funi_pipeline::render(&mut package, &files, &options, &mut journal);
+    let outcome = funi_kpt::pipeline::render(&mut package, &files, &options, &mut journal);
     let failed = !outcome.as_ref().is_ok_and(|rendered| rendered.failure.is_none());
     let Rendered { mut resources, package_count, failure } = args.output.record(&journal, outcome, failed)?;
 

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use funi_cluster::Cluster;
+use funi_backend::Function;
 use funi_events::Sidecar;
+use funi_kubernetes::Cluster;
 use funi_model::Id;
-use funi_platform::Function;
 use funi_proxy::{Peer, Request, Response, Service, reply};
 
 type Sidecars = HashMap<Id, (Arc<Function>, Arc<Sidecar>)>;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use funi_control::{Front, Hosts};
+use funi_api::{Front, Hosts};
 use funi_local::{Door, listen_ahead};
 use funi_proxy::Listener;
 use tokio_util::sync::CancellationToken;

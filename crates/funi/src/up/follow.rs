@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use funi_build::{Files, TEMPLATE_FOLDER, is_litter};
-use funi_loader::{Package, Request, Watch};
 use funi_local::{Difference, LocalStore};
 use funi_model::{Declared, Diagnostic, Handler, Id, Workload};
+use funi_package::{Package, Request, Watch};
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::watch;
 
@@ -101,7 +101,7 @@ impl Follower {
             {
                 settle = settle.max(wanted);
             }
-            let mut package = funi_loader::load(&self.source.request);
+            let mut package = funi_package::load(&self.source.request);
             // What was written to a new folder before it was watched has not been reported.
             let has_new_folders = self.watch(&mut package);
             let is_gone = |id: &Id| package.runs.iter().all(|run| run.workload.id != *id);

@@ -6,13 +6,13 @@ use crate::support::{Package, Up, eventually, repository, starlark};
 const REFERENCE: &str = "docs/reference/builtin-catalog.md";
 const OPENING: &str = "# The built-in catalog
 
-These entries need no flag and no network. The page is generated from `crates/catalog/builtin`, and
+These entries need no flag and no network. The page is generated from `crates/author/catalog/builtin`, and
 `funi catalog show NAME` prints each section. [Catalogs](../catalogs.md) says how to use them.
 ";
 
 #[test]
 fn it_is_a_sound_registry_whose_examples_pass() {
-    let registry = repository().join("crates/catalog/builtin");
+    let registry = repository().join("crates/author/catalog/builtin");
     let output =
         Desk::new().passes(&format!("funi catalog check {} --allow-exec --strict", registry.display()));
     let examples: usize =
@@ -24,7 +24,7 @@ fn it_is_a_sound_registry_whose_examples_pass() {
 fn it_lists_every_built_in_function() {
     let functions = funi_catalog::builtin::entries().iter().filter(|entry| !entry.is_template());
     let listed: Vec<_> = functions.map(|entry| entry.name.as_str()).collect();
-    assert_eq!(listed, funi_builtins::BUILTINS.iter().map(|builtin| builtin.name).collect::<Vec<_>>());
+    assert_eq!(listed, funi_kpt::builtins::BUILTINS.iter().map(|builtin| builtin.name).collect::<Vec<_>>());
 }
 
 #[test]

@@ -137,7 +137,7 @@ fn a_signed_commit_proves_an_individual() {
 #[ignore = "needs Chromium and playwright-core"]
 fn the_website_works_in_a_browser() {
     let desk = Desk::with_registry();
-    let builtin = repository().join("crates/catalog/builtin/publishers/funi");
+    let builtin = repository().join("crates/author/catalog/builtin/publishers/funi");
     desk.passes(&format!(
         "cp -r {} registry/publishers && funi catalog keygen --publisher registry/publishers/acme",
         builtin.display()

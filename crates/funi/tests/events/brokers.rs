@@ -4,7 +4,7 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::sync::Arc;
 
-use funi_brokers::{Broker, Gauge, Kind, Message, Settings, Subscription};
+use funi_events::brokers::{Broker, Gauge, Kind, Message, Settings, Subscription};
 use futures_util::future::try_join_all;
 use tempfile::TempDir;
 use tokio::runtime::Runtime;

@@ -1,6 +1,6 @@
 //! Applications on Dapr's own SDKs run unchanged.
 
-use funi_brokers::Kind;
+use funi_events::brokers::Kind;
 use serde_json::{Value, json};
 
 use crate::brokers::Server;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use funi_brokers::Kind;
+use funi_events::brokers::Kind;
 
 use crate::brokers::Server;
 use crate::support::{Package, eventually, outcome, server};

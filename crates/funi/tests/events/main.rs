@@ -44,7 +44,7 @@ macro_rules! for_each_broker {
                 #[test]
                 #[ignore = $needs]
                 fn $test() {
-                    super::$test(funi_brokers::Kind::$kind);
+                    super::$test(funi_events::brokers::Kind::$kind);
                 }
             )*
         }

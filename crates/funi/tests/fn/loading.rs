@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use funi_loader::Request;
+use funi_package::Request;
 
 use crate::harness::{FUNI, Folder, for_each, kptfile, resource, values};
 
@@ -37,15 +37,15 @@ fn resolve_renders_in_memory() {
 fn a_failing_pipeline_serves_nothing_and_watches_what_it_read() {
     let folder = package("validators: [{image: starlark, configMap: {sourceFile: f.star}}]");
     let folder = folder.with("app/f.star", "load('lib/missing.star', 'x')");
-    let loaded = funi_loader::load(&Request { paths: vec![folder.path("")], ..Request::default() });
+    let loaded = funi_package::load(&Request { paths: vec![folder.path("")], ..Request::default() });
     assert!(loaded.has_errors() && loaded.functions.is_empty());
     for name in ["app/Kptfile", "app/f.star", "app/lib/missing.star"] {
         assert!(loaded.watch.files.contains(&folder.path(name)), "{name}");
     }
 }
 
-fn load(folder: &Folder) -> funi_loader::Package {
-    funi_loader::load(&Request { paths: vec![folder.path("")], ..Request::default() })
+fn load(folder: &Folder) -> funi_package::Package {
+    funi_package::load(&Request { paths: vec![folder.path("")], ..Request::default() })
 }
 
 #[test]

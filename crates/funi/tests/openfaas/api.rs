@@ -217,7 +217,7 @@ fn logs_are_read_by_tail_and_time_and_followed() {
 fn every_route_that_is_described_exists() {
     let up = Up::serving("");
     let text = up.api("GET", "openapi.yaml", NONE).text();
-    assert_eq!(text, std::fs::read_to_string(repository().join("crates/control/openapi.yaml")).unwrap());
+    assert_eq!(text, std::fs::read_to_string(repository().join("crates/serve/api/openapi.yaml")).unwrap());
     let description = funi_yaml::parse_one(&text, funi_yaml::SourceId(0)).unwrap().to_json();
     let mut routes = 0;
     for (path, item) in description["paths"].as_object().unwrap() {

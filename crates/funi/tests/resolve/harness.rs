@@ -4,8 +4,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use funi_loader::{Package, Request};
 use funi_model::Workload;
+use funi_package::{Package, Request};
 use serde_json::Value;
 
 pub(crate) struct Folder(tempfile::TempDir);
@@ -79,7 +79,7 @@ impl Folder {
     }
 
     pub(crate) fn load(&self) -> Package {
-        funi_loader::load(&Request { paths: vec![self.path("")], ..Request::default() })
+        funi_package::load(&Request { paths: vec![self.path("")], ..Request::default() })
     }
 
     fn lines(&self, errors: bool) -> Vec<String> {

@@ -30,10 +30,10 @@ pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) ->
             param["value"] = folder.join(path).to_string_lossy().into();
         }
     }
-    let package = funi_loader::load(&funi_loader::Request {
+    let package = funi_package::load(&funi_package::Request {
         paths: manifests,
         extra: Some(Source::detached("the example", resource.to_string())),
-        ..funi_loader::Request::default()
+        ..funi_package::Request::default()
     });
     let mut handlers = package.functions.iter().chain(&package.runs).map(|it| &it.workload.handler);
     if !allow_exec && !handlers.all(|handler| matches!(handler, Some(Handler::Starlark { .. }))) {

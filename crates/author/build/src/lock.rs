@@ -1,0 +1,113 @@
+//! `funi.lock`: which pushed image holds which source. It stands beside the manifest, and belongs in Git.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use funi_model::{Handler, Workload};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::cache;
+use crate::context::home;
+use crate::files::Files;
+use crate::git::without_login;
+
+pub const LOCK_FILE: &str = "funi.lock";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Lock {
+    version: u32,
+    #[serde(default)]
+    images: Vec<Record>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Record {
+    function: String,
+    /// The `image` of the manifest, which may differ by environment.
+    declared: String,
+    /// Of the handler's files and the manifest's build settings.
+    source: String,
+    pushed: String,
+}
+
+pub enum Pushed {
+    Never,
+    /// The source has changed since.
+    Outdated,
+    /// `REPOSITORY:TAG@DIGEST`.
+    Current(String),
+}
+
+impl Lock {
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = match fs_err::read_to_string(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Ok(Self { version: VERSION, images: Vec::new() });
+            }
+            text => text?,
+        };
+        let lock: Self = serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| {
+            format!("cannot read {}; mend it, or remove it and push again", path.display())
+        })?;
+        ensure!(
+            lock.version == VERSION,
+            "{} has version {}, and this funi reads {VERSION}",
+            path.display(),
+            lock.version
+        );
+        Ok(lock)
+    }
+}
+
+impl Record {
+    fn is_of(&self, workload: &Workload) -> bool {
+        self.function == workload.id.to_string() && Some(&self.declared) == workload.image.as_ref()
+    }
+}
+
+/// The same in every checkout of the same source.
+pub fn source_digest(workload: &Workload) -> anyhow::Result<String> {
+    let lang = if let Some(Handler::Template { lang, .. }) = &workload.handler { lang } else { "" };
+    let settings = workload.handler_build.as_deref().cloned().unwrap_or_default();
+    let files = Files::of_handler(workload)?.digest()?;
+    let (template, port) = (settings.template_source.as_deref().map(without_login), workload.port);
+    Ok(cache::key(&json!([
+        lang,
+        files,
+        settings.arguments,
+        settings.options,
+        settings.platforms,
+        template,
+        port
+    ])))
+}
+
+/// `source` is the [`source_digest`] from before the build, so an edit made meanwhile is not taken for pushed.
+pub fn record_push(workload: &Workload, source: String, pushed: String) -> anyhow::Result<()> {
+    let folder = home(workload);
+    // Builds end at the same time, in this process and in others.
+    let turn = fs_err::File::open(folder)?.into_file();
+    turn.lock()?;
+    let path = folder.join(LOCK_FILE);
+    let mut lock = Lock::read(&path)?;
+    lock.images.retain(|record| !record.is_of(workload));
+    let declared = workload.image.clone().unwrap_or_default();
+    lock.images.push(Record { function: workload.id.to_string(), declared, source, pushed });
+    lock.images.sort();
+    Ok(funi_host::files::write_whole(&path, serde_json::to_string_pretty(&lock)? + "\n", 0o666)?)
+}
+
+pub fn recorded_push(workload: &Workload) -> anyhow::Result<Pushed> {
+    let Some(Handler::Template { path, .. }) = &workload.handler else { return Ok(Pushed::Never) };
+    let lock = Lock::read(&home(workload).join(LOCK_FILE))?;
+    let Some(record) = lock.images.into_iter().find(|record| record.is_of(workload)) else {
+        return Ok(Pushed::Never);
+    };
+    record.pushed.parse::<funi_host::engine::Image>().with_context(|| format!("cannot use {LOCK_FILE}"))?;
+    // A checkout for deploying may have the manifests without the code.
+    let is_current = !path.exists() || record.source == source_digest(workload)?;
+    Ok(if is_current { Pushed::Current(record.pushed) } else { Pushed::Outdated })
+}

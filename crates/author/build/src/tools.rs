@@ -1,0 +1,186 @@
+//! Runs this machine's programs, with the user's whole environment: it holds their proxies, mirrors and logins.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use funi_host::janitor::Janitor;
+use funi_host::{Child, Lines, Program, Stream, describe_exit};
+use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
+use tokio::runtime::Handle;
+use tokio_util::task::TaskTracker;
+
+use crate::cache::Scratch;
+
+/// How many of a failed program's last lines its error shows.
+const TAIL: usize = 20;
+/// Between SIGTERM and SIGKILL.
+const STOP_TIME: Duration = Duration::from_secs(3);
+
+static STOPPING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
+
+pub enum Progress<'a> {
+    /// What is being done now.
+    Step(&'a str),
+    /// A line that a program printed.
+    Output(&'a str),
+}
+
+type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
+
+/// Dropping the future of a program ends that program.
+#[derive(Clone)]
+pub struct Tools {
+    listener: Listener,
+    janitor: Option<Arc<Janitor>>,
+    variables: BTreeMap<OsString, OsString>,
+}
+
+impl Tools {
+    pub fn new(
+        janitor: Option<Arc<Janitor>>,
+        listener: impl Fn(Progress<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        Self { listener: Arc::new(listener), janitor, variables: std::env::vars_os().collect() }
+    }
+
+    pub(crate) fn with(&self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut tools = self.clone();
+        tools.variables.insert(name.into(), value.as_ref().into());
+        tools
+    }
+
+    /// Also writes what programs print to a file.
+    pub(crate) fn logging_to(&self, file: fs_err::File) -> Self {
+        let (listener, file) = (Arc::clone(&self.listener), Mutex::new(file));
+        let listener = move |progress: Progress<'_>| {
+            let (Progress::Step(line) | Progress::Output(line)) = progress;
+            // A full disk fails the build with a better message.
+            let _ = writeln!(file.lock(), "{line}");
+            listener(progress);
+        };
+        Self { listener: Arc::new(listener), ..self.clone() }
+    }
+
+    pub(crate) fn say(&self, step: &str) {
+        (self.listener)(Progress::Step(step));
+    }
+
+    pub(crate) fn scratch(&self) -> anyhow::Result<Scratch> {
+        Scratch::new(self.janitor.as_ref())
+    }
+
+    pub(crate) fn has(&self, program: &str) -> bool {
+        Program::find(&[program.into()], None, self.variables.clone()).is_ok()
+    }
+
+    /// Runs `words` in `folder`. `name` is what its error calls the program.
+    pub(crate) async fn run(
+        &self,
+        name: &str,
+        folder: &Path,
+        words: &[impl AsRef<str>],
+    ) -> anyhow::Result<()> {
+        self.execute(name, folder, words, false).await.map(drop)
+    }
+
+    /// The same, for a program whose standard output is its answer.
+    pub(crate) async fn ask(
+        &self,
+        name: &str,
+        folder: &Path,
+        words: &[impl AsRef<str>],
+    ) -> anyhow::Result<String> {
+        self.execute(name, folder, words, true).await
+    }
+
+    async fn execute(
+        &self,
+        name: &str,
+        folder: &Path,
+        words: &[impl AsRef<str>],
+        is_question: bool,
+    ) -> anyhow::Result<String> {
+        let words: Vec<String> = words.iter().map(|word| word.as_ref().into()).collect();
+        let mut program = Program::find(&words, Some(folder), self.variables.clone())?;
+        program.janitor.clone_from(&self.janitor);
+        let mut command = program.command();
+        command.stdin(Stdio::null()).env("PWD", folder);
+        let mut child = program.spawn(command)?;
+        let (mut stdout, stderr) =
+            child.stdout.take().zip(child.stderr.take()).ok_or_else(|| anyhow!("{name} has no pipes"))?;
+
+        let tail = Arc::new(Mutex::new(VecDeque::new()));
+        let (kept, listener) = (Arc::clone(&tail), Arc::clone(&self.listener));
+        let lines = Lines::new(move |_, line| {
+            if !is_question {
+                listener(Progress::Output(line));
+            }
+            let mut kept = kept.lock();
+            kept.push_back(format!("\n  {line}"));
+            if kept.len() > TAIL {
+                kept.pop_front();
+            }
+        });
+        let mut answer = String::new();
+        let output = async {
+            if is_question {
+                return stdout.read_to_string(&mut answer).await.map(drop);
+            }
+            lines.clone().copy(stdout, Stream::Stdout).await;
+            Ok(())
+        };
+        // Dropping the child ends whatever it left behind, which would hold the pipes open.
+        let mut child = Interruptible(Some(child));
+        let exit = async move { child.wait().await };
+        let (exit, read, ()) = tokio::join!(exit, output, lines.clone().copy(stderr, Stream::Stderr));
+        let tail = tail.lock().make_contiguous().concat();
+        ensure!(
+            exit.as_ref().is_ok_and(ExitStatus::success),
+            "{name} ended with {}{}{}",
+            describe_exit(&exit),
+            if tail.is_empty() { "" } else { ":" },
+            tail.trim_end()
+        );
+        read?;
+        Ok(answer.trim().to_owned())
+    }
+}
+
+/// If it is dropped while it runs, it gets time to clean up: an engine that is killed leaves its containers running.
+struct Interruptible(Option<Child>);
+
+impl Interruptible {
+    async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let exit = self.0.as_mut().ok_or(io::ErrorKind::NotFound)?.wait().await;
+        self.0 = None;
+        exit
+    }
+}
+
+impl Drop for Interruptible {
+    fn drop(&mut self) {
+        if let Some((child, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
+            STOPPING.spawn_on(child.stop(STOP_TIME), &runtime);
+        }
+    }
+}
+
+/// Waits for the programs whose work was dropped.
+pub async fn until_stopped() {
+    STOPPING.close();
+    STOPPING.wait().await;
+}
+
+/// Work on many files, off the threads that serve calls.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

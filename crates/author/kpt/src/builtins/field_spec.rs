@@ -1,0 +1,96 @@
+//! kustomize's field specs: a path, and the types of resources that it applies to.
+
+use anyhow::{Context, Result, ensure};
+use funi_yaml::Node;
+
+use crate::builtins::config::{Config, field, list, text};
+use crate::builtins::fields::{FieldPath, Step, Visitor};
+use crate::krm::Resource;
+
+/// Where the kinds that run pods have their template of one.
+pub(crate) const POD_TEMPLATES: [(&str, &str); 7] = [
+    ("Deployment", "spec/template"),
+    ("ReplicaSet", "spec/template"),
+    ("DaemonSet", "spec/template"),
+    ("StatefulSet", "spec/template"),
+    ("v1/ReplicationController", "spec/template"),
+    ("batch//Job", "spec/template"),
+    ("batch//CronJob", "spec/jobTemplate/spec/template"),
+];
+
+#[derive(Clone, Debug)]
+pub(crate) struct FieldSpec {
+    /// The group, version and kind. An empty one matches all.
+    types: [String; 3],
+    path: FieldPath,
+}
+
+impl FieldSpec {
+    /// One of our own. `types` is `[[GROUP/]VERSION/]KIND`, and the fields from a `+` on are created.
+    pub(crate) fn of(types: &str, path: &str) -> Result<Self> {
+        let mut parts = types.rsplit('/').map(String::from);
+        let [kind, version, group] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        let creates_from = path.split_once('+').map_or(usize::MAX, |(existing, _)| steps(existing).len());
+        let path = FieldPath::new(steps(&path.replace('+', "")))?.creating_from(creates_from);
+        Ok(Self { types: [group, version, kind], path })
+    }
+
+    /// The specs that a configuration lists under `key`, or under the older `fieldSpecs`.
+    pub(crate) fn additional(config: Config<'_>, key: &str) -> Result<Vec<Self>> {
+        let Config::Typed(config) = config else { return Ok(Vec::new()) };
+        let (new, old) = (list(config, key)?, list(config, "fieldSpecs")?);
+        ensure!(new.is_empty() || old.is_empty(), "`fieldSpecs` is the former name of `{key}`; use only one");
+        new.iter().chain(old).map(Self::read).collect::<Result<_>>().with_context(|| format!("in `{key}`"))
+    }
+
+    fn read(spec: &Node) -> Result<Self> {
+        let steps = steps(&text(spec, "path")?);
+        ensure!(!steps.is_empty(), "a field needs a `path`");
+        let creates_from = if field(spec, "create").as_bool() == Some(true) { 0 } else { usize::MAX };
+        let types = [text(spec, "group")?, text(spec, "version")?, text(spec, "kind")?];
+        Ok(Self { types, path: FieldPath::new(steps)?.creating_from(creates_from) })
+    }
+
+    /// Visits the fields of `resource` that any of `specs` select.
+    pub(crate) fn update_all(
+        specs: &[Self],
+        resource: &mut Resource,
+        visitor: &mut Visitor<'_>,
+    ) -> Result<()> {
+        let types = [resource.group(), resource.version(), resource.kind()];
+        let applies = |spec: &&Self| spec.types.iter().zip(types).rev().all(|(a, b)| a.is_empty() || a == b);
+        let specs: Vec<_> = specs.iter().filter(applies).collect();
+        specs.into_iter().try_for_each(|spec| spec.path.update(&mut resource.node, visitor))
+    }
+}
+
+/// Reads `a/b[]/c`, in which `\/` is a slash within a key. Lists on the way are passed through.
+fn steps(path: &str) -> Vec<Step> {
+    let escaped = path.replace("\\/", "\0");
+    let parts = escaped.split('/').filter(|part| !part.is_empty()).map(|part| part.replace('\0', "/"));
+    let steps = parts.flat_map(|part| match part.strip_suffix("[]") {
+        Some(list) => vec![Step::Lists, Step::Key(list.into()), Step::AnyElement],
+        None => vec![Step::Lists, Step::Key(part)],
+    });
+    steps.collect()
+}
+
+/// `field`, which is a map or null, with `entries`. Without `adds`, only the keys that it has change.
+pub(crate) fn with_entries(
+    field: &Node,
+    trail: &str,
+    entries: &[(String, String)],
+    adds: bool,
+) -> Result<Option<Node>> {
+    ensure!(field.is_null() || field.as_map().is_some(), "`{trail}` is not a map");
+    let mut new = None;
+    for (key, value) in entries {
+        if field.get(key).map_or(adds, |current| current.as_str() != Some(value)) {
+            let map = new.get_or_insert_with(|| field.clone()).ensure_map(&[]);
+            if let Some(map) = map {
+                map.get_or_insert(key).set(value.as_str());
+            }
+        }
+    }
+    Ok(new)
+}

@@ -1,0 +1,82 @@
+//! Lets functions read the other files of their package, and no file outside it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use crate::krm::Error;
+use crate::krm::package::{decode, read_bytes};
+
+/// Functions neither read nor write these.
+pub(crate) const PRIVATE_FOLDERS: [&str; 2] = [".git", ".secrets"];
+
+/// `path` without `.`, `..` and repeated slashes. `None` if it leaves the folder that it starts from.
+pub fn normalize(path: &str) -> Option<String> {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            _ => parts.push(part),
+        }
+    }
+    Some(parts.join("/"))
+}
+
+/// The folder of a file, which is empty at the top.
+pub fn parent_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+pub struct Found {
+    /// From the root.
+    pub path: String,
+    pub text: String,
+}
+
+pub struct Files {
+    root: PathBuf,
+    consulted: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl Files {
+    /// `root` holds no symbolic link.
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, consulted: Mutex::default() }
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Reads `name` from the first of `folders` that has it.
+    pub fn read(&self, name: &str, folders: &[&str]) -> Result<Found, Error> {
+        let outside = || Error::file(name, "this file is outside the package");
+        let candidates = folders.iter().filter(|_| !name.starts_with('/'));
+        let mut failure = outside();
+        for path in candidates.filter_map(|folder| normalize(&format!("{folder}/{name}"))) {
+            let location = self.root.join(&path);
+            self.consulted.lock().unwrap_or_else(PoisonError::into_inner).insert(location.clone());
+            let Ok(real) = location.canonicalize() else {
+                failure = Error::file(&path, "the package has no such file");
+                continue;
+            };
+            let inside = real.strip_prefix(&self.root).map_err(|_| outside())?;
+            if let Some(folder) =
+                PRIVATE_FOLDERS.iter().find(|folder| inside.iter().any(|part| part == **folder))
+            {
+                return Err(Error::file(name, format!("functions cannot read from {folder}")));
+            }
+            if !real.is_file() {
+                return Err(Error::file(&path, "this is not a file"));
+            }
+            return Ok(Found { text: decode(&path, read_bytes(&real)?.0)?, path });
+        }
+        Err(failure)
+    }
+
+    /// The files that were read, or were looked for in vain.
+    pub fn consulted(&self) -> BTreeSet<PathBuf> {
+        self.consulted.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}

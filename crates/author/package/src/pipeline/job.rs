@@ -1,0 +1,104 @@
+//! The rendering of one package, in this process or in a child.
+//!
+//! A script that passes its limits may end the process that runs it, which must not be one that serves.
+
+use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use funi_catalog::{Cache, Catalogs};
+use funi_kpt::krm::{Change, Files, Package, Severity, assemble};
+use funi_kpt::pipeline::{Journal, Options};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Job {
+    pub folder: PathBuf,
+    pub allow_exec: bool,
+    pub trusted_catalogs: Vec<String>,
+    /// Each annotation that names catalogs, with its folder.
+    pub needs: Vec<(String, PathBuf)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Outcome {
+    pub files: Vec<Rendered>,
+    pub failure: Option<String>,
+    pub warnings: Vec<String>,
+    /// The files whose change may change the outcome.
+    pub consulted: Vec<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Rendered {
+    pub path: PathBuf,
+    /// `None` if the file is new.
+    pub old_lines: Option<usize>,
+    /// `None` if the file goes.
+    pub text: Option<String>,
+}
+
+impl Job {
+    pub(super) fn run(&self, catalogs: Arc<Catalogs>) -> Outcome {
+        let options = Options { allow_exec: self.allow_exec, catalogs, ..Options::default() };
+        let mut outcome = Outcome::default();
+        let ended = funi_kpt::pipeline::on_workers(|| self.render(&options, &mut outcome));
+        outcome.consulted.extend(options.catalogs.files());
+        Outcome { failure: ended.err().map(|error| format!("{error:#}")), ..outcome }
+    }
+
+    fn render(&self, options: &Options, outcome: &mut Outcome) -> Result<()> {
+        let mut package = Package::read(&self.folder)?;
+        outcome.consulted.extend(package.files.iter().map(|file| self.folder.join(&file.path)));
+        let (files, mut journal) = (Files::new(package.root.clone()), Journal::new(None));
+        let rendered = funi_kpt::pipeline::render(&mut package, &files, options, &mut journal);
+        outcome.consulted.extend(files.consulted());
+        let rendered = rendered.and_then(|mut rendered| rendered.failure.take().map_or(Ok(rendered), Err));
+        // The error that ends a pipeline quotes its first reason.
+        let mut is_quoted = rendered.is_err();
+        for finding in journal.findings() {
+            match finding.severity {
+                Severity::Info => {}
+                Severity::Error if std::mem::take(&mut is_quoted) => {}
+                _ => outcome.warnings.push(finding.to_string()),
+            }
+        }
+        let changes = assemble(&package.files, &rendered?.resources)?.into_iter().filter(Change::is_needed);
+        outcome.files.extend(changes.map(|Change { path, old, new }| Rendered {
+            path: self.folder.join(path),
+            old_lines: old.map(|old| old.text.lines().count()),
+            text: new,
+        }));
+        Ok(())
+    }
+
+    /// `command` runs [`render_for_parent`].
+    pub(super) fn run_in_child(&self, command: &[String]) -> Result<Outcome> {
+        let (program, arguments) = command.split_first().context("the command is empty")?;
+        let mut command = Command::new(program);
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().with_context(|| format!("cannot start {program}"))?;
+        child.stdin.take().context("it takes no input")?.write_all(&serde_json::to_vec(self)?)?;
+        let output = child.wait_with_output()?;
+        let cause = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "{} ({})",
+            cause.trim().trim_start_matches("error: "),
+            output.status
+        );
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+}
+
+/// The child's side of `Request::renderer`.
+pub fn render_for_parent(input: impl Read, output: impl Write) -> Result<()> {
+    let job: Job = serde_json::from_reader(input)?;
+    let catalogs = Catalogs::new(&job.trusted_catalogs, Cache::default())?;
+    for (annotation, folder) in &job.needs {
+        catalogs.need(&annotation.as_str().into(), folder)?;
+    }
+    Ok(serde_json::to_writer(output, &job.run(Arc::new(catalogs)))?)
+}

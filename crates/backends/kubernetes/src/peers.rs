@@ -1,0 +1,160 @@
+//! The platform's replicas, which know each other through Leases: one that the leader holds, and one for each
+//! gateway, which carries its load.
+
+mod election;
+mod reports;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use funi_backend::{Load, Peers};
+use kube::Client;
+use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams};
+use kube::runtime::watcher::Event;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::reports::{Entry, Report, Reports};
+use crate::api::{self, ApiError};
+use crate::kind::Kind;
+use crate::manifest::MANAGER;
+use crate::mirror::Update;
+
+const GATEWAY_LABEL: &str = "funi.dev/gateway";
+/// How often a gateway with no load says that it is there.
+const HEARTBEAT: Duration = Duration::from_secs(3);
+
+/// A replica of the platform.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: String,
+    /// The uid of the pod of that name, if it runs in one. Its Lease then goes with the pod.
+    pub pod_uid: Option<String>,
+}
+
+pub struct ClusterPeers {
+    leases: Api<DynamicObject>,
+    member: Member,
+    leading: watch::Receiver<bool>,
+    own: watch::Sender<BTreeMap<String, Entry>>,
+    reports: Mutex<Reports>,
+    resign: CancellationToken,
+    leave: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl ClusterPeers {
+    /// Returns once the others can know of this gateway.
+    pub async fn join(client: &Client, namespace: &str, member: Member) -> Result<Arc<Self>, ApiError> {
+        let (lead, leading) = watch::channel(false);
+        let peers = Arc::new(Self {
+            leases: Kind::Lease.api(client, namespace),
+            reports: Mutex::new(Reports::new(lease_name(&member))),
+            member,
+            leading,
+            own: watch::Sender::default(),
+            resign: CancellationToken::new(),
+            leave: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+        peers
+            .report()
+            .await
+            .map_err(|error| error.during(format_args!("keep a Lease in the namespace {namespace}")))?;
+        let (leases, name) = (peers.leases.clone(), peers.member.name.clone());
+        peers.tasks.spawn(election::run(leases, name, lead, peers.resign.clone()));
+        peers.tasks.spawn(Arc::clone(&peers).keep_reporting());
+        tokio::spawn(Arc::clone(&peers).listen());
+        Ok(peers)
+    }
+
+    /// Hands the lead to another replica, and stands for it no more.
+    pub fn resign(&self) {
+        self.resign.cancel();
+    }
+
+    /// Tells the others not to wait for this gateway's load.
+    pub async fn leave(&self) {
+        self.resign();
+        self.leave.cancel();
+        self.tasks.close();
+        // Without the API server, the Leases are left to run out.
+        let _ = timeout(Duration::from_secs(2), self.tasks.wait()).await;
+    }
+
+    async fn keep_reporting(self: Arc<Self>) {
+        let mut own = self.own.subscribe();
+        let report = async {
+            loop {
+                let _ = timeout(HEARTBEAT, own.changed()).await;
+                // The others see the silence, and let nothing sleep.
+                if self.report().await.is_err() {
+                    sleep(Duration::from_secs(1)).await;
+                }
+                let gone = self.reports.lock().gone(Instant::now());
+                for name in gone {
+                    let _ = api::call(self.leases.delete(&name, &DeleteParams::default())).await;
+                }
+            }
+        };
+        self.leave.run_until_cancelled(report).await;
+        let _ = api::call(self.leases.delete(&lease_name(&self.member), &DeleteParams::default())).await;
+    }
+
+    async fn report(&self) -> Result<(), ApiError> {
+        let Member { name, pod_uid } = &self.member;
+        let owners: Vec<Value> = pod_uid
+            .iter()
+            .map(|uid| json!({"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid}))
+            .collect();
+        let lease = json!({
+            "apiVersion": Kind::Lease.api_version(),
+            "kind": Kind::Lease.name(),
+            "metadata": {
+                "name": lease_name(&self.member),
+                "labels": {GATEWAY_LABEL: "true"},
+                "annotations": {Report::ANNOTATION: json!(*self.own.borrow()).to_string()},
+                "ownerReferences": owners,
+            },
+            "spec": {"holderIdentity": name, "renewTime": micro_time()},
+        });
+        let params = PatchParams::apply(MANAGER).force();
+        api::call(self.leases.patch(&lease_name(&self.member), &params, &Patch::Apply(lease))).await.map(drop)
+    }
+
+    async fn listen(self: Arc<Self>) {
+        api::follow(self.leases.clone(), Some(GATEWAY_LABEL.into()), |event: Result<Event<_>, _>| {
+            if let Ok(event) = event {
+                self.reports.lock().update(Update::Watched(event), Instant::now());
+            }
+        })
+        .await;
+    }
+}
+
+#[async_trait]
+impl Peers for ClusterPeers {
+    async fn exchange(&self, own: Load) -> Load {
+        let entries = reports::entries(&own);
+        self.own.send_if_modified(|last| std::mem::replace(last, entries) != *last);
+        self.reports.lock().add_to(own, Instant::now())
+    }
+
+    fn leading(&self) -> watch::Receiver<bool> {
+        self.leading.clone()
+    }
+}
+
+fn lease_name(member: &Member) -> String {
+    format!("funi-gateway-{}", member.name)
+}
+
+fn micro_time() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
+}

@@ -1,0 +1,204 @@
+//! Adds the other gateways' load to this one's. Nothing here does I/O or reads a clock.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use funi_backend::{Activity, Load};
+use funi_model::Id;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::Event;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use crate::mirror::{Mirror, Update, View};
+
+/// A function stays in its gateway's report for this long after a call, so a lost report loses no call.
+const RECENT: Duration = Duration::from_secs(8);
+/// A gateway that has not reported for this long may be busy with anything.
+const SILENT: Duration = Duration::from_secs(7);
+/// One outside the cluster is then taken to have ended. One in a pod counts for as long as its pod exists.
+const GONE: Duration = Duration::from_mins(1);
+
+/// An `Activity` in millionths: rate, errors, time, slowest, concurrency and idle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Entry([u64; 6]);
+
+impl Entry {
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+    fn of(&Activity { rate, errors, time, slowest, concurrency, idle }: &Activity) -> Self {
+        let numbers = [rate, errors, time, slowest.as_secs_f64(), concurrency, idle.as_secs_f64()];
+        Self(numbers.map(|number| (number * 1e6).round() as u64))
+    }
+
+    #[expect(clippy::cast_precision_loss, reason = "exact far beyond any load")]
+    fn activity(self) -> Activity {
+        let [rate, errors, time, _, concurrency, _] = self.0.map(|number| number as f64 / 1e6);
+        let [.., slowest, _, idle] = self.0.map(Duration::from_micros);
+        Activity { rate, errors, time, slowest, concurrency, idle }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Report {
+    renewed: String,
+    is_in_pod: bool,
+    /// By `NAMESPACE/NAME`. `None` if it cannot be read.
+    load: Option<BTreeMap<String, Entry>>,
+}
+
+impl Report {
+    pub(super) const ANNOTATION: &str = "funi.dev/load-v1";
+}
+
+impl View for Report {
+    fn of(lease: &DynamicObject) -> Option<Self> {
+        Some(Self {
+            renewed: lease.data["spec"]["renewTime"].to_string(),
+            is_in_pod: !lease.owner_references().is_empty(),
+            load: lease.annotations().get(Self::ANNOTATION).and_then(|load| serde_json::from_str(load).ok()),
+        })
+    }
+}
+
+fn key(id: &Id) -> String {
+    format!("{}/{}", id.namespace, id.name)
+}
+
+pub(super) fn entries(load: &Load) -> BTreeMap<String, Entry> {
+    let recent = load.iter().filter(|(_, activity)| activity.idle < RECENT);
+    recent.map(|(id, seen)| (key(id), Entry::of(seen))).collect()
+}
+
+pub(super) struct Reports {
+    own_lease: String,
+    leases: Mirror<Report>,
+    is_listed: bool,
+    /// When each gateway's Lease last changed.
+    heard: HashMap<String, Instant>,
+    /// When a call of each function was last open on another gateway.
+    busy: HashMap<String, Instant>,
+}
+
+impl Reports {
+    pub(super) fn new(own_lease: String) -> Self {
+        Self {
+            own_lease,
+            leases: Mirror::default(),
+            is_listed: false,
+            heard: HashMap::new(),
+            busy: HashMap::new(),
+        }
+    }
+
+    pub(super) fn update(&mut self, update: Update, now: Instant) {
+        self.is_listed |= matches!(update, Update::Watched(Event::InitDone));
+        for (name, _) in self.leases.update(update).into_iter().filter(|(name, _)| *name != self.own_lease) {
+            let Some(report) = self.leases.get(&name) else {
+                self.heard.remove(&name);
+                continue;
+            };
+            for (function, entry) in report.load.iter().flatten() {
+                let at = now.checked_sub(entry.activity().idle).unwrap_or(now);
+                let last = self.busy.entry(function.clone()).or_insert(at);
+                *last = at.max(*last);
+            }
+            self.heard.insert(name, now);
+        }
+    }
+
+    /// `load` names the functions that are awake.
+    pub(super) fn add_to(&mut self, mut load: Load, now: Instant) -> Load {
+        let reports =
+            || self.heard.iter().filter_map(|(name, at)| Some((self.leases.get(name)?.load.as_ref(), *at)));
+        let is_whole = self.is_listed && reports().all(|(load, at)| load.is_some() && now - at < SILENT);
+        let mut busy = HashMap::new();
+        for (id, activity) in &mut load {
+            let key = key(id);
+            for other in reports().filter_map(|(load, _)| Some(load?.get(&key)?.activity())) {
+                activity.rate += other.rate;
+                activity.errors += other.errors;
+                activity.time += other.time;
+                activity.slowest = activity.slowest.max(other.slowest);
+                activity.concurrency += other.concurrency;
+                // A call that is open stays so until its gateway says otherwise.
+                if other.idle.is_zero() {
+                    activity.idle = Duration::ZERO;
+                }
+            }
+            if let Some(at) = self.busy.get(&key) {
+                activity.idle = activity.idle.min(now - *at);
+                busy.insert(key, *at);
+            }
+            if !is_whole {
+                activity.idle = Duration::ZERO;
+            }
+        }
+        self.busy = busy;
+        load
+    }
+
+    /// The Leases of gateways that ended without a word.
+    pub(super) fn gone(&self, now: Instant) -> Vec<String> {
+        let is_outside = |name| self.leases.get(name).is_some_and(|report| !report.is_in_pod);
+        self.heard
+            .iter()
+            .filter(|(name, at)| now - **at > GONE && is_outside(name))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::kind::Kind;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn load(rate: f64, idle: u32) -> Load {
+        let (errors, time, concurrency) = (rate / 2.0, rate / 5.0, rate / 10.0);
+        let activity = Activity { rate, errors, time, slowest: SECOND, concurrency, idle: SECOND * idle };
+        [(Id::new("f", "n"), activity)].into()
+    }
+
+    fn lease(version: u32, load: &Load) -> DynamicObject {
+        let lease = DynamicObject::new("other", &Kind::Lease.resource());
+        let mut lease = lease.data(json!({"spec": {"renewTime": version}}));
+        lease.metadata.resource_version = Some(version.to_string());
+        lease.annotations_mut().insert(Report::ANNOTATION.into(), json!(entries(load)).to_string());
+        lease
+    }
+
+    fn hearing(first: &Load, now: Instant) -> Reports {
+        let mut reports = Reports::new("own".into());
+        for event in [Event::InitApply(lease(1, first)), Event::InitDone] {
+            reports.update(Update::Watched(event), now);
+        }
+        reports
+    }
+
+    #[test]
+    fn load_is_summed_and_the_last_call_anywhere_ends_idleness() {
+        let start = Instant::now() + GONE;
+        let mut reports = hearing(&load(30.0, 0), start);
+        assert_eq!(reports.add_to(load(10.0, 50), start + SECOND), load(40.0, 0));
+        reports.update(Update::Watched(Event::Apply(lease(2, &load(0.0, 1)))), start + SECOND * 2);
+        reports.update(Update::Watched(Event::Apply(lease(3, &load(0.0, 19)))), start + SECOND * 20);
+        assert_eq!(reports.add_to(load(0.0, 70), start + SECOND * 21), load(0.0, 20));
+    }
+
+    #[test]
+    fn a_silent_gateway_forbids_sleep_until_its_lease_is_gone() {
+        let start = Instant::now();
+        let mut reports = hearing(&Load::new(), start);
+        assert_eq!(reports.add_to(load(0.0, 99), start + SECOND), load(0.0, 99));
+        assert_eq!(reports.add_to(load(0.0, 99), start + SILENT), load(0.0, 0));
+        assert_eq!(reports.gone(start + SILENT), [""; 0]);
+        assert_eq!(reports.gone(start + GONE * 2), ["other"]);
+        reports.update(Update::Watched(Event::Delete(lease(2, &Load::new()))), start + GONE * 2);
+        assert_eq!(reports.add_to(load(0.0, 99), start + GONE * 2), load(0.0, 99));
+    }
+}

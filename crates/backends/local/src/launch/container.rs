@@ -1,0 +1,210 @@
+//! An `image` function: a container, attached to the engine's command line as to any other child.
+
+mod arguments;
+mod engine;
+
+use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use funi_host::engine::Image;
+use funi_host::janitor::{Assignment, Chore};
+use funi_host::{Program, until};
+use funi_model::Probe;
+use funi_proxy::{Address, Body, Handler, Upstream};
+use http::Version;
+use tokio::time::{Instant, timeout};
+use tokio_util::task::TaskTracker;
+
+use self::engine::Found;
+pub use self::engine::{Containers, Door};
+use super::process::Port;
+use super::sidecar::{Access, FindOwner, Sidecar};
+use super::{Failure, Launch, LaunchError, RunOptions, Running, unless_it_ends};
+
+const HEALTH_PATH: &str = "/_/health";
+
+type Variables = BTreeMap<String, String>;
+
+impl Launch<'_> {
+    /// Has the image pulled if need be, once for all replicas, and returns the variables that it sets.
+    pub(super) async fn pull(&self, image: &str) -> Result<&Variables, LaunchError> {
+        let engine = self.machine.containers.engine().await?;
+        let image: Image = image.parse()?;
+        let pull = || async {
+            let format = ["image", "inspect", "--format", "{{json .Config.Env}}", image.as_str()];
+            let mut found = engine.ask(&format).await;
+            let may_have_moved = self.revision.function.generation > 0
+                && !image.as_str().starts_with("localhost/")
+                && !image.as_str().contains('@');
+            if found.is_err() || may_have_moved {
+                tracing::info!(function = %self.workload().id, "pulling {}", image.as_str());
+                match engine.ask(&["pull", "--quiet", image.as_str()]).await {
+                    Ok(_) => found = engine.ask(&format).await,
+                    // It may have been built here, and never pushed.
+                    Err(_) if found.is_ok() => {}
+                    Err(cause) => {
+                        return Err(LaunchError::from(format!("cannot pull {}: {cause}", image.as_str())));
+                    }
+                }
+            }
+            let variables: Option<Vec<String>> = serde_json::from_str(&found?)?;
+            let pair = |variable: &String| {
+                variable.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()))
+            };
+            Ok(variables.iter().flatten().filter_map(pair).collect())
+        };
+        self.revision.image_variables.get_or_try_init(pull).await
+    }
+
+    /// Also returns the host that the container finds it on. All containers reach the bridge, so there it
+    /// answers only this one.
+    fn container_sidecar(&self, name: &str, engine: &Found) -> std::io::Result<(String, Option<Sidecar>)> {
+        let Some(bridge) = engine.bridge else {
+            return Ok((
+                engine.host_name().into(),
+                self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), Access::Open)?,
+            ));
+        };
+        let asked = Arc::new((engine.clone(), name.to_owned()));
+        let owner: FindOwner = Box::new(move || {
+            let asked = Arc::clone(&asked);
+            Box::pin(async move { asked.0.address_of(&asked.1).await })
+        });
+        Ok((bridge.to_string(), self.sidecar(bridge, Access::Address(owner))?))
+    }
+
+    pub(super) async fn container_once(
+        &self,
+        image: &str,
+        options: &RunOptions,
+    ) -> Result<Result<(), Failure>, LaunchError> {
+        let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
+        self.pull(image).await?;
+        let (scratch, name) = (self.scratch()?, self.container_name());
+        let _container = Container::new(&name, engine, self);
+        let mut command = engine.program.command();
+        command
+            .args(arguments::run(&name, workload, engine, &scratch, vec![("FUNI_RUN", "1".into())])?)
+            .args(&options.mounts)
+            .arg(image);
+        self.until_exit(&engine.program, command, options).await
+    }
+
+    fn container_name(&self) -> String {
+        format!("funi-{}-{:08x}", self.workload().id.name, fastrand::u32(..))
+    }
+
+    pub(super) async fn container(&self, image: &str) -> Result<Running, LaunchError> {
+        let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
+        let mut variables = self.pull(image).await?.clone();
+        variables.extend(workload.environment.clone());
+
+        let (scratch, port) = (self.scratch()?, Port::reserve()?);
+        let name = self.container_name();
+        let container = Container::new(&name, engine, self);
+        let (host, sidecar) = self.container_sidecar(&name, engine)?;
+        let framework = workload.framework_variables(
+            workload.port,
+            sidecar.as_ref().map(|sidecar| (host.as_str(), sidecar.port)),
+        );
+        let mut command = engine.program.command();
+        command
+            .args(arguments::run(&name, workload, engine, &scratch, framework)?)
+            .arg(format!("--publish={}:{}", port.address(), workload.port))
+            .arg(image)
+            .stdin(Stdio::null());
+        let mut child = engine.program.spawn(command)?;
+        child.log_output(&self.log);
+
+        let handler = Arc::new(Upstream::new(Address::Tcp(port.address())));
+        let process = unless_it_ends(&mut child, async {
+            let path = workload.readiness.path.as_ref().or(workload.liveness.path.as_ref());
+            until_answering(
+                handler.as_ref(),
+                path.map_or(HEALTH_PATH, String::as_str),
+                workload.speaks_grpc(),
+            )
+            .await;
+            let process = engine.process_of(&name).await;
+            if let Some((process, port)) = process.zip(port_behind_watchdog(&variables)) {
+                // OpenFaaS's watchdog says that it is healthy before its child listens.
+                until(|| std::future::ready(listens(process, port).unwrap_or(true))).await;
+            }
+            process
+        })
+        .await?;
+
+        // To another image a check may look like a call, so it gets none that it did not ask for.
+        let has_watchdog = ["fprocess", "function_process"].iter().any(|name| variables.contains_key(*name));
+        let is_checked = has_watchdog
+            || workload.liveness != Probe::default()
+            || (workload.readiness.path.is_none() && workload.readiness != Probe::default());
+        let running = Running::new(handler, Some(child), (container, scratch, port, sidecar));
+        Ok(Running { process, health_path: is_checked.then_some(HEALTH_PATH), ..running })
+    }
+}
+
+/// The engine accepts connections before the container does, so only a reply shows that it serves.
+async fn until_answering(handler: &dyn Handler, path: &str, speaks_grpc: bool) {
+    let version = if speaks_grpc { Version::HTTP_2 } else { Version::HTTP_11 };
+    let start = Instant::now();
+    until(|| async {
+        let Ok(request) = http::Request::get(path).version(version).body(Body::default()) else {
+            return true;
+        };
+        // A connection made too early is never answered, and is not waited for long.
+        let patience = (start.elapsed() / 3).max(Duration::from_millis(50));
+        matches!(timeout(patience, handler.call(request)).await, Ok(Ok(reply)) if reply.status() != 503)
+    })
+    .await;
+}
+
+fn port_behind_watchdog(variables: &Variables) -> Option<u16> {
+    variables.get("mode").filter(|mode| *mode == "http")?;
+    let url: http::Uri =
+        variables.get("http_upstream_url").or(variables.get("upstream_url"))?.parse().ok()?;
+    url.port_u16().filter(|_| matches!(url.host(), Some("127.0.0.1" | "localhost" | "0.0.0.0" | "[::1]")))
+}
+
+/// Whether something listens on `port` in the network of `process`; `None` where that cannot be seen.
+fn listens(process: i32, port: u16) -> Option<bool> {
+    const LISTENING: &str = "0A";
+    let table = |name| std::fs::read_to_string(format!("/proc/{process}/net/{name}")).ok();
+    let sockets = table("tcp")? + &table("tcp6").unwrap_or_default();
+    let port = format!(":{port:04X}");
+    Some(sockets.lines().any(|line| matches!(line.split_whitespace().collect::<Vec<_>>()[..], [_, local, _, LISTENING, ..] if local.ends_with(&port))))
+}
+
+/// Removes the container when it is dropped. Ending the command that runs it does not.
+struct Container {
+    program: Program,
+    removal: Vec<String>,
+    tasks: TaskTracker,
+    assignment: Option<Assignment>,
+}
+
+impl Container {
+    fn new(name: &str, engine: &Found, launch: &Launch<'_>) -> Self {
+        let removal = ["rm", "--force", "--volumes", name].map(String::from).to_vec();
+        let chore = Chore::Run { program: engine.name.into(), arguments: removal.clone() };
+        let assignment = Some(launch.machine.janitor.assign(chore));
+        Self { program: engine.program.clone(), removal, tasks: launch.tasks.clone(), assignment }
+    }
+}
+
+impl Drop for Container {
+    fn drop(&mut self) {
+        let mut command = self.program.command();
+        command.args(&self.removal);
+        // If this program ends before the task does, the chore must stand.
+        let assignment = ManuallyDrop::new(self.assignment.take());
+        self.tasks.spawn(async move {
+            // It fails if the container has removed itself.
+            let _ = command.output().await;
+            drop(ManuallyDrop::into_inner(assignment));
+        });
+    }
+}

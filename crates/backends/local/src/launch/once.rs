@@ -1,0 +1,107 @@
+//! Runs a revision's code to completion, where the others start it to serve.
+
+use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+use funi_host::{Program, Stream, describe_exit};
+use funi_model::Handler;
+use funi_proxy::{Body, body};
+use tokio::process::Command;
+
+use super::{Launch, LaunchError, Made};
+use crate::code::Code;
+
+/// The longest reply of a handler.
+const MOST_REPLY: usize = 64 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct RunOptions {
+    /// Whether output goes, unchanged, to this program's own, and not to the log.
+    pub is_attached: bool,
+    /// More arguments for a container engine's `run`.
+    pub mounts: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Failure {
+    /// As a shell would give it. `None` if the code was never started.
+    pub status: Option<u8>,
+    pub cause: String,
+}
+
+impl Failure {
+    pub(crate) fn unstarted(cause: impl std::fmt::Display) -> Self {
+        Self { status: None, cause: cause.to_string() }
+    }
+}
+
+type Outcome = Result<(), Failure>;
+
+impl Launch<'_> {
+    pub(crate) async fn once(&self, options: &RunOptions) -> Outcome {
+        let has_server = matches!(&self.workload().handler, Some(Handler::Template { lang, .. }) if !lang.eq_ignore_ascii_case("dockerfile"));
+        match self.revision.code().map_err(Failure::unstarted)? {
+            Code::Image(image) => Box::pin(self.container_once(image, options)).await,
+            Code::Build
+                if !has_server
+                    && let Made::Image(image) =
+                        self.revision.made(self.machine, &self.log).await.map_err(Failure::unstarted)? =>
+            {
+                Box::pin(self.container_once(&image, options)).await
+            }
+            _ if !options.mounts.is_empty() => Err("only an image takes mounts".into()),
+            Code::Process(process) => self.process_once(&process.command, options).await,
+            Code::Starlark { .. } | Code::Source(..) | Code::Build => {
+                Box::pin(self.handler_once(options)).await
+            }
+        }
+        .map_err(Failure::unstarted)?
+    }
+
+    async fn process_once(&self, command: &[String], options: &RunOptions) -> Result<Outcome, LaunchError> {
+        let scratch = self.scratch()?;
+        let program = self.program(command, self.environment(&scratch, 0, None))?;
+        self.until_exit(&program, program.command(), options).await
+    }
+
+    pub(super) async fn until_exit(
+        &self,
+        program: &Program,
+        mut command: Command,
+        options: &RunOptions,
+    ) -> Result<Outcome, LaunchError> {
+        command.stdin(Stdio::null());
+        if options.is_attached {
+            command.stdout(Stdio::inherit()).stderr(Stdio::inherit());
+        }
+        let mut child = program.spawn(command)?;
+        child.log_output(&self.log);
+        let exit = child.wait().await?;
+        let status = exit.code().or(exit.signal().map(|signal| 128 + signal));
+        let status = Some(status.and_then(|status| status.try_into().ok()).unwrap_or(1));
+        Ok(if exit.success() { Ok(()) } else { Err(Failure { status, cause: describe_exit(&Ok(exit)) }) })
+    }
+
+    async fn handler_once(&self, options: &RunOptions) -> Result<Outcome, LaunchError> {
+        let running = self.start().await?;
+        let call = async {
+            let reply = running.handler.call(http::Request::post("/").body(Body::default())?).await;
+            let (head, content) =
+                reply.map_err(|failure| format!("the handler gave no reply: {failure}"))?.into_parts();
+            let content = body::read(content, MOST_REPLY).await?;
+            if options.is_attached {
+                std::io::stdout().write_all(&content).and_then(|()| std::io::stdout().flush())?;
+            } else {
+                self.log.clone().copy(&content[..], Stream::Stdout).await;
+            }
+            if head.status.is_success() {
+                Ok(())
+            } else {
+                Err(format!("the handler answered {}", head.status).into())
+            }
+        };
+        Ok(call.await.map_err(|cause: LaunchError| Failure { status: Some(1), cause: cause.to_string() }))
+    }
+}

@@ -1,0 +1,256 @@
+//! The functions, secrets and namespaces of this machine.
+
+mod definitions;
+mod layers;
+mod stored;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use funi_backend::{Change, Faults, Function, Namespace, Origin, Store, StoreError, Watch, Write};
+use funi_model::{DEFAULT_NAMESPACE, Declaration, Declared, Deployable, Id, Secret};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rusqlite::{Connection, params};
+use serde_json::Value;
+use tokio::sync::watch;
+
+pub use self::layers::Difference;
+use self::layers::Layers;
+use crate::database::{Database, DatabaseError};
+
+pub struct LocalStore {
+    database: Database,
+    layers: Arc<Mutex<Layers>>,
+    /// The package's templates and components.
+    definitions: watch::Sender<Vec<Value>>,
+    faults: Mutex<Faults>,
+    /// Held from a write's check to its commit.
+    writing: tokio::sync::Mutex<()>,
+}
+
+impl LocalStore {
+    pub async fn open(database: Database) -> Result<Self, DatabaseError> {
+        let layers = Arc::new(Mutex::new(database.run(stored::read).await?));
+        let (definitions, faults) = Default::default();
+        Ok(Self { database, layers, definitions, faults, writing: tokio::sync::Mutex::default() })
+    }
+
+    /// Whether a package of just these would remove something.
+    pub fn has_more_than(&self, functions: &[Declared], secrets: &[Secret]) -> bool {
+        let files = &self.layers.lock().files;
+        let functions: BTreeSet<&Id> = functions.iter().map(|declared| &declared.workload.id).collect();
+        let secrets: BTreeSet<&Id> = secrets.iter().map(|secret| &secret.id).collect();
+        files.functions.keys().any(|id| !functions.contains(id))
+            || files.secrets.keys().any(|id| !secrets.contains(id))
+    }
+
+    /// Makes the functions and secrets that come from files exactly these.
+    pub fn set_package(&self, functions: Vec<Declared>, secrets: Vec<Secret>) -> Difference {
+        self.layers.lock().set_files(functions, secrets)
+    }
+
+    pub fn set_package_errors(&self, errors: Vec<String>) {
+        self.faults.lock().package = errors;
+    }
+
+    /// The caller holds `writing`.
+    async fn put_function(
+        &self,
+        declaration: &Declaration,
+        resolved: Deployable,
+        before: Option<Arc<Function>>,
+    ) -> Result<(), StoreError> {
+        let Deployable { workload, whole } = resolved;
+        let (id, json) = (workload.id.clone(), stored::write(declaration, whole.as_ref()));
+        let (created, generation) =
+            before.map_or((Timestamp::now(), 0), |before| (before.created, before.generation + 1));
+        self.faults.lock().functions.remove(&id);
+        let row = (id.namespace.clone(), id.name.clone(), json, created.as_millisecond());
+        let to_disk =
+            |database: &Connection| database.execute("REPLACE INTO functions VALUES (?, ?, ?, ?)", row);
+        self.commit(to_disk, move |layers| {
+            layers.api.functions.insert(
+                id.clone(),
+                Arc::new(Function { workload, origin: Origin::Api, created, generation }),
+            );
+            layers.announce(&id);
+        })
+        .await
+    }
+
+    /// Writes to the disk, and then, if that worked, to memory.
+    async fn commit(
+        &self,
+        to_disk: impl FnOnce(&Connection) -> rusqlite::Result<usize> + Send + 'static,
+        to_memory: impl FnOnce(&mut Layers) + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let layers = Arc::clone(&self.layers);
+        let then = move |written: Option<&usize>| {
+            if written.is_some() {
+                to_memory(&mut layers.lock());
+            }
+        };
+        self.database
+            .run_then(to_disk, then)
+            .await
+            .map(drop)
+            .map_err(|error| StoreError::Failed(error.to_string()))
+    }
+
+    /// Returns the function as it is deployed now.
+    fn check_function(&self, id: &Id, write: Write) -> Result<Option<Arc<Function>>, StoreError> {
+        let layers = self.layers.lock();
+        if let Some(Origin::File(file)) = layers.files.functions.get(id).map(|function| &function.origin) {
+            return Err(StoreError::Refused(format!(
+                "function `{id}` comes from the file {file}; change it there"
+            )));
+        }
+        let deployed = layers.api.functions.get(id).cloned();
+        write.check(deployed.is_some(), format!("function `{id}`")).map(|()| deployed)
+    }
+
+    fn check_secret(&self, id: &Id, write: Write) -> Result<(), StoreError> {
+        let layers = self.layers.lock();
+        if layers.files.secrets.contains_key(id) {
+            let place = format!("a `kind: Secret` or .secrets/{}", id.name);
+            return Err(StoreError::Refused(format!(
+                "secret `{id}` comes from the package's files ({place}); change it there"
+            )));
+        }
+        write.check(layers.api.secrets.contains_key(id), format!("secret `{id}`"))
+    }
+
+    fn check_namespace(&self, name: &str, write: Write) -> Result<(), StoreError> {
+        write.check(self.layers.lock().all_namespaces().contains_key(name), format!("namespace `{name}`"))
+    }
+}
+
+fn delete(table: &'static str, id: Id) -> impl FnOnce(&Connection) -> rusqlite::Result<usize> {
+    move |database| {
+        database.execute(
+            &format!("DELETE FROM {table} WHERE namespace = ? AND name = ?"),
+            [id.namespace, id.name],
+        )
+    }
+}
+
+#[async_trait]
+impl Store for LocalStore {
+    fn watch(&self) -> Watch<Change> {
+        self.layers.lock().watch()
+    }
+
+    fn faults(&self) -> Faults {
+        let (mut faults, layers) = (self.faults.lock().clone(), self.layers.lock());
+        // They are those of deployed functions, which a file's function of the same name hides.
+        faults.functions.retain(|id, _| !layers.files.functions.contains_key(id));
+        faults
+    }
+
+    fn definitions(&self, namespace: &str) -> Vec<Value> {
+        let all = self.definitions.borrow();
+        all.iter().filter(|found| found["metadata"]["namespace"] == namespace).cloned().collect()
+    }
+
+    async fn deploy(
+        &self,
+        declaration: &Declaration,
+        resolved: Deployable,
+        write: Write,
+    ) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        let before = self.check_function(&resolved.workload.id, write)?;
+        self.put_function(declaration, resolved, before).await
+    }
+
+    async fn remove(&self, function: &Id) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        // One that is stored but does not resolve is known only by its fault.
+        if !self.faults().functions.contains_key(function) {
+            self.check_function(function, Write::Update)?;
+        }
+        self.faults.lock().functions.remove(function);
+        let id = function.clone();
+        self.commit(delete("functions", id.clone()), move |layers| {
+            layers.api.functions.remove(&id);
+            layers.announce(&id);
+        })
+        .await
+    }
+
+    async fn secret(&self, id: &Id) -> Result<Option<Secret>, StoreError> {
+        let layers = self.layers.lock();
+        Ok(layers.files.secrets.get(id).or(layers.api.secrets.get(id)).cloned())
+    }
+
+    async fn secret_names(&self, namespace: &str) -> Result<Vec<String>, StoreError> {
+        let layers = self.layers.lock();
+        let ids = layers
+            .files
+            .secrets
+            .keys()
+            .chain(layers.api.secrets.keys())
+            .filter(|id| id.namespace == namespace);
+        Ok(ids.map(|id| id.name.clone()).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    async fn put_secret(&self, id: &Id, value: Vec<u8>, write: Write) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_secret(id, write)?;
+        let (id, row) = (id.clone(), (id.namespace.clone(), id.name.clone(), value.clone()));
+        let to_disk = |database: &Connection| database.execute("REPLACE INTO secrets VALUES (?, ?, ?)", row);
+        self.commit(to_disk, move |layers| {
+            layers.api.secrets.insert(id.clone(), stored::one_key_secret(id.clone(), value));
+            layers.announce_users_of(&id);
+        })
+        .await
+    }
+
+    async fn remove_secret(&self, id: &Id) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_secret(id, Write::Update)?;
+        let id = id.clone();
+        self.commit(delete("secrets", id.clone()), move |layers| {
+            layers.api.secrets.remove(&id);
+            layers.announce_users_of(&id);
+        })
+        .await
+    }
+
+    async fn namespaces(&self) -> Result<Vec<Namespace>, StoreError> {
+        Ok(self.layers.lock().all_namespaces().into_values().collect())
+    }
+
+    async fn put_namespace(&self, namespace: Namespace, write: Write) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_namespace(&namespace.name, write)?;
+        let (name, json) = (namespace.name.clone(), serde_json::json!(namespace).to_string());
+        let to_disk = move |database: &Connection| {
+            database.execute("REPLACE INTO namespaces VALUES (?, ?)", params![name, json])
+        };
+        self.commit(to_disk, |layers| drop(layers.namespaces.insert(namespace.name.clone(), namespace))).await
+    }
+
+    async fn remove_namespace(&self, name: &str) -> Result<(), StoreError> {
+        let _writing = self.writing.lock().await;
+        self.check_namespace(name, Write::Update)?;
+        if name == DEFAULT_NAMESPACE || self.layers.lock().files.secrets.keys().any(|id| id.namespace == name)
+        {
+            return Err(StoreError::Refused(format!(
+                "namespace `{name}` is the default one, or the package's files use it"
+            )));
+        }
+        let (on_disk, name) = (name.to_owned(), name.to_owned());
+        let to_disk = move |database: &Connection| {
+            database.execute("DELETE FROM secrets WHERE namespace = ?", [&on_disk])?;
+            database.execute("DELETE FROM namespaces WHERE name = ?", [&on_disk])
+        };
+        self.commit(to_disk, move |layers| {
+            layers.api.secrets.retain(|id, _| id.namespace != name);
+            layers.namespaces.remove(&name);
+        })
+        .await
+    }
+}

@@ -1,0 +1,12 @@
+//! The machine that `funi` runs on: its files, child processes and container engine.
+
+pub mod engine;
+pub mod files;
+pub mod janitor;
+mod output;
+mod process;
+mod ready;
+
+pub use output::{Lines, LogSink, Stream};
+pub use process::{Child, Program, ProgramError, describe_exit};
+pub use ready::{is_listening, until, until_listening};

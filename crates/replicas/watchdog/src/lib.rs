@@ -1,0 +1,7 @@
+//! Serves a program over HTTP, for the local backend and for the watchdog inside an image.
+
+mod cgi;
+mod fork;
+pub mod standalone;
+
+pub use fork::{Fork, ForkMode};

@@ -1,3 +1,0 @@
-//! Runs functions that are given as source code.
-
-pub mod starlark;

@@ -1,0 +1,85 @@
+//! Takes a call into its function's queue.
+
+use std::cell::RefCell;
+use std::time::SystemTime;
+
+use funi_backend::{QueueError, QueuedCall, StoredRequest};
+use funi_gateway::{Route, Stamp};
+use funi_proxy::headers::{CALL_ID, ascii};
+use funi_proxy::{Peer, Request, Response, body, reply};
+use http::StatusCode;
+use uuid::Uuid;
+
+use crate::Dispatcher;
+use crate::callback::CALLBACK_URL;
+
+const BODY_LIMIT: usize = 1 << 20;
+
+impl Dispatcher {
+    /// Answers 202 once the call is durable. The request's URL is the one that the function should see.
+    pub async fn accept(&self, route: &Route, request: Request, peer: Peer) -> Response {
+        let (mut head, content) = request.into_parts();
+        let content = match body::read(content, BODY_LIMIT).await {
+            Ok(content) => content,
+            Err(error) => return reply::unreadable(&error),
+        };
+        if let Err(cause) = self.callbacks.destination(&head.headers) {
+            return reply::error(StatusCode::BAD_REQUEST, format_args!("{CALLBACK_URL} is refused: {cause}"));
+        }
+        let Ok(id) = new_id() else {
+            return reply::error(StatusCode::INTERNAL_SERVER_ERROR, "the system gives no randomness");
+        };
+        head.headers
+            .insert(CALL_ID, ascii(id.hyphenated().encode_lower(&mut Uuid::encode_buffer()).as_bytes()));
+        let stamp = Stamp::request(&mut head.headers, peer);
+        let call =
+            QueuedCall { id, function: route.id.clone(), request: StoredRequest::new(&head, &content) };
+        match self.backend.queue.push(call).await {
+            Ok(()) => {
+                let mut response = reply::empty(StatusCode::ACCEPTED);
+                stamp.response(&mut response);
+                response
+            }
+            Err(error) => reply::error(
+                status_of(&error),
+                format_args!("the call to {} was not accepted: {error}", route.id),
+            ),
+        }
+    }
+
+    pub async fn cancel(&self, call: &str) -> Response {
+        let outcome = match call.parse() {
+            Ok(call) => self.backend.queue.cancel(call).await,
+            Err(_) => Ok(false),
+        };
+        match outcome {
+            Ok(true) => reply::empty(StatusCode::ACCEPTED),
+            Ok(false) => reply::error(StatusCode::NOT_FOUND, "no call with this id waits or runs"),
+            Err(error) => reply::error(status_of(&error), error),
+        }
+    }
+}
+
+fn status_of(error: &QueueError) -> StatusCode {
+    match error {
+        QueueError::Full(_) => StatusCode::TOO_MANY_REQUESTS,
+        QueueError::NoSpace => StatusCode::INSUFFICIENT_STORAGE,
+        QueueError::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
+/// A UUID of version 7. Ids that grow with time keep the queue's index cheap to append to.
+pub(crate) fn new_id() -> Result<Uuid, getrandom::Error> {
+    thread_local!(static RANDOM: RefCell<Vec<[u8; 10]>> = const { RefCell::new(Vec::new()) });
+    let random = RANDOM.with_borrow_mut(|stock| {
+        if stock.is_empty() {
+            let mut fresh = vec![[0; 10]; 64];
+            getrandom::fill(fresh.as_flattened_mut())?;
+            *stock = fresh;
+        }
+        stock.pop().ok_or(getrandom::Error::UNEXPECTED)
+    })?;
+    let milliseconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+    Ok(uuid::Builder::from_unix_timestamp_millis(milliseconds.try_into().unwrap_or_default(), &random)
+        .into_uuid())
+}

@@ -1,0 +1,95 @@
+//! Queues a call for each tick of a schedule. A tick that falls due while nothing runs is not made up for.
+
+use std::time::Duration;
+
+use funi_backend::{QueuedCall, StoredRequest};
+use funi_model::{Channel, Component, Schedule};
+use jiff::Timestamp;
+use sha2::{Digest, Sha256};
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use super::Wiring;
+use crate::brokers::Message;
+use crate::event::Event;
+
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+impl Wiring {
+    pub(super) async fn tick_input(&self, input: &Channel, component: &Component) {
+        let source = format!("input `{}`", input.name);
+        let settings = self.settings(component, input).await;
+        let schedule = match settings.and_then(|settings| settings.required("schedule").map(str::to_owned)) {
+            Ok(schedule) => schedule,
+            Err(error) => return self.report(&source, Some(error.to_string())),
+        };
+        self.tick(&source, &schedule, |id, at, zone| {
+            let headers =
+                [("timeZone", zone.to_owned()), ("readTimeUTC", at.to_string()), ("ce-time", at.to_string())];
+            let message = Message {
+                id: id.to_string(),
+                headers: headers.map(|(name, value)| (name.to_owned(), value)).into(),
+                ..Message::default()
+            };
+            Event { input: input.name.clone(), message }.store()
+        })
+        .await;
+    }
+
+    /// As OpenFaaS's cron connector calls.
+    pub(super) async fn tick_connector(&self, schedule: &str) {
+        self.tick(&format!("schedule `{schedule}`"), schedule, |id, _, _| {
+            let request = http::Request::post("/")
+                .header("x-topic", "cron-function")
+                .header("x-connector", "cron-connector");
+            StoredRequest::new(
+                &request.header("x-call-id", id.to_string()).body(()).unwrap_or_default().into_parts().0,
+                &[],
+            )
+        })
+        .await;
+    }
+
+    async fn tick(
+        &self,
+        source: &str,
+        schedule: &str,
+        request: impl Fn(Uuid, Timestamp, &str) -> StoredRequest,
+    ) {
+        let schedule: Schedule = match schedule.parse() {
+            Ok(schedule) => schedule,
+            Err(cause) => return self.report(source, Some(cause)),
+        };
+        let origin = self.function.created;
+        let mut last = self.since.max(origin);
+        while let Some(at) = schedule.next(last.max(Timestamp::now() - Schedule::CATCH_UP), origin) {
+            if let Some(nap) = Schedule::nap(Timestamp::now(), at) {
+                sleep(nap).await;
+                continue;
+            }
+            let id = self.tick_id(source, at);
+            let call = QueuedCall {
+                id,
+                function: self.id().clone(),
+                request: request(id, at, schedule.zone_name()),
+            };
+            let outcome = self.dispatcher.backend.queue.push(call).await;
+            self.report(
+                source,
+                outcome.as_ref().err().map(|error| format!("a tick cannot be queued: {error}")),
+            );
+            match outcome {
+                Ok(()) => last = at,
+                Err(_) => sleep(AFTER_FAILURE).await,
+            }
+        }
+        self.report(source, Some("its schedule never falls due".into()));
+    }
+
+    /// The same in every process, so the queue drops a tick that a new leader queues again.
+    fn tick_id(&self, source: &str, at: Timestamp) -> Uuid {
+        let digest = Sha256::digest(format!("{} {} {source} {at}", self.id(), self.function.created));
+        let rest = std::array::from_fn(|index| digest[index]);
+        uuid::Builder::from_unix_timestamp_millis(at.as_millisecond().unsigned_abs(), &rest).into_uuid()
+    }
+}

@@ -1,0 +1,314 @@
+//! KEDA's scalers. A function that has none gets one for each input from a broker.
+
+use std::time::Duration;
+
+use funi_model::{Channel, Component, Scaler, Schedule};
+use funi_outbound::{Guarded, Reach};
+use futures_util::future::join_all;
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::{Wiring, subscription};
+use crate::brokers::{Error, Gauge, Kind, Lag, Settings};
+use crate::component::Link;
+
+const POLLING_INTERVAL: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Each type's broker, the names of its topic and its group, and its other settings that have an effect.
+const TYPES: [(&str, Kind, &str, &str, &[&str]); 3] = [
+    (
+        "kafka",
+        Kind::Kafka,
+        "topic",
+        "consumerGroup",
+        &[
+            "bootstrapServers",
+            "lagThreshold",
+            "activationLagThreshold",
+            "offsetResetPolicy",
+            "allowIdleConsumers",
+            "limitToPartitionsWithLag",
+        ],
+    ),
+    (
+        "redis-streams",
+        Kind::Redis,
+        "stream",
+        "consumerGroup",
+        &[
+            "address",
+            "host",
+            "port",
+            "username",
+            "password",
+            "databaseIndex",
+            "enableTLS",
+            "lagCount",
+            "pendingEntriesCount",
+            "streamLength",
+            "activationLagCount",
+        ],
+    ),
+    (
+        "nats-jetstream",
+        Kind::JetStream,
+        "stream",
+        "consumer",
+        &["natsServerMonitoringEndpoint", "account", "useHttps", "lagThreshold", "activationLagThreshold"],
+    ),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Reading {
+    replicas: f64,
+    is_active: bool,
+}
+
+enum Source<'a> {
+    Declared(&'a Scaler),
+    Input(Kind, &'a Channel, &'a Component),
+}
+
+impl Wiring {
+    pub(super) async fn read_scalers(&self) {
+        let declared = self.events.scalers.iter().map(Source::Declared);
+        let inputs = self.wired(&self.events.inputs).filter(|_| self.events.scalers.is_empty());
+        let derived = inputs.filter_map(|(input, component)| {
+            Some(Source::Input(Kind::of(&component.kind)?, input, component))
+        });
+        let mut sources: Vec<_> =
+            declared.chain(derived).map(|source| (source, Link::default(), Reading::default())).collect();
+        for scaler in &self.events.scalers {
+            if let Some((_, _, topic, group, others)) = TYPES.iter().find(|known| known.0 == scaler.kind) {
+                self.warn_of_others(
+                    &name_of(scaler),
+                    scaler.metadata.keys(),
+                    &[others, &[*topic, *group][..]].concat(),
+                );
+            }
+        }
+        while !sources.is_empty() {
+            let readings =
+                join_all(sources.iter().map(|(source, link, _)| timeout(TIMEOUT, self.read(source, link))))
+                    .await;
+            for ((source, _, last), reading) in sources.iter_mut().zip(readings) {
+                // After an error the last reading stands. An input reports its own broker.
+                let reading = reading
+                    .unwrap_or_else(|_| Err(Error("there is no answer".into())))
+                    .map(|reading| *last = reading);
+                if let Source::Declared(scaler) = source {
+                    self.report(&name_of(scaler), reading.err().map(|error| error.to_string()));
+                }
+            }
+            let is_active = sources.iter().any(|(_, _, reading)| reading.is_active);
+            let replicas = sources.iter().map(|(_, _, reading)| reading.replicas).fold(0.0, f64::max);
+            self.dispatcher.board.demand(self.id(), replicas, is_active);
+            if is_active {
+                self.dispatcher.backend.replicas.wake(self.id());
+            }
+            sleep(self.events.polling_interval.unwrap_or(POLLING_INTERVAL).max(Duration::from_secs(1))).await;
+        }
+    }
+
+    /// The group that a scaler of this topic names.
+    pub(super) fn watched_group(&self, kind: Kind, topics: &[String]) -> Option<&str> {
+        let (name, _, topic, group, _) = TYPES.iter().find(|known| known.1 == kind)?;
+        // A stream's name says nothing of its subjects, so there the match is sure only with one input.
+        let is_only_input = self
+            .wired(&self.events.inputs)
+            .filter(|(_, component)| Kind::of(&component.kind) == Some(kind))
+            .count()
+            == 1;
+        let watches = |scaler: &&Scaler| match scaler.metadata.get(*topic).filter(|_| kind != Kind::JetStream)
+        {
+            Some(watched) => topics.contains(watched),
+            None => is_only_input,
+        };
+        self.events
+            .scalers
+            .iter()
+            .filter(|scaler| scaler.kind == *name)
+            .find(watches)?
+            .metadata
+            .get(*group)
+            .map(String::as_str)
+    }
+
+    async fn read(&self, source: &Source<'_>, link: &Link) -> Result<Reading, Error> {
+        let scaler = match *source {
+            Source::Declared(scaler) => scaler,
+            Source::Input(kind, input, component) => {
+                let settings = || self.settings(component, input);
+                let lag = link.with(kind, settings, |broker, settings| async move {
+                    let topics = subscription::topics(input, &settings)?;
+                    let group = Some(self.group(kind, input, &topics, &settings));
+                    let settings = Settings::from_iter([("offsetResetPolicy", "earliest")]);
+                    broker.lag(&Gauge { topics, group, settings }).await
+                });
+                return reading(lag.await?, &Settings::default(), kind);
+            }
+        };
+        let environment = &self.function.workload.environment;
+        let settings: Settings = (scaler.metadata.iter())
+            .filter_map(|(name, value)| {
+                name.strip_suffix("FromEnv")
+                    .map_or(Some((name.as_str(), value)), |name| Some((name, environment.get(value)?)))
+            })
+            .collect();
+        if scaler.kind == "cron" {
+            return cron_window(&settings, Timestamp::now());
+        }
+        let known = TYPES.iter().find(|known| known.0 == scaler.kind);
+        let &(_, kind, topic, group, _) =
+            known.ok_or_else(|| Error(format!("the type `{}` is not supported", scaler.kind)))?;
+        let gauge = &Gauge {
+            topics: settings.list(topic),
+            group: settings.text(group).map(str::to_owned),
+            settings: settings.clone(),
+        };
+        let lag = match (self.component_for(kind, &settings), kind) {
+            (None, Kind::JetStream) => monitored_lag(&settings).await?,
+            (own, _) => {
+                let connection = || async {
+                    let Some((channel, component)) = own else { return Ok(connection_of(&settings)) };
+                    self.settings(component, channel).await
+                };
+                link.with(kind, connection, |broker, _| async move { broker.lag(gauge).await }).await?
+            }
+        };
+        reading(lag, &settings, kind)
+    }
+
+    /// A component of the scaler's broker, whose password and TLS settings the scaler then shares.
+    fn component_for(&self, kind: Kind, scaler: &Settings) -> Option<(&Channel, &Component)> {
+        let address = connection_of(scaler);
+        let is_same = |component: &Component, name| {
+            component
+                .metadata
+                .get(name)
+                .and_then(|setting| setting.text())
+                .is_none_or(|own| address.text(name).is_none_or(|other| own == other))
+        };
+        let channels = self.wired(&self.events.inputs).chain(self.wired(&self.events.outputs));
+        channels
+            .filter(|(_, component)| Kind::of(&component.kind) == Some(kind))
+            .find(|(_, component)| is_same(component, "brokers") && is_same(component, "redisHost"))
+    }
+}
+
+fn name_of(scaler: &Scaler) -> String {
+    let watched = ["topic", "stream", "start"].iter().find_map(|name| scaler.metadata.get(*name));
+    match (&scaler.name, watched) {
+        (None, Some(watched)) => format!("trigger `{}` of `{watched}`", scaler.kind),
+        (name, _) => format!("trigger `{}`", name.as_ref().unwrap_or(&scaler.kind)),
+    }
+}
+
+/// A scaler's own address and login, in a component's words.
+fn connection_of(scaler: &Settings) -> Settings {
+    let joined = scaler.text("host").map(|host| format!("{host}:{}", scaler.text("port").unwrap_or("6379")));
+    let names = [
+        ("brokers", "bootstrapServers"),
+        ("redisHost", "address"),
+        ("redisUsername", "username"),
+        ("redisPassword", "password"),
+        ("redisDB", "databaseIndex"),
+        ("enableTLS", "enableTLS"),
+    ];
+    let renamed = names.into_iter().filter_map(|(name, theirs)| Some((name, scaler.text(theirs)?)));
+    joined.as_deref().map(|address| ("redisHost", address)).into_iter().chain(renamed).collect()
+}
+
+fn reading(lag: Lag, settings: &Settings, kind: Kind) -> Result<Reading, Error> {
+    let first =
+        |names: &[&str]| names.iter().find_map(|name| settings.number::<f64>(name).transpose()).transpose();
+    let target = first(&["lagThreshold", "lagCount", "pendingEntriesCount", "streamLength"])?
+        .filter(|&target| target > 0.0);
+    let messages = f64::from(u32::try_from(lag.messages).unwrap_or(u32::MAX));
+    let replicas = messages / target.unwrap_or(if kind == Kind::Redis { 5.0 } else { 10.0 });
+    Ok(Reading {
+        replicas: lag.parallelism.map_or(replicas, |most| replicas.min(most.into())),
+        is_active: messages > first(&["activationLagThreshold", "activationLagCount"])?.unwrap_or(0.0),
+    })
+}
+
+fn cron_window(settings: &Settings, now: Timestamp) -> Result<Reading, Error> {
+    let next = |name| {
+        let schedule = format!("CRON_TZ={} {}", settings.required("timezone")?, settings.required(name)?);
+        let schedule: Schedule = schedule.parse().map_err(|cause| Error(format!("`{name}`: {cause}")))?;
+        Ok::<_, Error>(schedule.next(now, now).unwrap_or(Timestamp::MAX))
+    };
+    let replicas =
+        if next("end")? < next("start")? { settings.number("desiredReplicas")?.unwrap_or(1.0) } else { 0.0 };
+    Ok(Reading { replicas, is_active: replicas > 0.0 })
+}
+
+/// Asks NATS's monitoring port, for a function that has no connection of its own.
+async fn monitored_lag(settings: &Settings) -> Result<Lag, Error> {
+    let failed = |cause: &dyn std::fmt::Display| Error(format!("`natsServerMonitoringEndpoint`: {cause}"));
+    let scheme = if settings.flag("useHttps")? == Some(true) { "https" } else { "http" };
+    let url = format!("{scheme}://{}/jsz", settings.required("natsServerMonitoringEndpoint")?);
+    let url = funi_outbound::reqwest::Url::parse_with_params(
+        &url,
+        [("consumers", "true"), ("acc", settings.text("account").unwrap_or("$G"))],
+    );
+    let client = Guarded::new(Reach::Private, TIMEOUT);
+    let response = client
+        .send(
+            http::Method::GET,
+            url.map_err(|error| failed(&error))?,
+            http::HeaderMap::new(),
+            bytes::Bytes::new(),
+        )
+        .await;
+    let page = funi_outbound::read(response.map_err(|error| failed(&error))?)
+        .await
+        .map_err(|error| failed(&error))?;
+    let page: Value = serde_json::from_slice(&page).map_err(|_| failed(&"its answer is not that of NATS"))?;
+
+    let named = |list: &Value, name: &str| list.as_array()?.iter().find(|item| item["name"] == name).cloned();
+    let (stream, consumer) = (settings.required("stream")?, settings.required("consumer")?);
+    let stream = page["account_details"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find_map(|account| named(&account["stream_detail"], stream));
+    let stream = stream.ok_or_else(|| Error("there is no such stream".into()))?;
+    let count = |value: &Value| value.as_u64().unwrap_or(0);
+    let held = named(&stream["consumer_detail"], consumer)
+        .map(|found| count(&found["num_pending"]) + count(&found["num_ack_pending"]));
+    Ok(Lag { messages: held.unwrap_or_else(|| count(&stream["state"]["messages"])), parallelism: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lag_asks_for_replicas_up_to_the_partitions() {
+        let settings = Settings::from_iter([("lagThreshold", "20"), ("activationLagThreshold", "5")]);
+        let read =
+            |messages| reading(Lag { messages, parallelism: Some(3) }, &settings, Kind::Kafka).unwrap();
+        let expected = [(0.25, false), (2.0, true), (3.0, true)]
+            .map(|(replicas, is_active)| Reading { replicas, is_active });
+        assert_eq!([5, 40, 1000].map(read), expected);
+    }
+
+    #[test]
+    fn a_cron_window_may_span_midnight() {
+        let window = [
+            ("timezone", "Asia/Tokyo"),
+            ("start", "0 22 * * *"),
+            ("end", "0 6 * * *"),
+            ("desiredReplicas", "4"),
+        ];
+        let at = |time: &str| {
+            cron_window(&Settings::from_iter(window), format!("2027-01-02T{time}+09:00").parse().unwrap())
+                .unwrap()
+                .is_active
+        };
+        assert_eq!(["21:59", "22:00", "03:00", "06:00"].map(at), [false, true, true, false]);
+    }
+}

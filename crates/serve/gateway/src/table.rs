@@ -1,0 +1,92 @@
+//! The routing table, kept from the backend's watches alone.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use funi_backend::{Change, ReplicaSet, Replicas, Watch};
+use funi_model::{DEFAULT_NAMESPACE, Id};
+use parking_lot::RwLock;
+
+use crate::Route;
+
+pub struct Gateway {
+    /// By the name in the URL, less the default namespace.
+    routes: RwLock<HashMap<String, Arc<Route>>>,
+    replicas: Arc<dyn Replicas>,
+}
+
+impl Gateway {
+    /// Returns a gateway that knows every function that exists now, and follows their changes.
+    pub fn start(mut functions: Watch<Change>, replicas: Arc<dyn Replicas>) -> Arc<Self> {
+        let mut sets = replicas.watch();
+        let gateway = Arc::new(Self { routes: RwLock::default(), replicas });
+        while let Ok(change) = functions.try_recv() {
+            gateway.apply(change);
+        }
+        let follower = Arc::clone(&gateway);
+        tokio::spawn(async move {
+            loop {
+                tokio::select! {
+                    // A function is announced before its replicas, and must be seen in that order.
+                    biased;
+                    Some(change) = functions.recv() => follower.apply(change),
+                    Some((id, set)) = sets.recv() => {
+                        while let Ok(change) = functions.try_recv() {
+                            follower.apply(change);
+                        }
+                        follower.update(&id, set);
+                    }
+                    else => break,
+                }
+            }
+        });
+        gateway
+    }
+
+    /// Finds `NAME` or `NAME.NAMESPACE`.
+    pub fn find(&self, name: &str) -> Option<Arc<Route>> {
+        let short = name.strip_suffix(DEFAULT_NAMESPACE).and_then(|name| name.strip_suffix('.'));
+        self.routes.read().get(short.unwrap_or(name)).cloned()
+    }
+
+    pub fn route(&self, id: &Id) -> Option<Arc<Route>> {
+        self.find(&id.to_string())
+    }
+
+    pub fn routes(&self) -> Vec<Arc<Route>> {
+        self.routes.read().values().cloned().collect()
+    }
+
+    /// Those that are awake, or have calls in their window.
+    pub fn in_use(&self) -> Vec<Arc<Route>> {
+        self.routes.read().values().filter(|route| route.is_in_use()).cloned().collect()
+    }
+
+    fn apply(&self, change: Change) {
+        match change {
+            Change::Put(function) => {
+                if let Some(route) = self.route(&function.workload.id) {
+                    route.set_function(function);
+                } else {
+                    let name = function.workload.id.to_string();
+                    self.routes.write().insert(name, Route::new(function, Arc::clone(&self.replicas)));
+                }
+            }
+            Change::Deleted(id) => {
+                let removed = self.routes.write().remove(&id.to_string());
+                if let Some(route) = removed {
+                    route.set_replicas(ReplicaSet {
+                        stalled: Some("it was removed".into()),
+                        ..Default::default()
+                    });
+                }
+            }
+        }
+    }
+
+    fn update(&self, id: &Id, set: ReplicaSet) {
+        if let Some(route) = self.route(id) {
+            route.set_replicas(set);
+        }
+    }
+}
