@@ -12,7 +12,7 @@ use anyhow::{Context, bail, ensure};
 use funi_build::{Builder, Logins, Options, Order, Pushed, Tools};
 use funi_host::engine::Image;
 use funi_host::janitor::Janitor;
-use funi_model::{Declared, Handler, Workload, printable};
+use funi_model::{Declared, Workload, printable};
 use funi_package::Package;
 use futures_util::{StreamExt, stream};
 
@@ -83,9 +83,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let package = load_sound(&args.package.request())?;
     let is_selected = args.selection.matcher()?;
-    let has_source = |workload: &Workload| {
-        workload.build.is_some() || matches!(workload.handler, Some(Handler::Template { .. }))
-    };
+    let has_source = |workload: &Workload| workload.build.is_some() || workload.code.handler().is_some();
     let workloads = package.functions.iter().chain(&package.runs).map(|declared| &declared.workload);
     let selected: Vec<_> = workloads.filter(|workload| is_selected(workload)).collect();
     ensure!(!selected.is_empty(), "no function is selected");
@@ -163,7 +161,7 @@ async fn build(
         return Ok((what, target.as_str().into()));
     }
     let pushed = format!("{}@{}", target.as_str(), builder.push(&built, &target, logins, tools).await?);
-    if workload.handler.is_some() {
+    if workload.code.handler().is_some() {
         funi_build::record_push(workload, source, pushed.clone())?;
     }
     Ok((if built.is_new { "built and pushed" } else { "found unchanged, and pushed" }, pushed))

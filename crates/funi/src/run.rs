@@ -83,8 +83,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         ..Request::default()
     })?;
     let id = Id::new(NAME, &args.namespace);
-    let declared =
+    let mut declared =
         package.runs.into_iter().find(|run| run.workload.id == id).context("the run is not resolved")?;
+    funi_local::choose_code(&mut declared.workload, false);
     let options = RunOptions {
         is_attached: true,
         mounts: args.mounts.iter().map(|mount| format!("--mount={}", mount.argument())).collect(),

@@ -33,8 +33,8 @@ pub(crate) struct Context {
 
 /// Whether there is source for an image, and a way to build it. The error says what lacks.
 pub fn can_build(workload: &Workload) -> anyhow::Result<()> {
-    let (lang, path) = match &workload.handler {
-        Some(Handler::Template { lang, path }) => (lang, path),
+    let Handler { lang, path, build } = match workload.code.handler() {
+        Some(handler) => handler,
         _ if workload.build.is_some() => return Ok(()),
         _ => bail!("it has nothing to build"),
     };
@@ -42,7 +42,7 @@ pub fn can_build(workload: &Workload) -> anyhow::Result<()> {
     ensure!(
         lang.eq_ignore_ascii_case(DOCKERFILE)
             || Language::named(lang).is_some()
-            || workload.handler_build.as_ref().is_some_and(|settings| settings.template_source.is_some())
+            || build.template_source.is_some()
             || Template::is_in(home(workload), lang),
         "`{lang}` is neither built in nor in {TEMPLATE_FOLDER}/; get it with `funi template pull REPOSITORY`"
     );
@@ -56,18 +56,22 @@ pub(crate) fn home(workload: &Workload) -> &Path {
 impl Context {
     pub(crate) async fn of(order: &Order<'_>, builder: &Builder, tools: &Tools) -> anyhow::Result<Self> {
         can_build(order.workload)?;
-        match (&order.workload.handler, &order.workload.build) {
-            (Some(Handler::Template { lang, .. }), _) => Self::of_handler(lang, order, tools).await,
+        match (order.workload.code.handler(), &order.workload.build) {
+            (Some(handler), _) => Self::of_handler(handler, order, tools).await,
             (_, Some(build)) => Self::of_repository(build, order, builder, tools).await,
             _ => bail!("it has nothing to build"),
         }
     }
 
-    async fn of_handler(lang: &str, order: &Order<'_>, tools: &Tools) -> anyhow::Result<Self> {
+    async fn of_handler(
+        Handler { lang, build, .. }: &Handler,
+        order: &Order<'_>,
+        tools: &Tools,
+    ) -> anyhow::Result<Self> {
         let Order { workload, options, .. } = order;
         let HandlerBuild {
             mut arguments, options: mut chosen, mut secrets, platforms, template_source, ..
-        } = workload.handler_build.as_deref().cloned().unwrap_or_default();
+        } = build.clone();
         arguments.extend(options.arguments.clone());
         chosen.extend(options.build_options.iter().cloned());
         let platforms = match (&options.platforms[..], options.is_for_registry) {

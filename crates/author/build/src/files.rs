@@ -81,17 +81,16 @@ impl Files {
     /// A function's handler folder, with what a stack's `configuration.copy` adds. Empty without such a handler.
     pub fn of_handler(workload: &Workload) -> anyhow::Result<Self> {
         let mut files = Self::default();
-        let Some(Handler::Template { lang, path }) = &workload.handler else { return Ok(files) };
+        let Some(Handler { lang, path, build }) = workload.code.handler() else { return Ok(files) };
         ensure!(path.is_dir(), "the handler {} is not a folder", path.display());
-        let settings = workload.handler_build.as_deref();
         let mut walk = Walk::new(workload.directory.iter().chain([path]))?;
         walk.ignore = DockerIgnore::of(path)?;
         walk.skips_derived = Language::named(lang).is_some();
-        let secrets = settings.iter().flat_map(|settings| settings.secrets.values());
+        let secrets = build.secrets.values();
         walk.withheld.extend(secrets.filter_map(|secret| Some(Stamp::of(&secret.metadata().ok()?).inode)));
         ensure!(!walk.is_secret(path), "the handler {} is in {SECRETS}", path.display());
         files.add(path, Path::new(""), &walk)?;
-        for (at, source) in settings.iter().flat_map(|settings| &settings.copies) {
+        for (at, source) in &build.copies {
             ensure!(!walk.is_secret(source), "`configuration.copy` cannot take {SECRETS}");
             files.add(source, at, &walk).context("`configuration.copy` names what cannot be read")?;
         }

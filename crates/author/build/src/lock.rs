@@ -70,8 +70,7 @@ impl Record {
 
 /// The same in every checkout of the same source.
 pub fn source_digest(workload: &Workload) -> anyhow::Result<String> {
-    let lang = if let Some(Handler::Template { lang, .. }) = &workload.handler { lang } else { "" };
-    let settings = workload.handler_build.as_deref().cloned().unwrap_or_default();
+    let Handler { lang, build: settings, .. } = workload.code.handler().cloned().unwrap_or_default();
     let files = Files::of_handler(workload)?.digest()?;
     let (template, port) = (settings.template_source.as_deref().map(without_login), workload.port);
     Ok(cache::key(&json!([
@@ -101,7 +100,7 @@ pub fn record_push(workload: &Workload, source: String, pushed: String) -> anyho
 }
 
 pub fn recorded_push(workload: &Workload) -> anyhow::Result<Pushed> {
-    let Some(Handler::Template { path, .. }) = &workload.handler else { return Ok(Pushed::Never) };
+    let Some(Handler { path, .. }) = workload.code.handler() else { return Ok(Pushed::Never) };
     let lock = Lock::read(&home(workload).join(LOCK_FILE))?;
     let Some(record) = lock.images.into_iter().find(|record| record.is_of(workload)) else {
         return Ok(Pushed::Never);

@@ -40,8 +40,24 @@ const DAYS_SEARCHED: usize = 8 * 366;
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
+    /// The expression as it was written.
+    text: Box<str>,
     zone: TimeZone,
     rule: Rule,
+}
+
+impl PartialEq for Schedule {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Schedule {}
+
+impl std::fmt::Display for Schedule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.text.fmt(f)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -129,7 +145,11 @@ impl FromStr for Schedule {
                 Rule::Calendar(fields)
             }
         };
-        Ok(Self { zone: zone.unwrap_or_else(|| TimeZone::try_system().unwrap_or(TimeZone::UTC)), rule })
+        Ok(Self {
+            text: text.into(),
+            zone: zone.unwrap_or_else(|| TimeZone::try_system().unwrap_or(TimeZone::UTC)),
+            rule,
+        })
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Declared {
     pub workload: Workload,
     /// As messages name it.
     pub file: String,
+    /// For a process: the `FILE:LINE` of its command, which may be in a template.
+    pub command_location: Option<String>,
 }
 
 /// What has an error is left out.
@@ -63,6 +65,7 @@ pub fn resolve(input: Input, host: &mut dyn Host) -> Resolution {
         library: Library::default(),
         scripts: Scripts::new(host),
         documents: Vec::new(),
+        lines: crate::report::Lines::default(),
         runs_here: input.runs_here,
         resolution: Resolution::default(),
     };
@@ -93,6 +96,7 @@ struct Resolver<'a> {
     scripts: Scripts<'a>,
     /// All that were parsed, for finding the fields of faults.
     documents: Vec<Value>,
+    lines: crate::report::Lines,
     runs_here: bool,
     resolution: Resolution,
 }
@@ -263,7 +267,9 @@ impl Resolver<'_> {
         } else {
             &mut self.resolution.functions
         };
-        list.push(Declared { workload, file: resource.name.span.source.name.clone() });
+        let command_location = (instance.spec.at("process.command"))
+            .map(|command| format!("{}:{}", command.span.source.name, self.lines.line(&command.span)));
+        list.push(Declared { workload, file: resource.name.span.source.name.clone(), command_location });
         self.resolution.output.push(Resolved::new(resource, instance));
     }
 

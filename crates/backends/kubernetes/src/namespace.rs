@@ -5,7 +5,7 @@ mod pods;
 
 use std::collections::{BTreeSet, HashMap};
 
-use funi_backend::ReplicaSet;
+use funi_backend::{Impact, Problem, ReplicaSet};
 use funi_model::Id;
 
 pub(crate) use self::plan::{Plan, Version};
@@ -173,7 +173,8 @@ impl Namespace {
             desired,
             // The pods of a function that was put to sleep are about to go.
             endpoints: if desired == 0 { Vec::new() } else { self.pods.endpoints(name) },
-            stalled: stalled.or(health.trouble.as_deref().filter(|_| desired > 0)).map(Into::into),
+            problem: (stalled.or(health.trouble.as_deref().filter(|_| desired > 0)))
+                .map(|cause| Problem::new(Impact::Refusing, cause)),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use funi_backend::{LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Usage, Watch};
+use funi_backend::{LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Usage, UsageError, Watch};
 use funi_model::{Id, Quantity};
 use futures_util::future::join_all;
 use futures_util::stream::BoxStream;
@@ -56,10 +56,12 @@ impl Replicas for Cluster {
         }
     }
 
-    async fn usage(&self, function: &Id) -> Option<Usage> {
+    async fn usage(&self, function: &Id) -> Result<Usage, UsageError> {
         let selector = ListParams::default().labels(&format!("{FUNCTION_LABEL}={}", function.name));
         let pods = api::call(Kind::PodMetrics.api(&self.client, &function.namespace).list(&selector)).await;
-        sum_usage(&pods.ok()?.items)
+        let pods = pods
+            .map_err(|error| UsageError::Unavailable(format!("the metrics API does not answer: {error}")))?;
+        sum_usage(&pods.items).ok_or(UsageError::NotMeasured)
     }
 
     fn logs(&self, function: &Id, query: LogQuery) -> BoxStream<'static, LogLine> {

@@ -111,7 +111,7 @@ impl Pass<'_> {
     ) -> Result<Stage, ApiError> {
         let workload = &version.function.workload;
         let is_busy = self.jobs.iter().any(|(_, job)| job.outcome.is_none());
-        let schedule = workload.run.as_ref().and_then(|run| run.schedule.as_ref()?.parse::<Schedule>().ok());
+        let schedule = workload.run.as_ref().and_then(|run| run.schedule.clone());
         status.warnings.clone_from(&version.warnings);
         let mut tick = None;
         if let Some(schedule) = &schedule {

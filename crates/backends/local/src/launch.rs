@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use funi_host::janitor::Janitor;
 use funi_host::{Child, Lines, describe_exit};
-use funi_model::Workload;
+use funi_model::{Code, OutputsAddress, ReplicaContext, Workload};
 use funi_proxy::Handler;
 use tokio_util::task::TaskTracker;
 
@@ -27,7 +27,6 @@ use self::scratch::Scratch;
 use self::sidecar::{Access, Sidecar};
 pub use self::sidecar::{SidecarMaker, listen_ahead};
 pub use self::starlark::StarlarkProcesses;
-use crate::code::Code;
 use crate::revision::Revision;
 
 /// What any program needs to run. Nothing else of this process's environment reaches a function.
@@ -78,23 +77,27 @@ pub(crate) struct Launch<'a> {
 impl Launch<'_> {
     /// Gets the code onto this machine and makes it ready, which takes as long as it takes.
     pub(crate) async fn fetch(&self) -> Result<(), String> {
-        match self.revision.code()? {
+        match self.revision.code() {
             Code::Image(image) => self.pull(image).await.map(drop).map_err(|error| error.to_string()),
-            Code::Source(..) | Code::Build => self.revision.made(self.machine, &self.log).await.map(drop),
-            Code::Process(_) | Code::Starlark { .. } => Ok(()),
+            Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage => {
+                self.revision.made(self.machine, &self.log).await.map(drop)
+            }
+            Code::Process(_) | Code::Starlark(_) => Ok(()),
         }
     }
 
     /// The error says why the replica did not start.
     pub(crate) async fn start(&self) -> Result<Running, String> {
-        match self.revision.code()? {
+        match self.revision.code() {
             Code::Image(image) => Box::pin(self.container(image)).await,
-            Code::Source(..) | Code::Build => match self.revision.made(self.machine, &self.log).await? {
-                Made::Image(image) => Box::pin(self.container(&image)).await,
-                Made::Server(server) => self.source(server).await,
-            },
+            Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage => {
+                match self.revision.made(self.machine, &self.log).await? {
+                    Made::Image(image) => Box::pin(self.container(&image)).await,
+                    Made::Server(server) => self.source(server).await,
+                }
+            }
             Code::Process(process) => self.process(process).await,
-            Code::Starlark { file, source } => self.starlark(file, source).await,
+            Code::Starlark(script) => self.starlark(&script.file, &script.source).await,
         }
         .map_err(|error| error.to_string())
     }
@@ -119,20 +122,28 @@ impl Launch<'_> {
         port: u16,
         sidecar: Option<&Sidecar>,
     ) -> BTreeMap<OsString, OsString> {
-        let platform = [
-            ("OPENFAAS_NAME", OsString::from(&self.workload().id.name)),
-            ("OPENFAAS_URL", OsString::from(&self.machine.gateway_url)),
-            ("FUNI_SECRETS", scratch.secrets().into()),
-        ];
-        let own = self.workload().environment.iter().map(|(name, value)| (name.into(), value.into()));
-        let framework =
-            self.workload().framework_variables(port, sidecar.map(|sidecar| ("127.0.0.1", sidecar.port)));
-        let token = sidecar.and_then(|sidecar| Some(("DAPR_API_TOKEN", sidecar.token.clone()?)));
-        let framework = framework.into_iter().chain(token).map(|(name, value)| (name, value.into()));
+        let secrets = scratch.secrets();
+        let context = ReplicaContext {
+            gateway_url: &self.machine.gateway_url,
+            secrets_folder: &secrets.to_string_lossy(),
+            port,
+            outputs: sidecar.map(|sidecar| OutputsAddress {
+                host: "127.0.0.1",
+                port: sidecar.port,
+                token: sidecar.token.as_deref(),
+            }),
+            runs_once: false,
+        };
         inherited()
-            .chain(platform.into_iter().chain(framework).map(|(name, value)| (name.into(), value)))
-            .chain(own)
+            .chain(self.variables(&context).into_iter().map(|(name, value)| (name.into(), value.into())))
             .collect()
+    }
+
+    /// The platform's environment variables, with the function's own laid over them.
+    fn variables(&self, context: &ReplicaContext<'_>) -> BTreeMap<String, String> {
+        let platform =
+            context.variables(self.workload()).into_iter().map(|(name, value)| (name.to_owned(), value));
+        platform.chain(self.workload().environment.clone()).collect()
     }
 }
 

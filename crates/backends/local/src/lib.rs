@@ -16,6 +16,7 @@ mod supervisor;
 mod usage;
 
 use async_trait::async_trait;
+pub use code::choose_code;
 pub use database::{Database, DatabaseError};
 use funi_backend::{Load, Peers};
 pub use launch::{

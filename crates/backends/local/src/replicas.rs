@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use funi_backend::{
-    Change, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Store, Usage, Watch, Watchers,
+    Change, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Store, Usage, UsageError, Watch, Watchers,
 };
 use funi_model::Id;
 use futures_util::stream::{self, BoxStream, StreamExt};
@@ -82,10 +82,7 @@ impl LocalReplicas {
             let state = &mut *self.0.state.lock();
             for (id, supervised) in state.functions.drain() {
                 supervised.send(Message::Stop);
-                state.watchers.send(&(
-                    id,
-                    ReplicaSet { stalled: Some("funi is stopping".into()), ..ReplicaSet::default() },
-                ));
+                state.watchers.send(&(id, ReplicaSet::refusing("funi is stopping")));
             }
         }
         self.0.tasks.wait().await;
@@ -161,9 +158,11 @@ impl Replicas for LocalReplicas {
         self.send(function, Message::Scale { count, remove_first });
     }
 
-    async fn usage(&self, function: &Id) -> Option<Usage> {
-        let processes = self.0.state.lock().functions.get(function)?.processes.clone();
+    async fn usage(&self, function: &Id) -> Result<Usage, UsageError> {
+        let processes =
+            self.0.state.lock().functions.get(function).ok_or(UsageError::NotMeasured)?.processes.clone();
         if processes.is_empty() { None } else { self.0.meter.measure(&processes).await }
+            .ok_or(UsageError::NotMeasured)
     }
 
     fn logs(&self, function: &Id, query: LogQuery) -> BoxStream<'static, LogLine> {

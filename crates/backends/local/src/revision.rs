@@ -7,10 +7,9 @@ use std::time::SystemTime;
 
 use funi_backend::{Function, Store};
 use funi_build::{Files, Logins};
-use funi_model::{Handler, Id, ProcessMode, Workload};
+use funi_model::{Code, Id, ProcessMode, Workload};
 use tokio::sync::OnceCell;
 
-use crate::code::Code;
 use crate::launch::Making;
 
 /// Arguments with these endings are taken for code. Others may be data that the program itself writes.
@@ -27,9 +26,6 @@ pub(crate) struct Revision {
     pub(crate) handler_files: Files,
     pub(crate) logins: Logins,
     pub(crate) making: Making,
-    /// Why its handler is passed over for its `image`.
-    pub(crate) unbuildable: Option<String>,
-    can_build: bool,
     code_files: Vec<Option<(SystemTime, u64)>>,
 }
 
@@ -42,15 +38,9 @@ impl Revision {
         for name in workload.build_secret_names() {
             logins.extend(store.secret(&Id::new(name, &workload.id.namespace)).await.ok().flatten());
         }
-        let has_folder = matches!(workload.handler, Some(Handler::Template { .. }));
-        // `funi new` names an image after its function alone, and a registry has a stranger's under that name.
-        let has_own_image = workload.image.as_ref().is_some_and(|image| image.contains('/'));
-        let (can_build, unbuildable) = match funi_build::can_build(workload) {
-            Err(cause) if has_folder && !has_own_image => return Err(cause.to_string()),
-            outcome => (outcome.is_ok(), outcome.err().filter(|_| has_folder).map(|cause| cause.to_string())),
-        };
         let mut handler_files = Files::default();
-        if has_folder && can_build {
+        if workload.code.handler().is_some() {
+            funi_build::can_build(workload).map_err(|cause| cause.to_string())?;
             let function = Arc::clone(&function);
             let listed = tokio::task::spawn_blocking(move || Files::of_handler(&function.workload)).await;
             handler_files =
@@ -65,14 +55,12 @@ impl Revision {
             image_variables: OnceCell::new(),
             handler_files,
             making: Making::default(),
-            unbuildable,
-            can_build,
             code_files,
         })
     }
 
-    pub(crate) fn code(&self) -> Result<Code<'_>, String> {
-        Code::choose(self.workload(), self.can_build)
+    pub(crate) fn code(&self) -> &Code {
+        &self.workload().code
     }
 
     pub(crate) fn workload(&self) -> &Workload {
@@ -84,20 +72,14 @@ impl Revision {
         fn essentials(revision: &Revision) -> impl PartialEq {
             let workload = revision.workload();
             (
-                (&workload.handler, &workload.process, &workload.image, workload.port, &workload.directory),
+                (&workload.code, &workload.image, workload.port, &workload.directory),
                 (&workload.params, &workload.environment, &workload.liveness, &workload.readiness),
                 (&workload.limits, &workload.requests, workload.read_only_root, workload.has_framework),
                 workload
                     .events
                     .as_ref()
                     .map(|events| (&events.inputs, &events.outputs, &events.components, events.delivery)),
-                (
-                    &workload.build,
-                    &workload.handler_build,
-                    &revision.handler_files,
-                    &revision.logins,
-                    revision.can_build,
-                ),
+                (&workload.build, &revision.handler_files, &revision.logins),
                 (&revision.secret_files, &revision.code_files, revision.function.generation),
             )
         }
@@ -122,7 +104,10 @@ pub(crate) async fn secret_files(
 /// The files that a long-running program has read its code from, as far as its command shows, or the one that
 /// tells of a new build.
 pub fn code_files(workload: &Workload) -> impl Iterator<Item = PathBuf> {
-    let command = workload.process.iter().filter(|process| process.mode == ProcessMode::Http);
+    let command = match &workload.code {
+        Code::Process(process) if process.mode == ProcessMode::Http => &process.command[..],
+        _ => &[],
+    };
     let is_code = |(position, word): &(usize, &String)| match position {
         0 => word.contains('/'),
         _ => Path::new(word)
@@ -131,7 +116,8 @@ pub fn code_files(workload: &Workload) -> impl Iterator<Item = PathBuf> {
     };
     let directory = workload.directory.as_deref().unwrap_or(Path::new("."));
     command
-        .flat_map(|process| process.command.iter().enumerate())
+        .iter()
+        .enumerate()
         .filter(is_code)
         .map(|(_, word)| directory.join(word))
         .chain(funi_build::rebuild_signal(workload))

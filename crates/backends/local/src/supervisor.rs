@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_backend::{Endpoint, Function, ReplicaId, ReplicaSet};
+use funi_model::Code;
 use funi_proxy::Handler;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
@@ -13,7 +14,6 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::version::Version;
-use crate::code::Code;
 use crate::logs::Log;
 use crate::replica::{Replica, Report};
 use crate::replicas::Shared;
@@ -105,10 +105,9 @@ impl Supervisor {
             self.desired = self.desired.clamp(scaling.min, scaling.max.max(scaling.min));
         }
         self.function = Arc::clone(&function);
-        let revision = Revision::read(function, self.shared.store.as_ref()).await.and_then(|revision| {
-            self.prepare_for(&revision.code()?);
-            Ok(revision)
-        });
+        let revision = Revision::read(function, self.shared.store.as_ref())
+            .await
+            .inspect(|revision| self.prepare_for(revision.code()));
         match (&mut self.wanted, &revision) {
             // The edit may have mended whatever kept it from starting.
             (Ok(wanted), Ok(revision)) if wanted.revision.runs_like(revision) => wanted.forgive(),
@@ -127,11 +126,11 @@ impl Supervisor {
         self.forget_fallback_without_its_secrets().await;
     }
 
-    fn prepare_for(&mut self, code: &Code<'_>) {
-        if matches!(code, Code::Starlark { .. }) {
+    fn prepare_for(&mut self, code: &Code) {
+        if matches!(code, Code::Starlark(_)) {
             self.shared.machine.starlark.keep_spare();
         }
-        let ignored = code.ignored(&self.function.workload);
+        let ignored = crate::code::unsupported_settings(&self.function.workload);
         if !ignored.is_empty() && ignored != self.ignored {
             tracing::warn!(function = %self.function.workload.id, "not supported on this machine for its kind of code: {}", ignored.join(", "));
         }
@@ -142,9 +141,6 @@ impl Supervisor {
     fn make_ahead(&mut self) {
         let Ok(wanted) = &mut self.wanted else { return };
         let (revision, machine) = (Arc::clone(&wanted.revision), Arc::clone(&self.shared.machine));
-        if let Some(cause) = &revision.unbuildable {
-            tracing::warn!(function = %revision.workload().id, "its `image` is used, because {cause}");
-        }
         if self.desired == 0 && revision.is_unmade() {
             let log = self.log.sink(ReplicaId("build".into()), &revision);
             wanted.making = Some(AbortOnDropHandle::new(tokio::spawn(async move {
@@ -244,8 +240,7 @@ impl Supervisor {
             !is_wanted(member)
         });
         // A build takes longer than a call should wait.
-        let is_building =
-            |wanted: &Arc<Revision>| matches!(wanted.code(), Ok(Code::Build)) && wanted.is_unmade();
+        let is_building = |wanted: &Arc<Revision>| wanted.code().is_image() && wanted.is_unmade();
         if troubled || wanted.as_ref().is_some_and(is_building) {
             next_try = next_try
                 .into_iter()
@@ -314,7 +309,12 @@ impl Supervisor {
         self.shared.publish(
             &self.function.workload.id,
             &self.inbox,
-            ReplicaSet { desired: self.desired, endpoints, stalled },
+            ReplicaSet {
+                desired: self.desired,
+                endpoints,
+                problem: stalled
+                    .map(|cause| funi_backend::Problem::new(funi_backend::Impact::Refusing, cause)),
+            },
             self.members.iter().filter_map(|member| member.process).collect(),
         );
     }

@@ -51,7 +51,7 @@ impl Tag {
             Self::Sha => format!("-{}", commit()?),
             Self::Branch => format!("-{}-{}", git(&["rev-parse", "--abbrev-ref", "HEAD"])?, commit()?),
             Self::Describe => format!("-{}", git(&["describe", "--tags", "--always"])?),
-            Self::Digest if workload.handler.is_none() => String::new(),
+            Self::Digest if workload.code.handler().is_none() => String::new(),
             Self::Digest => format!("-{}", funi_build::source_digest(workload)?),
         };
         let (name, image) = (&workload.id.name, workload.image.as_deref().unwrap_or_default());

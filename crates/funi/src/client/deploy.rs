@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use anyhow::{Context, bail};
-use funi_model::{DEFAULT_NAMESPACE, Declaration, Deployment, Handler, Id, Workload};
+use funi_model::{DEFAULT_NAMESPACE, Declaration, Deployment, Id, Workload};
 use funi_outbound::reqwest::{Method, StatusCode};
 use funi_package::Package;
 use serde_json::Value;
@@ -159,9 +159,10 @@ fn function_id(resource: &Value) -> Option<Id> {
 fn as_deployment(workload: &Workload) -> Option<Deployment> {
     let deployment = Deployment::from(workload);
     let mut same = deployment.to_workload().ok()?;
-    // These say how the image is built, which is no gateway's affair.
-    same.handler = workload.handler.clone().filter(|handler| matches!(handler, Handler::Template { .. }));
-    same.handler_build.clone_from(&workload.handler_build);
+    // A handler's folder only says how the image is built, and a gateway does not need to know that.
+    if workload.code.handler().is_some() {
+        same.code = workload.code.clone();
+    }
     same.directory.clone_from(&workload.directory);
     (same == *workload).then_some(deployment)
 }

@@ -140,7 +140,9 @@ impl Follower {
 
     fn put(&self, mut package: Package) -> Difference {
         for Declared { workload, .. } in package.functions.iter_mut().chain(&mut package.runs) {
-            workload.prefers_image = self.source.prefers_images;
+            if let Some(cause) = funi_local::choose_code(workload, self.source.prefers_images) {
+                tracing::warn!(function = %workload.id, "its `image` is used, because {cause}");
+            }
         }
         self.store.set_definitions(package.definitions);
         let difference = self.store.set_package(package.functions, package.secrets);
@@ -174,7 +176,7 @@ impl Follower {
         }
         self.code_folders.clear();
         for Declared { workload, .. } in &package.functions {
-            let Some(Handler::Template { path, .. }) = &workload.handler else { continue };
+            let Some(Handler { path, .. }) = workload.code.handler() else { continue };
             // The function's replicas report what cannot be read.
             let files = Files::of_handler(workload).unwrap_or_default();
             let own = Some(path.as_path()).filter(|path| path.is_dir());

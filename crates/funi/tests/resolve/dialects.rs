@@ -1,6 +1,6 @@
 //! Stack files, OpenFaaS's resource and REST body, and OpenFunction's v1beta2.
 
-use funi_model::{Deployment, Handler, Workload};
+use funi_model::{Code, Deployment, Handler, Workload};
 use serde_json::json;
 
 use crate::harness::{Folder, assert_error, function, run, workload};
@@ -96,8 +96,10 @@ functions:
     assert_eq!(spec["serving"]["params"], json!({"A": "inline", "B": "file"}));
     assert_eq!(spec["handler"], json!({"lang": "node", "path": "./app/one"}));
     assert_eq!(
-        folder.workloads()[0].handler,
-        Some(Handler::Template { lang: "node".into(), path: folder.path("app/one") })
+        folder.workloads()[0].code,
+        Code::Source(
+            Handler { lang: "node".into(), path: folder.path("app/one"), ..Handler::default() }.into()
+        )
     );
 }
 

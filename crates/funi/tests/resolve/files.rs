@@ -1,6 +1,6 @@
 //! Which files are read, and which never are.
 
-use funi_model::{Handler, Id};
+use funi_model::{Code, Id};
 
 use crate::harness::{Folder, function, template};
 
@@ -52,7 +52,7 @@ fn a_script_is_inlined_from_beside_the_file_that_names_it() {
     let workload = folder.workloads().remove(0);
     assert_eq!(workload.directory, Some(folder.path("lib")));
     assert!(
-        matches!(workload.handler, Some(Handler::Starlark { file, .. }) if file.ends_with("lib/code/handler.star"))
+        matches!(workload.code, Code::Starlark(script) if script.file.ends_with("lib/code/handler.star"))
     );
 }
 

@@ -193,7 +193,10 @@ fn a_run_keeps_its_settings_and_is_not_served() {
     assert_eq!(folder.resolve(&[])[0]["spec"]["retries"], 5);
     let package = folder.load();
     let run = package.runs[0].workload.run.as_ref().unwrap();
-    assert_eq!((package.functions.len(), run.retries, run.schedule.as_deref()), (0, 5, Some("@daily")));
+    assert_eq!(
+        (package.functions.len(), run.retries, run.schedule.map(|schedule| schedule.to_string()).as_deref()),
+        (0, 5, Some("@daily"))
+    );
 }
 
 #[test]

@@ -87,7 +87,7 @@ impl Autoscaler {
         }
         let scaling = &status.function.workload.scaling;
         let load = match scaling.metric {
-            Metric::Rps => activity.rate,
+            Metric::Automatic | Metric::Rps => activity.rate,
             Metric::Capacity => activity.concurrency,
             Metric::Queue => to_float(pending),
             Metric::Cpu => self.api.backend.replicas.usage(id).await.unwrap_or_default().millicores,

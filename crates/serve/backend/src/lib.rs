@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 pub use peers::{Activity, Load, Peers};
 pub use queue::{Backlog, DeadLetter, Lease, Queue, QueueError, QueuedCall, Receipt, StoredRequest, Verdict};
-pub use replicas::{Endpoint, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Usage};
+pub use replicas::{
+    Cores, Endpoint, Impact, LogLine, LogQuery, Problem, ReplicaId, ReplicaSet, Replicas, Usage, UsageError,
+};
 pub use store::{Change, Faults, Function, Namespace, Origin, Store, StoreError, Write};
 pub use watchers::Watchers;
 

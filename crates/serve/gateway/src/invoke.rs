@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_backend::ReplicaId;
-use funi_model::{CallTimeout, Handler, Workload};
+use funi_model::{CallTimeout, Workload};
 use funi_proxy::headers::{self, DURATION_SECONDS};
 use funi_proxy::{Deadline, Failure, Peer, Relay, Request, Response, body, reply};
 use http::StatusCode;
@@ -127,7 +127,10 @@ impl Route {
                     tokio::time::sleep(DYING_TIME).await;
                     return Err(Refusal::Failed(failure));
                 }
-                None => return Err(Refusal::TimedOut(workload.timeouts.call, patience)),
+                None => {
+                    self.replicas.report_overrun(&self.id, &seat.endpoint.id);
+                    return Err(Refusal::TimedOut(workload.timeouts.call, patience));
+                }
             }
             refused_by = Some(seat.endpoint.id.clone());
             drop(seat);
@@ -143,14 +146,8 @@ fn deadline(workload: &Workload, patience: Duration) -> Deadline {
     match workload.timeouts.call {
         CallTimeout::Exec(limit) | CallTimeout::Write(limit) => after(limit).map(Deadline::LastByte),
         // An image may carry its timeouts inside, where the gateway cannot see them.
-        CallTimeout::Unset if !runs_image(workload) => after(patience).map(Deadline::FirstByte),
+        CallTimeout::Unset if !workload.code.is_image() => after(patience).map(Deadline::FirstByte),
         CallTimeout::Unset | CallTimeout::Off => None,
     }
     .unwrap_or(Deadline::Never)
-}
-
-fn runs_image(workload: &Workload) -> bool {
-    workload.image.is_some()
-        && workload.process.is_none()
-        && !matches!(workload.handler, Some(Handler::Starlark { .. }))
 }

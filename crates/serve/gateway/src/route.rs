@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_backend::{Endpoint, Function, ReplicaId, ReplicaSet, Replicas};
+use funi_backend::{Endpoint, Function, Impact, Problem, ReplicaId, ReplicaSet, Replicas};
 use funi_model::Id;
 use http::StatusCode;
 use parking_lot::{Mutex, MutexGuard};
@@ -20,7 +20,7 @@ const MOST_WAITING: usize = 10_000;
 
 pub struct Route {
     pub id: Id,
-    replicas: Arc<dyn Replicas>,
+    pub(crate) replicas: Arc<dyn Replicas>,
     state: Mutex<State>,
 }
 
@@ -31,7 +31,7 @@ pub struct Status {
     pub desired: u32,
     /// The replicas that take calls, least busy first.
     pub ready: Vec<ReplicaId>,
-    pub stalled: Option<Arc<str>>,
+    pub problem: Option<Problem>,
     /// Calls in flight or waiting.
     pub active: u32,
     /// The time that all calls so far have been active, those that still are included.
@@ -56,7 +56,7 @@ type Waiter = oneshot::Sender<Result<Seat, Refusal>>;
 struct State {
     function: Arc<Function>,
     desired: u32,
-    stalled: Option<Arc<str>>,
+    problem: Option<Problem>,
     slots: Vec<Slot>,
     /// When the function last went from no ready replica to some.
     ready_since: Instant,
@@ -88,7 +88,8 @@ impl State {
     }
 
     fn stall(&self) -> Option<Refusal> {
-        self.stalled.clone().filter(|_| self.slots.is_empty()).map(Refusal::Stalled)
+        let problem = self.problem.as_ref().filter(|problem| problem.impact == Impact::Refusing)?;
+        self.slots.is_empty().then(|| Refusal::Stalled(problem.summary().into()))
     }
 
     /// When a call that began to wait at `start` gives up, and why.
@@ -109,7 +110,7 @@ impl Route {
         let state = State {
             function,
             desired: 0,
-            stalled: None,
+            problem: None,
             slots: Vec::new(),
             ready_since: now,
             turn: 0,
@@ -151,7 +152,7 @@ impl Route {
             function: Arc::clone(&state.function),
             desired: state.desired,
             ready: slots.into_iter().map(|slot| slot.endpoint.id.clone()).collect(),
-            stalled: state.stalled.clone(),
+            problem: state.problem.clone(),
             active: state.active,
             active_time: state.active_time + unchanged * state.active,
             idle: if state.active == 0 { unchanged } else { Duration::ZERO },
@@ -185,7 +186,7 @@ impl Route {
             .map(|endpoint| Slot { inflight: inflight(&endpoint.id), endpoint })
             .collect();
         state.desired = set.desired;
-        state.stalled = set.stalled;
+        state.problem = set.problem;
         if state.desired == 0 && !state.waiters.is_empty() {
             // A call arrived just as the function was put to sleep.
             self.replicas.wake(&self.id);

@@ -75,10 +75,7 @@ impl Gateway {
             Change::Deleted(id) => {
                 let removed = self.routes.write().remove(&id.to_string());
                 if let Some(route) = removed {
-                    route.set_replicas(ReplicaSet {
-                        stalled: Some("it was removed".into()),
-                        ..Default::default()
-                    });
+                    route.set_replicas(ReplicaSet::refusing("it was removed"));
                 }
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use funi_backend::{
-    Endpoint, Function, LogLine, LogQuery, Origin, ReplicaId, ReplicaSet, Replicas, Usage, Watch,
+    Endpoint, Function, LogLine, LogQuery, Origin, ReplicaId, ReplicaSet, Replicas, Usage, UsageError, Watch,
 };
 use funi_model::{CallTimeout, Id, Workload};
 use funi_proxy::{Failure, Handler, Outcome, Request, Response, body};
@@ -35,8 +35,8 @@ impl Replicas for Backend {
 
     async fn scale(&self, _: &Id, _: u32, _: Vec<ReplicaId>) {}
 
-    async fn usage(&self, _: &Id) -> Option<Usage> {
-        None
+    async fn usage(&self, _: &Id) -> Result<Usage, UsageError> {
+        Err(UsageError::NotMeasured)
     }
 
     fn logs(&self, _: &Id, _: LogQuery) -> BoxStream<'static, LogLine> {
@@ -60,7 +60,7 @@ impl Handler for Replica {
 fn replicas(replicas: impl IntoIterator<Item = Replica>) -> ReplicaSet {
     let endpoint =
         |replica: Replica| Endpoint { id: ReplicaId(replica.0.into()), handler: Arc::new(replica) };
-    ReplicaSet { desired: 1, endpoints: replicas.into_iter().map(endpoint).collect(), stalled: None }
+    ReplicaSet { desired: 1, endpoints: replicas.into_iter().map(endpoint).collect(), problem: None }
 }
 
 fn route(adjust: impl FnOnce(&mut Workload)) -> (Arc<Route>, Arc<Backend>) {
@@ -164,7 +164,7 @@ async fn a_late_reply_is_a_504_that_names_the_deadline() {
 #[tokio::test(start_paused = true)]
 async fn waiting_calls_learn_why_the_function_cannot_start() {
     let (route, _) = route(|_| {});
-    let stalled = ReplicaSet { stalled: Some("secret `key` does not exist".into()), ..replicas([]) };
+    let stalled = ReplicaSet { desired: 1, ..ReplicaSet::refusing("secret `key` does not exist") };
     let (answer, ()) = tokio::join!(call(&route), async { route.set_replicas(stalled) });
     assert_eq!(answer, (502, "function f.dev cannot start: secret `key` does not exist\n".to_owned()));
 }

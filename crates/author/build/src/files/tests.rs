@@ -3,6 +3,10 @@ use funi_model::{HandlerBuild, Id};
 
 use super::*;
 
+fn node(path: PathBuf, build: HandlerBuild) -> funi_model::Code {
+    funi_model::Code::Source(Handler { lang: "node".into(), path, build }.into())
+}
+
 fn handler(package: &Path, files: &[&str]) -> Workload {
     for file in files {
         let path = package.join(file);
@@ -10,7 +14,7 @@ fn handler(package: &Path, files: &[&str]) -> Workload {
         fs_err::write(path, "*.log").unwrap();
     }
     Workload {
-        handler: Some(Handler::Template { lang: "node".into(), path: package.join("f") }),
+        code: node(package.join("f"), HandlerBuild::default()),
         directory: Some(package.into()),
         ..Workload::new(Id::new("f", "n"))
     }
@@ -70,15 +74,15 @@ fn no_other_name_gives_a_secret_away() {
     symlink(".secrets", at("common")).unwrap();
     let mut settings =
         HandlerBuild { secrets: [("token".into(), at("token"))].into(), ..HandlerBuild::default() };
-    workload.handler_build = Some(settings.clone().into());
+    workload.code = node(at("f"), settings.clone());
     assert_eq!(
         Files::of_handler(&workload).unwrap().paths().collect::<Vec<_>>(),
         ["", "a.js"].map(Path::new)
     );
 
     settings.copies.insert("common".into(), at("common"));
-    workload.handler_build = Some(settings.into());
+    workload.code = node(at("f"), settings.clone());
     assert!(Files::of_handler(&workload).unwrap_err().to_string().contains("cannot take .secrets"));
-    workload.handler = Some(Handler::Template { lang: "node".into(), path: at("common") });
+    workload.code = node(at("common"), settings);
     assert!(Files::of_handler(&workload).unwrap_err().to_string().contains("is in .secrets"));
 }

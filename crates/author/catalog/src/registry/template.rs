@@ -92,13 +92,14 @@ pub(super) fn check(
         // What is built here is named, and not fetched, by `image`.
         images.extend(workload.image.clone().filter(|_| workload.build.is_none()));
         workload.pod_template.iter().for_each(|pod| pod_images(pod, &mut images));
-        if let Some(funi_model::Handler::Template { path, .. }) = &workload.handler
+        if let Some(funi_model::Handler { path, .. }) = workload.code.handler()
             && !entry.files.iter().any(|file| Path::new(ROOT).join(&file.path).starts_with(path))
         {
             problems.push(manifest.error("/spec/functionSpec/handler/path", "the entry has no such folder"));
         }
-        let program = workload.process.as_ref().and_then(|process| process.command.first());
-        if let Some(program) = program.filter(|it| it.contains('/') && !it.starts_with('/'))
+        if let funi_model::Code::Process(process) = &workload.code
+            && let Some(program) =
+                process.command.first().filter(|it| it.contains('/') && !it.starts_with('/'))
             && !entry.file(program).is_some_and(|file| file.executable)
         {
             let message = format!("the entry has no executable file `{program}`");

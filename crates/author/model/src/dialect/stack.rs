@@ -110,7 +110,11 @@ pub(crate) fn function(
     let (mut workload, spec) = translate(resource.id.clone(), &given, &NAMES, faults);
     let spec = spec.with_key("handler", handler(&given, faults));
     let spec = scripts.attach(&resource.name, &spec, &mut workload, faults);
-    workload.handler_build = handler_build(&given, scripts, faults).map(Box::new);
+    if let (Some(build), crate::Code::Source(handler)) =
+        (handler_build(&given, scripts, faults), &mut workload.code)
+    {
+        handler.build = build;
+    }
     let spec = spell_out_defaults(&spec, &workload);
     (workload, spec)
 }

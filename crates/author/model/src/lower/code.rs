@@ -9,7 +9,7 @@ use crate::report::{Fault, Faults};
 use crate::source::{Host, ScriptFault, Source, Span};
 use crate::template::placeholder::has_placeholder;
 use crate::tree::{Data, Value};
-use crate::workload::{Handler, Process, ProcessMode, Workload};
+use crate::workload::{self, Code, Handler, Process, ProcessMode, Workload};
 
 const STARLARK: &str = "starlark";
 
@@ -73,7 +73,9 @@ impl<'a> Scripts<'a> {
         let spec = &if self.host.is_remote() { admit(spec, faults) } else { spec.clone() };
         workload.directory = spec.at("build.srcRepo.url").map(|url| url.span.source.folder.clone());
         if let Some(process) = spec.get("process") {
-            workload.process = lower_process(process, faults);
+            if let Some(process) = lower_process(process, faults) {
+                workload.code = Code::Process(process);
+            }
             workload.directory = process.get("command").map(|command| command.span.source.folder.clone());
         }
         let Some(handler) = spec.get("handler") else { return spec.clone() };
@@ -90,8 +92,8 @@ impl<'a> Scripts<'a> {
             }
             (STARLARK, ..) => {
                 if let Some(Script { file, source, .. }) = self.script(handler, faults) {
-                    workload.handler =
-                        source.text().map(|source| Handler::Starlark { file, source: source.into() });
+                    let text = source.text().unwrap_or_default().into();
+                    workload.code = Code::Starlark(workload::Script { file, source: text });
                     return spec.with("handler.path", None).with("handler.source", Some(source));
                 }
             }
@@ -104,7 +106,8 @@ impl<'a> Scripts<'a> {
             (other, Some(site), _) => {
                 if let Some((path, _)) = self.locate(site, faults) {
                     let rebased = from_root(site, &path);
-                    workload.handler = Some(Handler::Template { lang: other.into(), path });
+                    workload.code =
+                        Code::Source(Handler { lang: other.into(), path, ..Handler::default() }.into());
                     return spec.with("handler.path", Some(rebased));
                 }
             }

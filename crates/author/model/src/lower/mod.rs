@@ -15,7 +15,7 @@ use crate::name::{self, validate_secret_name};
 use crate::report::Faults;
 use crate::tree::Value;
 use crate::units::parse_duration;
-use crate::workload::{Delivery, Id, Run, Workload};
+use crate::workload::{Code, Delivery, Id, Run, Workload};
 
 /// Whose defaults apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,6 +39,11 @@ pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, faults: &mut Fault
     }
     workload.timeouts.wake = duration_at(spec, "serving.timeout").unwrap_or(workload.timeouts.wake);
     workload.build = build::lower(spec, faults).map(Box::new);
+    // A handler or a process takes precedence. `Scripts::attach` sets those.
+    workload.code = match &workload.build {
+        Some(_) => Code::RepositoryImage,
+        None => Code::Image(workload.image.clone().unwrap_or_default()),
+    };
     pod::lower(spec, &mut workload);
     workload.environment.extend(spec.string_map_at("serving.params"));
 
@@ -56,7 +61,7 @@ pub(crate) fn run(settings: &Value, digest: String) -> Run {
         digest,
         retries: settings.count_at("retries").unwrap_or(0),
         timeout: duration_at(settings, "timeout").filter(|timeout| !timeout.is_zero()),
-        schedule: settings.string_at("schedule"),
+        schedule: settings.text_at("schedule").and_then(|text| text.parse().ok()),
     }
 }
 

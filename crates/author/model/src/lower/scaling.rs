@@ -30,7 +30,10 @@ pub(super) fn lower(spec: &Value, defaults: Defaults, settings: &mut Settings<'_
         min,
         max,
         sleep_after: sleep_after(spec, min, defaults, settings),
-        metric: metric(settings).or(pending.map(|_| Metric::Capacity)).unwrap_or(default.metric),
+        metric: (metric(settings).or(pending.map(|_| Metric::Capacity)))
+            // OpenFaaS measures calls per second when a function gives a target without a type.
+            .or(target.or(proportion).map(|_| Metric::Rps))
+            .unwrap_or(default.metric),
         target: target.or(pending).unwrap_or(default.target),
         proportion: proportion.or(pending.map(|_| 1.0)).unwrap_or(default.proportion),
         down_window: settings.duration(settings.label("scale.down.window")).unwrap_or(default.down_window),

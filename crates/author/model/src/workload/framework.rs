@@ -17,34 +17,19 @@ impl Workload {
         self.events.as_ref().is_some_and(|events| events.delivery == Delivery::DaprGrpc)
     }
 
-    /// For a replica that listens on `port`, and finds the sidecar's API, in both protocols, at `sidecar`.
-    pub fn framework_variables(
-        &self,
-        port: u16,
-        sidecar: Option<(&str, u16)>,
-    ) -> Vec<(&'static str, String)> {
-        let mut variables = Vec::new();
-        if self.has_framework {
-            let (older, newer) = self.contexts(port);
-            variables.extend([
-                ("FUNC_CONTEXT", older.to_string()),
-                ("FUNC_CONTEXT_V1BETA2", newer.to_string()),
-                ("POD_NAME", self.id.name.clone()),
-                ("POD_NAMESPACE", self.id.namespace.clone()),
-                ("APP_PROTOCOL", if self.speaks_grpc() { "grpc" } else { "http" }.to_owned()),
-            ]);
+    /// The variables that OpenFunction's frameworks read, for a replica that listens on `port`.
+    pub(super) fn framework_variables(&self, port: u16) -> Vec<(&'static str, String)> {
+        if !self.has_framework {
+            return Vec::new();
         }
-        if let Some((host, port)) = sidecar {
-            variables.extend([
-                ("DAPR_HOST", host.to_owned()),
-                ("DAPR_RUNTIME_HOST", host.to_owned()),
-                ("DAPR_HTTP_PORT", port.to_string()),
-                ("DAPR_GRPC_PORT", port.to_string()),
-                ("DAPR_HTTP_ENDPOINT", format!("http://{host}:{port}")),
-                ("DAPR_GRPC_ENDPOINT", format!("{host}:{port}")),
-            ]);
-        }
-        variables
+        let (older, newer) = self.contexts(port);
+        vec![
+            ("FUNC_CONTEXT", older.to_string()),
+            ("FUNC_CONTEXT_V1BETA2", newer.to_string()),
+            ("POD_NAME", self.id.name.clone()),
+            ("POD_NAMESPACE", self.id.namespace.clone()),
+            ("APP_PROTOCOL", if self.speaks_grpc() { "grpc" } else { "http" }.to_owned()),
+        ]
     }
 
     /// The contexts of v1beta1 and of v1beta2.

@@ -1,8 +1,11 @@
 //! What every way of declaring a function becomes: final, typed values with no trace of the dialect.
 
 mod build;
+mod code;
+mod environment;
 mod events;
 mod framework;
+mod scaling;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +13,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use self::build::*;
+pub use self::code::*;
+pub use self::environment::*;
 pub use self::events::*;
+pub use self::scaling::*;
+use crate::cron::Schedule;
 
 /// The namespace of a function that names none.
 pub const DEFAULT_NAMESPACE: &str = "openfaas-fn";
@@ -39,22 +46,30 @@ impl fmt::Display for Id {
     }
 }
 
+/// Reads what `Display` writes. A function's name never contains a dot.
+impl From<&str> for Id {
+    fn from(text: &str) -> Self {
+        let (name, namespace) = text.split_once('.').unwrap_or((text, DEFAULT_NAMESPACE));
+        Self::new(name, namespace)
+    }
+}
+
 /// A function, ready to run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
     pub id: Id,
-    pub handler: Option<Handler>,
-    pub process: Option<Process>,
+    pub code: Code,
+    /// The manifest's `image`. Unless it is also the `code`, it only names what `funi build` pushes.
     pub image: Option<String>,
     /// The port that an image listens on.
     pub port: u16,
     /// The folder of the file that declares the code. Programs start in it.
     pub directory: Option<PathBuf>,
     pub params: serde_json::Map<String, serde_json::Value>,
-    /// Includes `fprocess`, however the dialect spells it.
+    /// The environment variables, including `fprocess`, however the dialect spells it.
     pub environment: BTreeMap<String, String>,
     pub secrets: Vec<String>,
-    /// Carried for display only: every setting that they hold has a typed field here.
+    /// Labels and annotations are kept for display only. Every setting in them has a typed field here.
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub scaling: Scaling,
@@ -72,12 +87,8 @@ pub struct Workload {
     pub image_credentials: Option<String>,
     /// `functionSpec.version`.
     pub version: Option<String>,
-    /// Builds `image` from a repository.
+    /// How `image` is built from a repository.
     pub build: Option<Box<Build>>,
-    /// How a stack entry's handler becomes an image.
-    pub handler_build: Option<Box<HandlerBuild>>,
-    /// Whether a handler is built into an image even where it could run from source.
-    pub prefers_image: bool,
     /// `serving.template`, a Kubernetes pod spec. What other backends can honour has a typed field too.
     pub pod_template: Option<Box<serde_json::Value>>,
     pub service_account: Option<String>,
@@ -88,7 +99,7 @@ pub struct Workload {
     pub events: Option<Box<Events>>,
     /// Whether it may be built on one of OpenFunction's frameworks, which need variables of their own.
     pub has_framework: bool,
-    /// Given for a `FunctionRun` only.
+    /// Only a `FunctionRun` has this.
     pub run: Option<Run>,
     pub template: Option<TemplateRevision>,
 }
@@ -98,8 +109,7 @@ impl Workload {
     pub fn new(id: Id) -> Self {
         Self {
             id,
-            handler: None,
-            process: None,
+            code: Code::Image(String::new()),
             image: None,
             port: 8080,
             directory: None,
@@ -121,8 +131,6 @@ impl Workload {
             image_credentials: None,
             version: None,
             build: None,
-            handler_build: None,
-            prefers_image: false,
             pod_template: None,
             service_account: None,
             profiles: Vec::new(),
@@ -147,6 +155,12 @@ impl Workload {
         self.secrets.iter().chain(referred).map(String::as_str)
     }
 
+    /// Whether a change of this secret concerns the function, as it runs or as it is built.
+    pub fn uses_secret(&self, secret: &Id) -> bool {
+        self.id.namespace == secret.namespace
+            && self.secret_names().chain(self.build_secret_names()).any(|name| name == secret.name)
+    }
+
     /// The secrets that building and pushing its image may use.
     pub fn build_secret_names(&self) -> impl Iterator<Item = &str> {
         let own = self.build.iter().flat_map(|build| [&build.source_credentials, &build.builder_credentials]);
@@ -165,120 +179,12 @@ pub struct TemplateRevision {
 /// How a function is run to completion.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Run {
-    /// Tries after the first.
+    /// How often a failed run is tried again.
     pub retries: u32,
     pub timeout: Option<Duration>,
-    /// A cron expression.
-    pub schedule: Option<String>,
-    /// Of its own spec and the values given to it. Its template has no part in it.
+    pub schedule: Option<Schedule>,
+    /// A hash of the run's own spec and of the values given to it. An edit of its template does not change it.
     pub digest: String,
-}
-
-/// Source code.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Handler {
-    /// `file` names the script in tracebacks.
-    Starlark { file: String, source: String },
-    /// A folder of code for a language template.
-    Template { lang: String, path: PathBuf },
-}
-
-/// A program on this machine, started without a shell.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Process {
-    /// Never empty.
-    pub command: Vec<String>,
-    pub mode: ProcessMode,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ProcessMode {
-    /// Listens on `$HOST` and `$PORT`.
-    #[default]
-    Http,
-    /// Starts for each call; its output is passed on as it comes.
-    Streaming,
-    /// Starts for each call; its output is sent once it has ended.
-    Serializing,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Scaling {
-    /// The fewest replicas while awake. Zero means that the function starts asleep.
-    pub min: u32,
-    /// At least `min`, and at least 1.
-    pub max: u32,
-    /// Idle time before all replicas go, whatever `min` is. `None` never sleeps.
-    pub sleep_after: Option<Duration>,
-    pub metric: Metric,
-    /// Load for each replica, in the metric's unit.
-    pub target: f64,
-    /// The share of `target` to aim for.
-    pub proportion: f64,
-    /// Replicas never fall below the highest count wanted in this window.
-    pub down_window: Duration,
-    pub behavior: Option<Behavior>,
-}
-
-impl Default for Scaling {
-    fn default() -> Self {
-        Self {
-            min: 0,
-            max: 10,
-            sleep_after: Some(Duration::from_mins(5)),
-            metric: Metric::Rps,
-            target: 50.0,
-            proportion: 0.9,
-            down_window: Duration::ZERO,
-            behavior: None,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Metric {
-    /// Calls completed each second.
-    Rps,
-    /// Calls in flight.
-    Capacity,
-    /// Millicores.
-    Cpu,
-    /// Queued calls.
-    Queue,
-}
-
-/// Kubernetes's `behavior` of a horizontal pod autoscaler, with its defaults filled in.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Behavior {
-    pub up: ScalingRules,
-    pub down: ScalingRules,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ScalingRules {
-    pub window: Duration,
-    pub select: SelectPolicy,
-    pub policies: Vec<ScalingPolicy>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SelectPolicy {
-    Max,
-    Min,
-    Disabled,
-}
-
-/// The largest change allowed in one period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ScalingPolicy {
-    pub step: Step,
-    pub period: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    Pods(u32),
-    Percent(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -322,7 +228,7 @@ pub struct Probe {
 /// How a queued call is tried again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Retry {
-    /// Tries in all, the first included.
+    /// The total number of attempts, including the first.
     pub attempts: u32,
     pub codes: Vec<u16>,
     pub min_wait: Duration,

@@ -1,13 +1,12 @@
 //! The pod that runs a workload's code, whether it serves or runs to completion.
 
-use funi_model::{Handler, Workload};
+use funi_model::{Code, OutputsAddress, ReplicaContext, SECRETS_FOLDER, Script, Workload};
 use serde_json::{Value, json};
 
 use crate::{OUTPUTS_PORT, Settings};
 
 /// The container of `serving.template` that runs the code.
 const FUNCTION_CONTAINER: &str = "function";
-const SECRETS_FOLDER: &str = "/var/openfaas/secrets";
 const NON_ROOT_USER: u32 = 12_000;
 /// Where the platform's image has the program.
 const FUNI: &str = "/usr/local/bin/funi";
@@ -56,16 +55,8 @@ pub fn spec(workload: &Workload, pull_secrets: &[String], settings: &Settings) -
     spec
 }
 
-/// What a Starlark replica reads from `$FUNI_SCRIPT`. An image beats a handler.
-pub(crate) fn script(workload: &Workload) -> Option<&str> {
-    match (&workload.image, &workload.handler) {
-        (None, Some(Handler::Starlark { source, .. })) => Some(source),
-        _ => None,
-    }
-}
-
 fn set_code(container: &mut Value, workload: &Workload, settings: &Settings) {
-    let Some(source) = script(workload) else {
+    let Code::Starlark(Script { source, .. }) = &workload.code else {
         container["image"] = json!(workload.image);
         let is_pinned = workload.image.as_ref().is_some_and(|image| image.contains("@sha256:"));
         let policy = if is_pinned { json!("IfNotPresent") } else { json!(settings.image_pull_policy) };
@@ -91,16 +82,15 @@ fn set_code(container: &mut Value, workload: &Workload, settings: &Settings) {
 
 fn set_environment(container: &mut Value, workload: &Workload, settings: &Settings) {
     let written = std::mem::take(list(container, "env"));
-    set_variable(container, "OPENFAAS_NAME", &workload.id.name);
-    set_variable(container, "OPENFAAS_URL", &settings.gateway_url);
-    set_variable(container, "FUNI_SECRETS", SECRETS_FOLDER);
-    set_variable(container, "FUNI_PARAMS", &json!(workload.params).to_string());
-    if workload.run.is_some() {
-        set_variable(container, "FUNI_RUN", "1");
-    }
-    let sidecar = settings.outputs_host.as_deref().filter(|_| workload.needs_sidecar());
-    for (name, value) in workload.framework_variables(workload.port, sidecar.map(|host| (host, OUTPUTS_PORT)))
-    {
+    let outputs_host = settings.outputs_host.as_deref().filter(|_| workload.needs_sidecar());
+    let context = ReplicaContext {
+        gateway_url: &settings.gateway_url,
+        secrets_folder: SECRETS_FOLDER,
+        port: workload.port,
+        outputs: outputs_host.map(|host| OutputsAddress { host, port: OUTPUTS_PORT, token: None }),
+        runs_once: workload.run.is_some(),
+    };
+    for (name, value) in context.variables(workload) {
         set_variable(container, name, &value);
     }
     // The template's own variables stay as they are written, and may refer to those before them.

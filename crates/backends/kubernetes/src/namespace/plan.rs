@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use funi_backend::{Function, Origin};
-use funi_model::{REBUILD_ANNOTATION, Workload};
+use funi_model::{Code, REBUILD_ANNOTATION, Workload};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -167,6 +167,7 @@ impl Planner<'_> {
         if let Some(inputs) = &inputs {
             if let Some(built) = self.resource.status.built(inputs) {
                 workload.image.clone_from(&built.image);
+                workload.code = Code::Image(built.image.clone().unwrap_or_default());
             } else if fault.is_none() {
                 (fault, awaits_build) = (Some(self.resource.status.build_fault(inputs)), true);
             }
@@ -211,7 +212,7 @@ impl Planner<'_> {
         self.needs.named.extend(accounts.iter().map(|name| (Kind::ServiceAccount, (*name).to_owned())));
 
         let mut refusals = admission::refusals(&pod, settings.allow);
-        if pod::script(workload).is_some() && settings.starlark_image.is_none() {
+        if matches!(workload.code, Code::Starlark(_)) && settings.starlark_image.is_none() {
             refusals.push("a Starlark function needs the operator's setting `starlarkImage`".into());
         }
         if workload.needs_sidecar() && settings.outputs_host.is_none() {

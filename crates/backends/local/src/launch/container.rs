@@ -12,7 +12,7 @@ use std::time::Duration;
 use funi_host::engine::Image;
 use funi_host::janitor::{Assignment, Chore};
 use funi_host::{Program, until};
-use funi_model::Probe;
+use funi_model::{OutputsAddress, Probe, ReplicaContext, SECRETS_FOLDER};
 use funi_proxy::{Address, Body, Handler, Upstream};
 use http::Version;
 use tokio::time::{Instant, timeout};
@@ -84,13 +84,25 @@ impl Launch<'_> {
         let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
         self.pull(image).await?;
         let (scratch, name) = (self.scratch()?, self.container_name());
+        let environment =
+            self.variables(&ReplicaContext { runs_once: true, ..self.container_context(engine) });
         let _container = Container::new(&name, engine, self);
         let mut command = engine.program.command();
         command
-            .args(arguments::run(&name, workload, engine, &scratch, vec![("FUNI_RUN", "1".into())])?)
+            .args(arguments::run(&name, workload, engine, &scratch, &environment)?)
             .args(&options.mounts)
             .arg(image);
         self.until_exit(&engine.program, command, options).await
+    }
+
+    fn container_context<'a>(&self, engine: &'a Found) -> ReplicaContext<'a> {
+        ReplicaContext {
+            gateway_url: &engine.gateway_url,
+            secrets_folder: SECRETS_FOLDER,
+            port: self.workload().port,
+            outputs: None,
+            runs_once: false,
+        }
     }
 
     fn container_name(&self) -> String {
@@ -106,13 +118,12 @@ impl Launch<'_> {
         let name = self.container_name();
         let container = Container::new(&name, engine, self);
         let (host, sidecar) = self.container_sidecar(&name, engine)?;
-        let framework = workload.framework_variables(
-            workload.port,
-            sidecar.as_ref().map(|sidecar| (host.as_str(), sidecar.port)),
-        );
+        let outputs =
+            sidecar.as_ref().map(|sidecar| OutputsAddress { host: &host, port: sidecar.port, token: None });
+        let environment = self.variables(&ReplicaContext { outputs, ..self.container_context(engine) });
         let mut command = engine.program.command();
         command
-            .args(arguments::run(&name, workload, engine, &scratch, framework)?)
+            .args(arguments::run(&name, workload, engine, &scratch, &environment)?)
             .arg(format!("--publish={}:{}", port.address(), workload.port))
             .arg(image)
             .stdin(Stdio::null());

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use funi_build::{Builder, Options, Order, Progress, Runnable, Tools};
 use funi_host::{Lines, Stream};
+use funi_model::Code;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
 use super::Machine;
-use crate::code::Code;
 use crate::revision::Revision;
 
 /// A failure may be the network's, so it is tried again: after this long, and then twice as long each time.
@@ -41,7 +41,7 @@ struct Setback {
 impl Revision {
     /// Whether its code has yet to be installed, compiled or built.
     pub(crate) fn is_unmade(&self) -> bool {
-        matches!(self.code(), Ok(Code::Source(..) | Code::Build))
+        matches!(self.code(), Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage)
             && !self.making.is_made.load(Ordering::Relaxed)
     }
 
@@ -65,8 +65,8 @@ impl Revision {
                 (log.sink)(Stream::Stderr, step);
             }
         });
-        if let Code::Source(lang, folder) = self.code()? {
-            let server = Runnable::prepare(lang, folder, &self.handler_files, &tools).await;
+        if let Code::Source(handler) = self.code() {
+            let server = Runnable::prepare(&handler.lang, &handler.path, &self.handler_files, &tools).await;
             return server.map(|server| Made::Server(server.into())).map_err(|error| format!("{error:#}"));
         }
         let builder = Builder::new(machine.containers.engine_name().await?);

@@ -5,12 +5,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use funi_host::{Program, Stream, describe_exit};
-use funi_model::Handler;
+use funi_model::Code;
 use funi_proxy::{Body, body};
 use tokio::process::Command;
 
 use super::{Launch, LaunchError, Made};
-use crate::code::Code;
 
 /// The longest reply of a handler.
 const MOST_REPLY: usize = 64 << 20;
@@ -41,10 +40,14 @@ type Outcome = Result<(), Failure>;
 
 impl Launch<'_> {
     pub(crate) async fn once(&self, options: &RunOptions) -> Outcome {
-        let has_server = matches!(&self.workload().handler, Some(Handler::Template { lang, .. }) if !lang.eq_ignore_ascii_case("dockerfile"));
-        match self.revision.code().map_err(Failure::unstarted)? {
+        let has_server = self
+            .revision
+            .code()
+            .handler()
+            .is_some_and(|handler| !handler.lang.eq_ignore_ascii_case("dockerfile"));
+        match self.revision.code() {
             Code::Image(image) => Box::pin(self.container_once(image, options)).await,
-            Code::Build
+            Code::HandlerImage(_) | Code::RepositoryImage
                 if !has_server
                     && let Made::Image(image) =
                         self.revision.made(self.machine, &self.log).await.map_err(Failure::unstarted)? =>
@@ -53,7 +56,7 @@ impl Launch<'_> {
             }
             _ if !options.mounts.is_empty() => Err("only an image takes mounts".into()),
             Code::Process(process) => self.process_once(&process.command, options).await,
-            Code::Starlark { .. } | Code::Source(..) | Code::Build => {
+            Code::Starlark(_) | Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage => {
                 Box::pin(self.handler_once(options)).await
             }
         }

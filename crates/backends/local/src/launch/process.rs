@@ -46,9 +46,8 @@ impl Launch<'_> {
         &self,
         folder: Option<&Path>,
         command: &[String],
-        mut environment: BTreeMap<OsString, OsString>,
+        environment: BTreeMap<OsString, OsString>,
     ) -> Result<Program, LaunchError> {
-        environment.insert("FUNI_PARAMS".into(), serde_json::to_string(&self.workload().params)?.into());
         let mut program = Program::find(command, folder, environment)?;
         program.janitor = Some(Arc::clone(&self.machine.janitor));
         Ok(program)

@@ -30,7 +30,7 @@ impl Launch<'_> {
 
     /// The code runs from a copy, and a traceback should lead to the file that the user edits.
     fn naming_the_original(&self, server: &Runnable) -> Lines {
-        let Some(Handler::Template { path, .. }) = &self.workload().handler else { return self.log.clone() };
+        let Some(Handler { path, .. }) = self.workload().code.handler() else { return self.log.clone() };
         let (copy, original) = (server.copy().display().to_string(), path.display().to_string());
         let sink = Arc::clone(&self.log.sink);
         Lines::new(move |stream, line| sink(stream, &line.replace(&copy, &original)))

@@ -44,7 +44,7 @@ impl Runner {
             if let Some((workload, run)) =
                 workload.and_then(|workload| workload.run.clone().map(|run| (workload, run)))
             {
-                if let Some(schedule) = run.schedule.and_then(|text| text.parse().ok()) {
+                if let Some(schedule) = run.schedule {
                     tokio::select! {
                         () = until_due(&schedule, origin) => tell(&id, &self.begin(workload).await),
                         Ok(()) = declared.changed() => {}

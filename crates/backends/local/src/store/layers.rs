@@ -35,7 +35,7 @@ impl Layers {
         self.files.secrets = secrets.into_iter().map(|secret| (secret.id.clone(), secret)).collect();
         let mut before = std::mem::take(&mut self.files.functions);
         let mut difference = Difference::default();
-        for Declared { workload, file } in functions {
+        for Declared { workload, file, .. } in functions {
             let id = workload.id.clone();
             let known = before.remove(&id);
             match &known {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use funi_catalog::{Cache, Entry, Request, TemplateExample};
-use funi_model::{Handler, Source};
+use funi_model::{Code, Source};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value as Json, json};
@@ -35,8 +35,8 @@ pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) ->
         extra: Some(Source::detached("the example", resource.to_string())),
         ..funi_package::Request::default()
     });
-    let mut handlers = package.functions.iter().chain(&package.runs).map(|it| &it.workload.handler);
-    if !allow_exec && !handlers.all(|handler| matches!(handler, Some(Handler::Starlark { .. }))) {
+    let mut codes = package.functions.iter().chain(&package.runs).map(|it| &it.workload.code);
+    if !allow_exec && !codes.all(|code| matches!(code, Code::Starlark(_))) {
         return Ok(NOT_ALLOWED);
     }
     let resolved =

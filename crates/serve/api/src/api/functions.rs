@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use funi_backend::{Origin, StoreError, Write};
 use funi_gateway::{Route, Status};
-use funi_model::{Declaration, Deployment, Handler, Id, Workload};
+use funi_model::{Declaration, Deployment, Id};
 use http::StatusCode;
 use tokio::time::{sleep, timeout};
 
@@ -28,7 +28,7 @@ impl Api {
 
     pub(super) async fn describe(&self, name: &str, call: &Call) -> Answer {
         let route = self.existing(&call.function(name, None))?;
-        let usage = if call.flag("usage") { self.backend.replicas.usage(&route.id).await } else { None };
+        let usage = if call.flag("usage") { self.backend.replicas.usage(&route.id).await.ok() } else { None };
         #[expect(clippy::cast_precision_loss, reason = "exact below 8 PiB")]
         let usage = usage.map(|usage| FunctionUsage {
             cpu: usage.millicores,
@@ -151,18 +151,8 @@ fn status_of(status: &Status) -> FunctionStatus {
         created_at: Some(function.created),
         usage: None,
         event_faults: Vec::new(),
-        code: code_of(&function.workload),
+        code: function.workload.code.summary(),
         file: if let Origin::File(file) = &function.origin { Some(file.clone()) } else { None },
-        stalled: status.stalled.as_deref().map(str::to_owned),
-    }
-}
-
-/// What runs, where that is not the image.
-pub(super) fn code_of(workload: &Workload) -> Option<String> {
-    match (&workload.process, &workload.handler) {
-        (Some(process), _) => Some(process.command.join(" ")),
-        (None, Some(Handler::Starlark { .. })) => Some("starlark".into()),
-        (None, Some(Handler::Template { lang, .. })) => Some(lang.clone()),
-        (None, None) => None,
+        stalled: status.problem.as_ref().map(|problem| problem.cause.to_string()),
     }
 }

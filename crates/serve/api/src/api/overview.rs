@@ -9,7 +9,6 @@ use serde_json::json;
 
 use super::Api;
 use super::call::{Answer, Call, json};
-use super::functions::code_of;
 use super::wire::State;
 
 const MOST_LISTED: usize = 200;
@@ -24,8 +23,8 @@ struct Health {
 impl Health {
     fn of(status: Status, mut faults: Vec<String>) -> Self {
         let state =
-            State::of(status.desired, status.available(), status.stalled.is_some(), !faults.is_empty());
-        faults.splice(..0, status.stalled.as_deref().map(str::to_owned));
+            State::of(status.desired, status.available(), status.problem.is_some(), !faults.is_empty());
+        faults.splice(..0, status.problem.as_ref().map(|problem| problem.cause.to_string()));
         faults.dedup();
         Self { state, reason: (!faults.is_empty()).then(|| faults.join("\n")), status: Some(status) }
     }
@@ -69,7 +68,7 @@ impl Api {
                 "state": state,
                 "reason": reason,
                 "isServed": status.is_some(),
-                "code": workload.and_then(|workload| code_of(workload).or(workload.image.clone())).unwrap_or_default(),
+                "code": workload.and_then(|workload| workload.code.summary().or(workload.image.clone())).unwrap_or_default(),
                 "replicas": status.as_ref().map_or(0, |status| status.desired),
                 "availableReplicas": status.as_ref().map_or(0, Status::available),
                 "rate": latest.rate,

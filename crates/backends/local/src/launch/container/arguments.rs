@@ -2,12 +2,11 @@
 
 use std::io;
 
-use funi_model::Workload;
+use funi_model::{SECRETS_FOLDER, Workload};
 
 use super::engine::Found;
 use crate::launch::scratch::Scratch;
 
-const SECRETS: &str = "/var/openfaas/secrets";
 /// Docker refuses less.
 const LEAST_MEMORY: f64 = 6.0 * 1024.0 * 1024.0;
 
@@ -17,7 +16,7 @@ pub(super) fn run(
     workload: &Workload,
     engine: &Found,
     scratch: &Scratch,
-    framework: Vec<(&'static str, String)>,
+    environment: &super::Variables,
 ) -> io::Result<Vec<String>> {
     let mut arguments: Vec<String> =
         ["run", "--rm", "--pull=never", "--stop-timeout=0", "--security-opt=no-new-privileges"]
@@ -26,7 +25,7 @@ pub(super) fn run(
     arguments.push(format!("--name={name}"));
     arguments.push(format!("--label=dev.funi.function={}.{}", workload.id.name, workload.id.namespace));
 
-    arguments.push(format!("--volume={}:{SECRETS}:ro,z", scratch.secrets().display()));
+    arguments.push(format!("--volume={}:{SECRETS_FOLDER}:ro,z", scratch.secrets().display()));
     if engine.name == "podman" {
         // It would pass on this machine's proxy variables, passwords and all.
         arguments.push("--http-proxy=false".into());
@@ -36,15 +35,6 @@ pub(super) fn run(
     }
     arguments.extend(resources(workload));
 
-    let platform = [
-        ("OPENFAAS_NAME", workload.id.name.clone()),
-        ("OPENFAAS_URL", engine.gateway_url.clone()),
-        ("FUNI_SECRETS", SECRETS.to_owned()),
-        ("FUNI_PARAMS", serde_json::to_string(&workload.params)?),
-    ];
-    let mut environment: super::Variables =
-        platform.into_iter().chain(framework).map(|(name, value)| (name.to_owned(), value)).collect();
-    environment.extend(workload.environment.clone());
     // Other users can read a command line, so only what the file's format cannot hold goes there.
     let fits_a_line = |variable: &String| {
         variable.len() < 60_000 && !variable.contains(['\n', '\r']) && !variable.starts_with(['#', ' ', '\t'])

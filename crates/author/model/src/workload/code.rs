@@ -1,0 +1,84 @@
+//! The code that a function runs.
+
+use std::path::PathBuf;
+
+use super::build::HandlerBuild;
+
+/// What a replica runs. A manifest may name several things, such as a handler and an image. Resolving picks one
+/// of them, and everything after it matches on this enum.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Code {
+    Starlark(Script),
+    Process(Process),
+    /// A handler that runs from source, with this machine's toolchain.
+    Source(Box<Handler>),
+    /// A handler that the backend first builds into an image.
+    HandlerImage(Box<Handler>),
+    /// An image that the backend first builds from the repository in `Workload::build`.
+    RepositoryImage,
+    /// An image that exists already.
+    Image(String),
+}
+
+impl Code {
+    /// The folder of source code, whether it runs from source or is built into an image.
+    pub fn handler(&self) -> Option<&Handler> {
+        match self {
+            Self::Source(handler) | Self::HandlerImage(handler) => Some(handler),
+            Self::Starlark(_) | Self::Process(_) | Self::RepositoryImage | Self::Image(_) => None,
+        }
+    }
+
+    /// Whether replicas are containers of the user's own image, which may have a watchdog and timeouts inside.
+    pub fn is_image(&self) -> bool {
+        match self {
+            Self::HandlerImage(_) | Self::RepositoryImage | Self::Image(_) => true,
+            Self::Starlark(_) | Self::Process(_) | Self::Source(_) => false,
+        }
+    }
+
+    /// A short description for listings: the language or the command. `None` if the image's name says it all.
+    pub fn summary(&self) -> Option<String> {
+        match self {
+            Self::Starlark(_) => Some("starlark".into()),
+            Self::Process(process) => Some(process.command.join(" ")),
+            Self::Source(handler) | Self::HandlerImage(handler) => Some(handler.lang.clone()),
+            Self::RepositoryImage | Self::Image(_) => None,
+        }
+    }
+}
+
+/// A Starlark script that defines `handle`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Script {
+    /// The name that tracebacks give the script.
+    pub file: String,
+    pub source: String,
+}
+
+/// A folder of code for a language template.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Handler {
+    pub lang: String,
+    pub path: PathBuf,
+    pub build: HandlerBuild,
+}
+
+/// A program on this machine, started without a shell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Process {
+    /// The program and its arguments. The list is never empty.
+    pub command: Vec<String>,
+    pub mode: ProcessMode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ProcessMode {
+    /// The program listens on `$HOST` and `$PORT`.
+    #[default]
+    Http,
+    /// The program starts for each call, and its output is passed on as it comes.
+    Streaming,
+    /// The program starts for each call, and its output is sent once it has ended.
+    Serializing,
+}

@@ -1,0 +1,58 @@
+//! The environment variables that the platform gives a replica, which are the same on every backend.
+
+use super::Workload;
+
+/// Where a container finds the files of its secrets.
+pub const SECRETS_FOLDER: &str = "/var/openfaas/secrets";
+
+/// What a backend knows about the place where one replica runs.
+#[derive(Clone, Copy, Debug)]
+pub struct ReplicaContext<'a> {
+    /// The URL at which the replica reaches the gateway.
+    pub gateway_url: &'a str,
+    /// The folder in which the replica finds one file for each key of its secrets.
+    pub secrets_folder: &'a str,
+    /// The port that the replica listens on.
+    pub port: u16,
+    /// Where the replica sends to its outputs. A function without outputs has none.
+    pub outputs: Option<OutputsAddress<'a>>,
+    /// Whether the code should run once and exit instead of serving.
+    pub runs_once: bool,
+}
+
+/// The server that stands in for Dapr's sidecar, over HTTP and gRPC on one port.
+#[derive(Clone, Copy, Debug)]
+pub struct OutputsAddress<'a> {
+    pub host: &'a str,
+    pub port: u16,
+    /// The token that the replica must send, if the server asks for one.
+    pub token: Option<&'a str>,
+}
+
+impl ReplicaContext<'_> {
+    /// The platform's variables. The function's own `environment` is laid over them.
+    ///
+    /// Their order is part of a pod's template, so a new order would replace every pod at an upgrade.
+    pub fn variables(&self, workload: &Workload) -> Vec<(&'static str, String)> {
+        let mut variables = vec![
+            ("OPENFAAS_NAME", workload.id.name.clone()),
+            ("OPENFAAS_URL", self.gateway_url.to_owned()),
+            ("FUNI_SECRETS", self.secrets_folder.to_owned()),
+            ("FUNI_PARAMS", serde_json::json!(workload.params).to_string()),
+        ];
+        variables.extend(self.runs_once.then(|| ("FUNI_RUN", "1".to_owned())));
+        variables.extend(workload.framework_variables(self.port));
+        if let Some(OutputsAddress { host, port, token }) = self.outputs {
+            variables.extend([
+                ("DAPR_HOST", host.to_owned()),
+                ("DAPR_RUNTIME_HOST", host.to_owned()),
+                ("DAPR_HTTP_PORT", port.to_string()),
+                ("DAPR_GRPC_PORT", port.to_string()),
+                ("DAPR_HTTP_ENDPOINT", format!("http://{host}:{port}")),
+                ("DAPR_GRPC_ENDPOINT", format!("{host}:{port}")),
+            ]);
+            variables.extend(token.map(|token| ("DAPR_API_TOKEN", token.to_owned())));
+        }
+        variables
+    }
+}
