@@ -194,7 +194,7 @@ fn a_run_keeps_its_settings_and_is_not_served() {
     let package = folder.load();
     let run = package.runs[0].workload.run.as_ref().unwrap();
     assert_eq!(
-        (package.functions.len(), run.retries, run.schedule.map(|schedule| schedule.to_string()).as_deref()),
+        (package.functions.len(), run.retries, run.schedule.as_ref().map(ToString::to_string).as_deref()),
         (0, 5, Some("@daily"))
     );
 }
