@@ -1,4 +1,4 @@
-//! Lists the files of the built-in registry, so that the program can carry them.
+//! Generates the list of the built-in registry's files, which are embedded in the binary.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,5 @@
-//! Keeps catalogs, entries' files and executables by their digests, so that they serve without a network.
+//! Stores catalogs, the files of entries and executables under their digests, so that they work
+//! offline.
 
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +13,7 @@ use crate::document::Document;
 use crate::fetch::fetch;
 use crate::{Catalog, Digest, Entry, File, Reference, index};
 
-/// Changes whenever the layout of anything below it does.
+/// The cache's folder name. Raise its number whenever the layout of anything in it changes.
 const FOLDER: &str = "catalogs-1";
 
 impl File {
@@ -21,7 +22,7 @@ impl File {
     }
 }
 
-/// The user's own, unless it is given a folder.
+/// A cache folder. The default is the user's own cache folder.
 #[derive(Clone, Debug, Default)]
 pub struct Cache(Option<PathBuf>);
 
@@ -45,7 +46,8 @@ impl Cache {
         })
     }
 
-    /// The caller has made sure that the user trusts these bytes.
+    /// Indexes a catalog and stores the index. The caller must have checked that the user trusts
+    /// these bytes.
     pub(crate) fn store(&self, reference: &Reference, bytes: &[u8]) -> Result<(Catalog, Document)> {
         let document = Document::parse(bytes)
             .with_context(|| format!("cannot read the catalog {}", reference.location))?;
@@ -54,20 +56,22 @@ impl Cache {
         Ok((self.cached(reference, digest).context("the cache has lost a file")?, document))
     }
 
-    /// What is cached for a reference: for a file, its present content, and otherwise the pinned one.
-    pub(crate) fn at_hand(&self, reference: &Reference) -> Option<Catalog> {
+    /// Finds a catalog in the cache without fetching it: the current content of a local file, or
+    /// the pinned content of a remote reference.
+    pub(crate) fn find_cached(&self, reference: &Reference) -> Option<Catalog> {
         let digest = match reference.path() {
-            Some(path) => {
-                std::fs::read_to_string(self.note(&path.metadata().ok()?).ok()?).ok()?.parse().ok()?
-            }
+            Some(path) => std::fs::read_to_string(self.digest_record_path(&path.metadata().ok()?).ok()?)
+                .ok()?
+                .parse()
+                .ok()?,
             None => reference.pin?,
         };
         self.cached(reference, digest).filter(|_| reference.pin.is_none_or(|pin| pin == digest))
     }
 
-    /// Opens a file, or a pinned reference.
+    /// Opens a local file or a pinned reference, and fetches it if it is not cached.
     pub(crate) fn open(&self, reference: &Reference) -> Result<Catalog> {
-        if let Some(catalog) = self.at_hand(reference) {
+        if let Some(catalog) = self.find_cached(reference) {
             return Ok(catalog);
         }
         let settled = reference.path().and_then(|path| path.metadata().ok()).filter(is_settled);
@@ -78,18 +82,20 @@ impl Cache {
             .cached(reference, digest)
             .map_or_else(|| self.store(reference, &bytes).map(|it| it.0), Ok)?;
         if let Some(metadata) = settled {
-            write_whole(&self.note(&metadata)?, digest.hex().as_bytes(), 0o644)?;
+            write_whole(&self.digest_record_path(&metadata)?, digest.hex().as_bytes(), 0o644)?;
         }
         Ok(catalog)
     }
 
-    /// Where a file's digest is noted, which spares reading it. No edit can keep a file's time of change.
-    fn note(&self, file: &Metadata) -> Result<PathBuf> {
+    /// Returns the path that records a local catalog's digest, so that the catalog need not be
+    /// hashed again. The path depends on the file's `ctime`, which every edit changes.
+    fn digest_record_path(&self, file: &Metadata) -> Result<PathBuf> {
         let stamp = (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         self.path("files", Digest::of(format!("{stamp:?}")))
     }
 
-    /// A folder, free of symbolic links, with the entry's files as the catalog has them.
+    /// Writes the entry's files into the cache, restoring any that were changed, and returns the
+    /// canonical path of their folder.
     pub fn unpack(&self, entry: &Entry) -> Result<PathBuf> {
         let folder = self.path("entries", entry.digest)?;
         fs_err::create_dir_all(&folder)?;
@@ -102,7 +108,8 @@ impl Cache {
     }
 }
 
-/// Whether a further edit would surely get another time of change, however coarse the clock is.
+/// Whether the file's `ctime` is old enough that another edit must change it, even with coarse
+/// timestamps.
 fn is_settled(file: &Metadata) -> bool {
     let tick = if file.ctime_nsec() == 0 { Duration::from_secs(2) } else { Duration::from_millis(50) };
     let changed = Duration::new(file.ctime().cast_unsigned(), file.ctime_nsec().try_into().unwrap_or(0));

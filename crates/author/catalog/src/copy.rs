@@ -1,4 +1,5 @@
-//! A template's copy in a package, which remembers its origin so that an upgrade loses no edit.
+//! Copies a template into a package. The copy records its origin, so that an upgrade never loses
+//! local edits.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Permissions;
@@ -11,38 +12,39 @@ use funi_yaml::SourceId;
 use serde::{Deserialize, Serialize};
 
 use crate::entry::is_plain_path;
-use crate::fetch::read;
+use crate::files::read;
 use crate::registry::{self, Problem};
 use crate::{Digest, Entry, document};
 
-/// Where copies are in a package, each below `PUBLISHER/ENTRY`.
+/// The folder of a package that holds the copies, each in `PUBLISHER/ENTRY`.
 pub const FOLDER: &str = "catalog";
-/// Hidden, so that it is no part of the package's resources.
+/// The file that records a copy's origin. It is hidden, so that it is not read as one of the
+/// package's resources.
 pub const ORIGIN: &str = ".funi-origin";
 const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     version: u32,
-    /// `PUBLISHER/ENTRY`.
+    /// The entry's name, as `PUBLISHER/ENTRY`.
     pub name: String,
     pub release: String,
     pub digest: Digest,
-    /// As they were copied.
+    /// The digest of each file at the time it was copied.
     files: BTreeMap<String, Digest>,
 }
 
-/// Line ends do not count, since Git may convert them.
+/// Hashes a file, ignoring the style of its line endings because Git may convert them.
 fn fingerprint(bytes: &[u8]) -> Digest {
     str::from_utf8(bytes).map_or_else(|_| Digest::of(bytes), |text| Digest::of(text.replace("\r\n", "\n")))
 }
 
-fn present(folder: &Path, path: &str) -> Option<Digest> {
+fn current_fingerprint(folder: &Path, path: &str) -> Option<Digest> {
     read(&folder.join(path)).ok().map(|bytes| fingerprint(&bytes))
 }
 
 impl Origin {
-    /// `None` if the folder is no copy.
+    /// Reads the origin of the copy in `folder`. Returns `None` if the folder is not a copy.
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(ORIGIN);
         let parse = || {
@@ -55,9 +57,10 @@ impl Origin {
         path.exists().then(parse).transpose().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// The entry's digest while the copy in `folder` is true to it, and another after any edit.
+    /// Returns the entry's digest if the copy in `folder` is unedited, and otherwise a digest that
+    /// covers the edits.
     pub fn current_digest(&self, folder: &Path) -> Digest {
-        let now: Vec<_> = self.files.keys().map(|path| present(folder, path)).collect();
+        let now: Vec<_> = self.files.keys().map(|path| current_fingerprint(folder, path)).collect();
         if now.iter().copied().eq(self.files.values().copied().map(Some)) {
             self.digest
         } else {
@@ -66,11 +69,13 @@ impl Origin {
     }
 }
 
-/// Makes `inner`, a folder below `package`, a copy of the template without its examples. An edited file is kept if
-/// the release leaves it alone, and otherwise is a conflict, unless `force` is set. Gives the edited files that
-/// were kept.
+/// Copies a template, without its examples, to the folder `inner` of `package`. Returns the edited
+/// files that were kept.
+///
+/// A locally edited file is kept if the new release does not change it, and is a conflict if it
+/// does. With `force`, all local edits are overwritten.
 pub fn write(entry: &Entry, package: &Path, inner: &str, force: bool) -> Result<Vec<String>> {
-    // A catalog need not come from `build`, which checks this too.
+    // `funi catalog build` checks this too, but the catalog may have been made by another tool.
     let mut problems = Vec::new();
     registry::check_resources(entry, &entry.full_id(), &mut problems);
     if let Some(Problem { place, message, .. }) = problems.iter().find(|problem| problem.is_error) {
@@ -82,7 +87,7 @@ pub fn write(entry: &Entry, package: &Path, inner: &str, force: bool) -> Result<
     let new: BTreeMap<_, _> = files.map(|file| (file.path.clone(), fingerprint(&file.bytes()))).collect();
 
     let (mut changes, mut kept, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
-    // Those that need no new content, but may have become executable.
+    // These files already have the right content, but may have become executable.
     let mut programs = Vec::new();
     for path in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
         let whole = Path::new(inner).join(path);
@@ -91,13 +96,14 @@ pub fn write(entry: &Entry, package: &Path, inner: &str, force: bool) -> Result<
         {
             bail!("{} is a symbolic link, and nothing is written through one", package.join(link).display());
         }
-        let (was, is, will) = (old.get(path).copied(), present(&folder, path), new.get(path).copied());
+        let (copied, current, incoming) =
+            (old.get(path).copied(), current_fingerprint(&folder, path), new.get(path).copied());
         match () {
-            () if is == will => {
-                programs.extend(entry.file(path).filter(|file| file.executable && will.is_some()));
+            () if current == incoming => {
+                programs.extend(entry.file(path).filter(|file| file.executable && incoming.is_some()));
             }
-            () if is == was || force => changes.push(path),
-            () if was == will => kept.push(path.clone()),
+            () if current == copied || force => changes.push(path),
+            () if copied == incoming => kept.push(path.clone()),
             () => conflicts.push(folder.join(path).display().to_string()),
         }
     }
@@ -107,7 +113,7 @@ pub fn write(entry: &Entry, package: &Path, inner: &str, force: bool) -> Result<
         entry.full_id(),
         conflicts.join(", ")
     );
-    // What goes is removed first, since a file may take the place of its folder.
+    // Old files are removed first, because a new file may have the name of an old folder.
     for path in changes.iter().filter(|path| !new.contains_key(**path)) {
         fs_err::remove_file(folder.join(path))?;
         for parent in Path::new(path).ancestors().skip(1).filter(|it| it.file_name().is_some()) {

@@ -1,13 +1,14 @@
-//! What readers are told of an entry. The website and `catalog show` both draw on it.
+//! Describes an entry for people. Both the website and `funi catalog show` use this module.
 
 use std::fmt::Write;
 
 use funi_model::printable;
 use serde_json::{Value as Json, json};
 
-use crate::entry::{Runtime, is_url};
+use crate::entry::Runtime;
 use crate::readme::Readme;
-use crate::schema::IDENTITY;
+use crate::schema::COMMON_FIELDS;
+use crate::urls::is_url;
 use crate::{Entry, Example, FunctionExample, TemplateExample, Version, table};
 
 pub(crate) struct Parameter {
@@ -15,7 +16,7 @@ pub(crate) struct Parameter {
     pub kind: String,
     pub is_required: bool,
     pub default: Option<String>,
-    /// With its constraints.
+    /// The description, followed by the constraints on the value.
     pub description: String,
 }
 
@@ -47,11 +48,11 @@ fn text(value: &Json) -> String {
 
 fn fields(schema: &Json, prefix: &str, rows: &mut Vec<Parameter>) {
     for (key, field) in schema["properties"].as_object().into_iter().flatten() {
-        if prefix.is_empty() && IDENTITY.contains(&key.as_str()) {
+        if prefix.is_empty() && COMMON_FIELDS.contains(&key.as_str()) {
             continue;
         }
         let name = format!("{prefix}{key}");
-        // A map that only groups others needs no row.
+        // A map that only groups other fields needs no row.
         if field.get("properties").is_none() || field.get("description").is_some() {
             let is_required = schema["required"].as_array().is_some_and(|all| all.iter().any(|it| it == key));
             rows.push(Parameter::new(name.clone(), field, field.get("default"), is_required));
@@ -61,7 +62,7 @@ fn fields(schema: &Json, prefix: &str, rows: &mut Vec<Parameter>) {
     }
 }
 
-/// A template's parameters, or the fields of one version's configuration.
+/// Lists a template's parameters, or the configuration fields of one version of a function.
 pub(crate) fn parameters(entry: &Entry, version: Option<&Version>) -> Vec<Parameter> {
     let declared =
         |it: &Json| Parameter::new(text(&it["name"]), it, it.get("value"), it.get("value").is_none());
@@ -72,43 +73,43 @@ pub(crate) fn parameters(entry: &Entry, version: Option<&Version>) -> Vec<Parame
     rows
 }
 
-/// Something to read.
-pub(crate) enum Reading<'a> {
+/// One piece of an entry's documentation.
+pub(crate) enum DocItem<'a> {
     Markdown(&'a str),
     Link(&'a str),
-    /// A description, and texts under their titles.
+    /// An example's description, and its panels as pairs of title and text.
     Example(String, Vec<(String, String)>),
 }
 
-fn reading<'a>(entry: &'a Entry, place: &'a str) -> Option<Reading<'a>> {
+fn doc_item<'a>(entry: &'a Entry, place: &'a str) -> Option<DocItem<'a>> {
     if is_url(place) {
-        return Some(Reading::Link(place));
+        return Some(DocItem::Link(place));
     }
     let file = entry.file(place)?;
     if file.has_extension(&["md", "markdown"]) {
-        return file.text().map(|text| Reading::Markdown(Readme::parse(text).after(&entry.description)));
+        return file.text().map(|text| DocItem::Markdown(Readme::parse(text).after(&entry.description)));
     }
     if !entry.example_files().contains(&file) {
         let name = file.path.rsplit('/').next().unwrap_or_default();
-        return Some(Reading::Example(name.into(), vec![(file.path.clone(), file.text()?.into())]));
+        return Some(DocItem::Example(name.into(), vec![(file.path.clone(), file.text()?.into())]));
     }
     Some(match entry.example(file).ok()? {
-        Example::Function(example) => Reading::Example(example.description.clone(), function_panels(example)),
+        Example::Function(example) => DocItem::Example(example.description.clone(), function_panels(example)),
         Example::Template(example) => {
-            Reading::Example(example.description.clone(), template_panels(entry, &example))
+            DocItem::Example(example.description.clone(), template_panels(entry, &example))
         }
     })
 }
 
-pub(crate) fn usage<'a>(entry: &'a Entry, version: Option<&'a Version>) -> Option<Reading<'a>> {
-    reading(entry, version.map_or("README.md", |it| &it.usage))
-        .filter(|it| !matches!(it, Reading::Markdown("")))
+pub(crate) fn usage<'a>(entry: &'a Entry, version: Option<&'a Version>) -> Option<DocItem<'a>> {
+    doc_item(entry, version.map_or("README.md", |it| &it.usage))
+        .filter(|it| !matches!(it, DocItem::Markdown("")))
 }
 
-pub(crate) fn examples<'a>(entry: &'a Entry, version: Option<&'a Version>) -> Vec<Reading<'a>> {
+pub(crate) fn examples<'a>(entry: &'a Entry, version: Option<&'a Version>) -> Vec<DocItem<'a>> {
     match version {
-        Some(version) => version.examples.iter().filter_map(|place| reading(entry, place)).collect(),
-        None => entry.example_files().iter().filter_map(|file| reading(entry, &file.path)).collect(),
+        Some(version) => version.examples.iter().filter_map(|place| doc_item(entry, place)).collect(),
+        None => entry.example_files().iter().filter_map(|file| doc_item(entry, &file.path)).collect(),
     }
 }
 
@@ -147,7 +148,7 @@ fn template_panels(entry: &Entry, example: &TemplateExample) -> Vec<(String, Str
     panels
 }
 
-/// How a function runs, and what it may reach.
+/// Describes each way in which a function can run, and what access it then has.
 pub(crate) fn runtimes(runtime: &Runtime) -> Vec<String> {
     let mut ways = Vec::new();
     ways.extend(
@@ -166,7 +167,8 @@ pub(crate) fn runtimes(runtime: &Runtime) -> Vec<String> {
     ways
 }
 
-/// The whole entry as Markdown that reads well in a terminal. `releases` are all that its catalog has.
+/// Renders the entry as Markdown that reads well in a terminal. `releases` lists all its releases
+/// in the catalog.
 pub fn markdown(entry: &Entry, releases: &[String]) -> String {
     let mut out = format!("# {}\n\n{}\n\n", entry.id(), entry.description.trim());
     let others: Vec<_> = releases.iter().filter(|it| **it != entry.release).cloned().collect();
@@ -211,7 +213,7 @@ fn facts(out: &mut String, facts: &[(&str, &str)]) {
 
 fn details(out: &mut String, entry: &Entry, version: Option<&Version>) {
     if let Some(usage) = usage(entry, version) {
-        write_reading(out, &usage);
+        write_doc_item(out, &usage);
     }
     let cell = |text: &str| text.replace('|', "\\|").replace('\n', " ");
     let row = |it: &Parameter| {
@@ -225,15 +227,15 @@ fn details(out: &mut String, entry: &Entry, version: Option<&Version>) {
         out.extend(["\n", &table(&[&head.map(|row| row.map(String::from))[..], &rows].concat(), " | ")]);
     }
     for example in examples(entry, version) {
-        write_reading(out, &example);
+        write_doc_item(out, &example);
     }
 }
 
-fn write_reading(out: &mut String, reading: &Reading<'_>) {
-    match reading {
-        Reading::Markdown(text) => out.extend(["\n", text, "\n"]),
-        Reading::Link(url) => out.extend(["\nSee <", url, ">.\n"]),
-        Reading::Example(description, panels) => {
+fn write_doc_item(out: &mut String, doc_item: &DocItem<'_>) {
+    match doc_item {
+        DocItem::Markdown(text) => out.extend(["\n", text, "\n"]),
+        DocItem::Link(url) => out.extend(["\nSee <", url, ">.\n"]),
+        DocItem::Example(description, panels) => {
             _ = writeln!(out, "\n{}", format!("**Example.** {}", description.trim()).trim_end());
             for (title, text) in panels {
                 _ = writeln!(out, "\n{title}:\n");

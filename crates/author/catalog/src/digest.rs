@@ -1,4 +1,4 @@
-//! SHA-256, which names catalogs, entries, images and executables.
+//! SHA-256 digests, which identify catalogs, entries, images and executables.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-/// Written `sha256:HEX`. The digits alone are read too.
+/// A SHA-256 digest, written `sha256:HEX`. The prefix is optional when it is parsed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Digest([u8; 32]);

@@ -1,4 +1,4 @@
-//! A catalog's file: a `KRMFunctionCatalog` that also holds publishers and templates.
+//! The file format of a catalog: a `KRMFunctionCatalog` that also holds publishers and templates.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use funi_model::printable;
@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use crate::entry::{Entry, Publisher};
-use crate::signature::PublicKey;
 use crate::{Snapshot, schema};
 
 pub(crate) const API_VERSION: &str = "config.kubernetes.io/v1alpha1";
@@ -24,7 +23,7 @@ pub(crate) struct Document {
     pub entries: Vec<Entry>,
 }
 
-/// Reads a value, in which a null counts as absent.
+/// Deserialises a YAML node, treating a null field as absent.
 pub(crate) fn decode<T: DeserializeOwned>(node: &Node) -> serde_json::Result<T> {
     serde_json::from_value(schema::without_nulls(node))
 }
@@ -52,7 +51,7 @@ impl Document {
             bail!(
                 "`spec` has an unknown field `{}`; {}",
                 key.as_str(),
-                schema::mend(key.as_str(), LISTS.into_iter())
+                schema::unknown_field_hint(key.as_str(), LISTS.into_iter())
             );
         }
         let list = |key| match root.at(&["spec", key]).filter(|list| !list.is_null()) {
@@ -77,12 +76,12 @@ impl Document {
         })
     }
 
-    /// That of the publisher whose catalog this is.
-    pub(crate) fn key(&self) -> Option<PublicKey> {
-        PublicKey::parse(&self.publishers.iter().find(|it| it.name == self.name)?.public_key).ok()
+    /// Returns the PEM public key of the publisher who owns this catalog.
+    pub(crate) fn owner_key(&self) -> Option<&str> {
+        Some(&self.publishers.iter().find(|it| it.name == self.name)?.public_key)
     }
 
-    /// All that comes before [`Self::body`].
+    /// Renders the part of the file that comes before [`Self::body`].
     pub(crate) fn head(name: &str, snapshot: Snapshot) -> String {
         funi_yaml::emit(&Node::from(json!({
             "apiVersion": API_VERSION,
@@ -105,7 +104,8 @@ impl Document {
     }
 }
 
-/// Takes the spellings of the proposal's own examples too.
+/// Parses the `spec` of a function definition. It also accepts `kind` and `runtime` at the top
+/// level, where the examples of the Kubernetes catalog proposal put them.
 pub(crate) fn definition(spec: &Node) -> Result<Entry> {
     let mut spec = schema::without_nulls(spec);
     let fields = spec.as_object_mut().context("a function must be a map")?;
@@ -124,7 +124,7 @@ pub(crate) fn definition(spec: &Node) -> Result<Entry> {
         "a function needs `names.kind` and `versions`"
     );
     if entry.name.is_empty() {
-        entry.name = dashed(entry.kind());
+        entry.name = kebab_case(entry.kind());
     }
     Ok(entry)
 }
@@ -132,7 +132,7 @@ pub(crate) fn definition(spec: &Node) -> Result<Entry> {
 fn template(node: &Node) -> Result<Entry> {
     let entry = Entry { versions: Vec::new(), ..decode(node)? };
     ensure!(entry.precedence().is_some(), "a template needs a `release` such as 1.2.0");
-    // `get` makes folders of these names.
+    // `funi catalog get` uses these names as folder names.
     [&entry.publisher, &entry.name].into_iter().try_for_each(|name| funi_model::validate_name(name))?;
     Ok(entry)
 }
@@ -144,12 +144,12 @@ fn finish(mut entry: Entry) -> Result<Entry> {
         ensure!(printable(&name) == name && !name.contains(['\n', '\t']), "{name:?} is no name");
     }
     entry.check_files()?;
-    entry.seal();
+    entry.update_digest();
     Ok(entry)
 }
 
-/// `RenderHelmChart` as `render-helm-chart`.
-fn dashed(kind: &str) -> String {
+/// Converts a kind such as `RenderHelmChart` to `render-helm-chart`.
+fn kebab_case(kind: &str) -> String {
     let mut name = String::new();
     for (previous, character) in std::iter::once(' ').chain(kind.chars()).zip(kind.chars()) {
         name.extend((character.is_uppercase() && previous.is_lowercase()).then_some('-'));

@@ -1,19 +1,25 @@
 //! What a catalog lists: configuration functions, releases of templates, and their publishers.
 
-use std::borrow::Cow;
+mod file;
+mod publisher;
+mod version;
+
 use std::collections::HashSet;
 use std::fmt::Write;
-use std::ops::Not;
 
-use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use funi_host::engine::Image;
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+pub use self::file::File;
+pub(crate) use self::file::is_plain_path;
+pub(crate) use self::publisher::Publisher;
+pub use self::version::{Container, Version};
+pub(crate) use self::version::{Platform, Runtime};
 use crate::Digest;
 
-/// The `spec` of a `KRMFunctionDefinition`, which has `versions`, or a template, which has a `release`.
+/// A configuration function (the `spec` of a `KRMFunctionDefinition`), which has `versions`, or a
+/// template, which has a `release`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
@@ -37,10 +43,10 @@ pub struct Entry {
     pub names: Option<Names>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub versions: Vec<Version>,
-    /// A template's declarations.
+    /// The parameters that a template declares.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub params: Vec<Json>,
-    /// In the order of their paths.
+    /// The entry's files, sorted by path.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<File>,
 }
@@ -50,199 +56,33 @@ pub struct Names {
     pub kind: String,
 }
 
-/// One API version of a configuration function.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Version {
-    pub name: String,
-    pub idempotent: bool,
-    /// Whether a ConfigMap may be its configuration.
-    #[serde(skip_serializing_if = "Not::not")]
-    pub config_map: bool,
-    pub license: String,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub maintainers: Vec<String>,
-    /// A URL, or a file of the entry. So is each example.
-    pub usage: String,
-    pub examples: Vec<String>,
-    pub runtime: Runtime,
-    pub schema: Validation,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Validation {
-    #[serde(default, rename = "openAPIV3Schema")]
-    pub open_api: Json,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Runtime {
-    /// Honoured in the built-in catalog alone.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub builtin: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub starlark: Option<Script>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub container: Option<Container>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exec: Option<Exec>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Script {
-    pub path: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    pub image: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub sha256: String,
-    #[serde(skip_serializing_if = "Not::not")]
-    pub require_network: bool,
-    #[serde(skip_serializing_if = "Not::not", alias = "requireFilesystem")]
-    pub require_storage_mount: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Exec {
-    pub platforms: Vec<Platform>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Platform {
-    pub bin: String,
-    pub os: String,
-    pub arch: String,
-    pub uri: String,
-    pub sha256: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct File {
-    /// From the entry's folder.
-    pub path: String,
-    #[serde(skip_serializing_if = "Not::not")]
-    pub executable: bool,
-    /// Whether `content` is the Base64 of bytes that are no text.
-    #[serde(skip_serializing_if = "Not::not")]
-    base64: bool,
-    content: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Publisher {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub kind: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub description: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub home: String,
-    /// A company's mail domain.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub domain: String,
-    pub maintainers: Vec<String>,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub public_key: String,
-    #[serde(skip_serializing)]
-    pub defaults: Defaults,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Defaults {
-    pub license: String,
-    pub home: String,
-    pub tags: Vec<String>,
-}
-
-/// What a search looks at and shows.
+/// The fields of an entry that a search matches and shows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
-    /// `PUBLISHER/ENTRY`.
+    /// The entry's name, as `PUBLISHER/ENTRY`.
     pub name: String,
-    /// `template`, or the kind of a function's configuration.
+    /// Either `template`, or the kind of a function's configuration.
     pub kind: String,
     pub version: String,
     pub description: String,
     pub tags: Vec<String>,
 }
 
-impl File {
-    pub(crate) fn new(path: String, bytes: Vec<u8>, executable: bool) -> Self {
-        match String::from_utf8(bytes) {
-            Ok(content) => Self { path, executable, base64: false, content },
-            Err(error) => {
-                Self { path, executable, base64: true, content: BASE64_STANDARD.encode(error.as_bytes()) }
-            }
-        }
-    }
+impl Summary {
+    const TEMPLATE_KIND: &str = "template";
 
-    pub fn text(&self) -> Option<&str> {
-        (!self.base64).then_some(&self.content)
-    }
-
-    /// Reading a catalog has proved that they decode.
-    pub fn bytes(&self) -> Cow<'_, [u8]> {
-        match self.text() {
-            Some(text) => text.as_bytes().into(),
-            None => BASE64_STANDARD.decode(&self.content).unwrap_or_default().into(),
-        }
-    }
-
-    pub(crate) fn has_extension(&self, extensions: &[&str]) -> bool {
-        self.path
-            .rsplit_once('.')
-            .is_some_and(|(_, own)| extensions.iter().any(|it| own.eq_ignore_ascii_case(it)))
-    }
-
-    /// Whether it holds the template or its components.
-    pub fn is_manifest(&self) -> bool {
-        !self.path.contains('/') && self.has_extension(&["yaml", "yml"])
-    }
-
-    pub(crate) fn is_example(&self) -> bool {
-        self.path.starts_with("examples/")
-    }
-}
-
-/// Whether a path stays below its folder, and names nothing hidden.
-pub(crate) fn is_plain_path(path: &str) -> bool {
-    path.split('/').all(|part| !part.is_empty() && !part.starts_with('.'))
-        && !path.contains(|character: char| character.is_control() || character == '\\')
-}
-
-pub(crate) fn is_url(text: &str) -> bool {
-    text.starts_with("https://") || text.starts_with("http://")
-}
-
-impl Container {
-    pub fn digest(&self) -> Option<Digest> {
-        self.image.split_once('@').map_or(&*self.sha256, |(_, digest)| digest).parse().ok()
-    }
-
-    /// The image by its digest alone, which no registry can give another meaning.
-    pub fn pinned(&self) -> Result<Image> {
-        let digest = self.digest().with_context(|| format!("the image {} has no `sha256`", self.image))?;
-        Ok(format!("{}@{digest}", self.image.parse::<Image>()?.repository()).parse()?)
+    pub(crate) fn is_template(&self) -> bool {
+        self.kind == Self::TEMPLATE_KIND
     }
 }
 
 impl Entry {
-    /// `PUBLISHER/ENTRY`.
+    /// Returns `PUBLISHER/ENTRY`.
     pub fn id(&self) -> String {
         format!("{}/{}", self.publisher, self.name)
     }
 
-    /// With a template's release.
+    /// Returns `PUBLISHER/ENTRY`, followed by `@RELEASE` for a template.
     pub fn full_id(&self) -> String {
         if self.is_template() { format!("{}@{}", self.id(), self.release) } else { self.id() }
     }
@@ -251,7 +91,7 @@ impl Entry {
         !self.release.is_empty()
     }
 
-    /// The kind of a function's configuration.
+    /// Returns the kind of a function's configuration, which is empty for a template.
     pub fn kind(&self) -> &str {
         self.names.as_ref().map_or("", |names| &names.kind)
     }
@@ -264,12 +104,13 @@ impl Entry {
         self.files.iter().find(|file| file.path == path.trim_start_matches("./"))
     }
 
-    /// Its files, less those that only describe it.
+    /// Returns the entry's files, except for its README and examples.
     pub(crate) fn code(&self) -> impl Iterator<Item = &File> {
         self.files.iter().filter(|file| file.path != "README.md" && !file.is_example())
     }
 
-    /// Orders the releases of one template. The greatest is the newest that is no pre-release.
+    /// Returns a sort key for the releases of a template. Stable releases sort above pre-releases,
+    /// and then by version.
     pub(crate) fn precedence(&self) -> Option<(bool, semver::Version)> {
         semver::Version::parse(&self.release).ok().map(|version| (version.pre.is_empty(), version))
     }
@@ -277,7 +118,7 @@ impl Entry {
     pub(crate) fn summary(&self) -> Summary {
         let (kind, version) = match self.versions.first() {
             Some(version) => (self.kind(), &version.name),
-            None => ("template", &self.release),
+            None => (Summary::TEMPLATE_KIND, &self.release),
         };
         Summary {
             name: self.id(),
@@ -288,8 +129,9 @@ impl Entry {
         }
     }
 
-    /// A template's digest covers its files. A function's covers its definition too.
-    pub(crate) fn seal(&mut self) {
+    /// Sorts the files and computes the digest. It covers the files and, for a function, the
+    /// definition too.
+    pub(crate) fn update_digest(&mut self) {
         self.files.sort_by(|a, b| a.path.cmp(&b.path));
         let mut listing = String::new();
         for file in &self.files {
@@ -304,20 +146,19 @@ impl Entry {
         self.digest = Digest::of(listing);
     }
 
-    /// Refuses what would be unsafe to write to disk.
+    /// Rejects files that would be unsafe to write to disk.
     pub(crate) fn check_files(&self) -> Result<()> {
         let mut paths = HashSet::new();
         for file in &self.files {
             ensure!(is_plain_path(&file.path), "the path {:?} is hidden, or leaves the entry", file.path);
             ensure!(paths.insert(file.path.to_lowercase()), "two files are named `{}`", file.path);
-            let decodes = !file.base64 || BASE64_STANDARD.decode(&file.content).is_ok();
-            ensure!(decodes, "the content of `{}` is not Base64", file.path);
+            ensure!(file.is_decodable(), "the content of `{}` is not Base64", file.path);
         }
         Ok(())
     }
 }
 
-/// The entries of each name, by name, each with its newest release first.
+/// Groups entries by name. The groups are sorted by name, and each has its newest release first.
 pub(crate) fn by_name<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Vec<&'a Entry>> {
     let mut entries: Vec<_> = entries.into_iter().collect();
     entries.sort_by_cached_key(|entry| (entry.id(), std::cmp::Reverse(entry.precedence())));

@@ -15,17 +15,18 @@ pub enum Example {
     Template(TemplateExample),
 }
 
-/// `config`, `input` and `expected` are texts of YAML, so that comments are a part of them.
+/// An example of a configuration function. `config`, `input` and `expected` hold YAML as text, so
+/// that comments are preserved.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct FunctionExample {
     pub description: String,
     pub config: String,
     pub input: String,
-    /// The input, if it is not given.
+    /// The expected output. It defaults to the input.
     pub expected: Option<String>,
     pub fails: bool,
-    /// Texts that its results must hold.
+    /// Strings that the function's results must contain.
     pub reports: Vec<String>,
 }
 
@@ -35,11 +36,11 @@ pub struct TemplateExample {
     pub description: String,
     pub params: Map<String, Json>,
     pub secrets: BTreeMap<String, String>,
-    /// Without one, the template is run to completion.
+    /// The request to send. Without one, the template is run to completion.
     pub request: Option<Request>,
-    /// What each output answers in place of the real one.
+    /// The reply that the mock of each output gives.
     pub answers: BTreeMap<String, Answer>,
-    /// Without it, the example is only resolved.
+    /// The expected outcome. Without it, the example is resolved but not run.
     pub expected: Option<Expected>,
 }
 
@@ -62,10 +63,11 @@ pub struct Answer {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Expected {
-    /// Of the reply, or of the process. Success, if it is not given.
+    /// The HTTP status of the reply, or the exit status of the process. By default, success is
+    /// expected.
     pub status: Option<u16>,
     pub output: Option<String>,
-    /// What each output was sent, in order.
+    /// The messages that each output must have received, in order.
     pub sent: Option<BTreeMap<String, Vec<String>>>,
 }
 
@@ -80,7 +82,7 @@ impl Request {
 }
 
 impl TemplateExample {
-    /// The resource that uses the template in this way.
+    /// Builds a Function or FunctionRun that uses the template with this example's parameters.
     pub fn resource(&self, name: &str, reference: &Json) -> Json {
         let is_run = self.request.is_none() && self.expected.is_some();
         let mut spec = json!({"functionRef": reference});
@@ -97,13 +99,15 @@ impl TemplateExample {
     }
 }
 
-/// Whether a file holds plain resources, such as a configuration. It is shown, and says nothing of what to expect.
+/// Whether a file holds plain resources, such as a configuration. Such a sample is shown, but not
+/// run as a test.
 pub(crate) fn is_sample(file: &File) -> bool {
     let documents = || funi_yaml::parse(file.text().unwrap_or_default(), SourceId::NONE).unwrap_or_default();
     file.has_extension(&["yaml", "yml"]) && documents().iter().any(|root| root.get("kind").is_some())
 }
 
-/// Takes a resource, or a list of them, in the place of its text.
+/// Converts `config`, `input` and `expected` to text where they were written as a resource or a
+/// list of resources.
 fn with_texts(example: &Node) -> Node {
     let mut example = example.clone();
     for key in ["config", "input", "expected"] {
@@ -121,7 +125,7 @@ fn with_texts(example: &Node) -> Node {
 }
 
 impl Entry {
-    /// The files of the examples that can be run.
+    /// Returns the files of the examples that can be run.
     pub fn example_files(&self) -> Vec<&File> {
         let is_listed = |file: &File| {
             let mut listed = self.versions.iter().flat_map(|version| &version.examples);

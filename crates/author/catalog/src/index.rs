@@ -1,7 +1,8 @@
-//! A catalog on disk, laid out so that a lookup reads a few hundred bytes and the entries that match.
+//! The cached form of a catalog, indexed so that a lookup reads only a few hundred bytes and the
+//! matching entries.
 //!
-//! The file holds a count, that many rows of (hash of a key, offset, length) in order, and then JSON values. Each
-//! number has eight bytes, least first.
+//! The file holds a row count, then the sorted rows of (key hash, offset, length), and then the
+//! JSON values. Each number is a little-endian `u64`.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -18,7 +19,7 @@ use crate::{Digest, Entry, Reference, Summary, builtin};
 
 const ROW_BYTES: u64 = 24;
 
-/// What an entry is looked up by.
+/// A key by which entries are looked up.
 #[derive(Clone, Copy)]
 pub(crate) enum Key<'a> {
     Name(&'a str),
@@ -57,7 +58,7 @@ fn hashes(entry: &Entry) -> Vec<u64> {
     hashes
 }
 
-/// Leaves out whatever claims the place of a built-in.
+/// Encodes a catalog as an index, leaving out entries that would shadow built-in ones.
 pub(crate) fn encode(document: &Document) -> Result<Vec<u8>> {
     let entries: Vec<_> = document.entries.iter().filter(|entry| builtin::clash(entry).is_none()).collect();
     let summaries: Vec<_> = by_name(entries.iter().copied()).iter().map(|all| all[0].summary()).collect();
@@ -90,7 +91,8 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// In the catalog's order. The caller makes sure that each is one that it wants.
+    /// Returns the values for a key, in the catalog's order. Hashes can collide, so the caller must
+    /// check each value.
     pub(crate) fn find<T: DeserializeOwned>(&self, key: Key<'_>) -> Result<Vec<T>> {
         self.read(key.hash()).with_context(|| {
             format!(

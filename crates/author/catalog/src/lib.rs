@@ -1,11 +1,12 @@
-//! Catalogs of functions: their entries and publishers, trust in them, and their website.
+//! Catalogs of functions: their entries and publishers, the user's trust in them, and their
+//! website.
 //!
-//! A [`registry`] is a folder of sources. Building it gives catalogs: files that hold their entries whole, code
-//! included, so that one digest or signature covers all that a catalog can run. [`Catalogs`] opens those that a
-//! package needs and the user has granted. It keeps each in the [`Cache`] as an index, of which a lookup reads
-//! only the entries that it wants.
+//! A [`registry`] is a folder of sources. Building it produces catalogs. A catalog is one file that
+//! holds its entries with all their code, so that one digest or signature covers everything that it
+//! can run. [`Catalogs`] opens the catalogs that a package needs and the user trusts. It stores
+//! each in the [`Cache`] as an index, so that a lookup reads only the matching entries.
 
-pub mod builtin;
+mod access;
 mod cache;
 mod catalogs;
 pub mod copy;
@@ -15,7 +16,9 @@ mod document;
 mod entry;
 mod example;
 mod fetch;
+mod files;
 mod index;
+mod layout;
 mod program;
 pub mod range;
 mod readme;
@@ -27,6 +30,7 @@ mod site;
 mod snapshot;
 mod terminal;
 mod trust;
+mod urls;
 
 pub use crate::cache::Cache;
 pub use crate::catalogs::{Catalogs, Found, named_catalogs};
@@ -37,7 +41,8 @@ pub use crate::example::{Answer, Example, FunctionExample, Request, TemplateExam
 pub use crate::fetch::oci::push;
 pub use crate::index::Catalog;
 pub use crate::reference::Reference;
-pub use crate::schema::{Mismatch, Schema};
+pub use crate::registry::builtin;
+pub use crate::schema::{InvalidSchema, Mismatch, Schema};
 pub use crate::snapshot::Snapshot;
 pub use crate::terminal::{printable_json, table};
 pub use crate::trust::{Grant, Trust};

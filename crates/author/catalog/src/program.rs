@@ -1,4 +1,4 @@
-//! Gets a function's executable, and lets it run only if its SHA-256 is the catalog's.
+//! Installs a function's executable, after checking its SHA-256 against the catalog.
 
 use std::path::{Path, PathBuf};
 
@@ -6,14 +6,16 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::read::GzDecoder;
 use funi_host::files::write_whole;
 
-use crate::entry::{Platform, is_plain_path, is_url};
-use crate::fetch::{block_on, read, read_bounded, web};
+use crate::entry::{Platform, is_plain_path};
+use crate::fetch::{block_on, web};
+use crate::files::{read, read_bounded};
+use crate::urls::is_url;
 use crate::{Cache, Digest, Entry, Version};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
-/// This machine, in Go's words.
-fn here() -> (&'static str, &'static str) {
+/// Returns this machine's operating system and CPU architecture, as Go names them.
+fn host_platform() -> (&'static str, &'static str) {
     let arch = match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
@@ -24,7 +26,7 @@ fn here() -> (&'static str, &'static str) {
 
 impl Version {
     pub fn platform(&self) -> Option<&Platform> {
-        self.runtime.exec.as_ref()?.platforms.iter().find(|it| (&*it.os, &*it.arch) == here())
+        self.runtime.exec.as_ref()?.platforms.iter().find(|it| (&*it.os, &*it.arch) == host_platform())
     }
 }
 
@@ -35,7 +37,8 @@ impl Platform {
         Ok(())
     }
 
-    /// A download is the program itself, or a `.tar.gz` that holds it.
+    /// Extracts the executable from a download, which is either the executable itself or a
+    /// `.tar.gz` that holds it.
     pub(crate) fn extract(&self, download: Vec<u8>) -> Result<Vec<u8>> {
         if !download.starts_with(&GZIP) {
             return Ok(download);
@@ -52,9 +55,10 @@ impl Platform {
 }
 
 impl Cache {
-    /// The executable for this machine. `local` is a file that may spare its download.
+    /// Installs the executable for this machine and returns its path. `local` is a file to use
+    /// instead of a download.
     pub fn program(&self, entry: &Entry, version: &Version, local: Option<&Path>) -> Result<PathBuf> {
-        let (os, arch) = here();
+        let (os, arch) = host_platform();
         let platform = version
             .platform()
             .with_context(|| format!("{} has no executable for {os}/{arch}", entry.id()))?;

@@ -1,19 +1,19 @@
-//! Ranges of versions, for a step's `tag` and a template's `version`.
+//! Version ranges, as used in a pipeline step's `tag` and a template reference's `version`.
 
 use anyhow::{Context, Result};
 use semver::{Version, VersionReq};
 
-/// As a template's version, the same as none.
+/// A template version that means the same as giving no version.
 pub const LATEST: &str = "latest";
 
-/// Whether `tag` can be no tag of an image, and so is a range.
+/// Whether `tag` is a range: it has an `x` wildcard, or a character that image tags do not allow.
 pub fn is_range(tag: &str) -> bool {
     tag.contains(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))
         || tag.split('.').skip(1).any(|part| part.eq_ignore_ascii_case("x"))
 }
 
-/// The newest of `tags` in `range`, which is written as Go's tools have it: `~0.2`, `1.2 - 1.4`,
-/// `>=1 <2 || 3.x`.
+/// Returns the newest of `tags` within `range`. Ranges use the syntax of Go tools: `~0.2`,
+/// `1.2 - 1.4`, `>=1 <2 || 3.x`.
 pub fn newest(range: &str, tags: impl IntoIterator<Item = String>) -> Result<Option<String>> {
     let alternatives = range.split("||").map(|part| VersionReq::parse(&comparisons(part)));
     let alternatives: Vec<_> = alternatives
@@ -28,7 +28,7 @@ pub fn newest(range: &str, tags: impl IntoIterator<Item = String>) -> Result<Opt
 }
 
 fn comparisons(range: &str) -> String {
-    // A `v` before a version goes, and one inside a pre-release's name stays.
+    // Remove a `v` that starts a version, but keep one inside the name of a pre-release.
     let before = std::iter::once(' ').chain(range.chars());
     let is_kept = |&(it, before): &(char, char)| it != 'v' || !" ,<>=~^".contains(before);
     let range: String = range.chars().zip(before).filter(is_kept).map(|(it, _)| it).collect();

@@ -1,13 +1,15 @@
-//! The parts of an entry's README.
+//! Splits an entry's README into its opening paragraph and the rest.
 
 use pulldown_cmark::{Event, HeadingLevel, Parser, Tag, TagEnd};
 
 pub(crate) struct Readme<'a> {
-    /// The first paragraph as plain text, in which backticks mark code. Empty if it starts with something else.
+    /// The first paragraph as plain text, with code in backticks. It is empty if the README does
+    /// not start with a paragraph.
     pub opening: String,
-    /// All but the title and its badges.
+    /// The README without its title and badges.
     body: &'a str,
-    /// What follows the opening, or the body if the opening has links that plain text loses.
+    /// The text after the opening. It includes the opening if that has links, which plain text
+    /// would lose.
     rest: &'a str,
 }
 
@@ -36,13 +38,14 @@ impl<'a> Readme<'a> {
         Self { opening: String::new(), body, rest: body }
     }
 
-    /// What is left to show below the title and this description.
+    /// Returns the text to show below the title and `description`, without repeating the
+    /// description.
     pub(crate) fn after(&self, description: &str) -> &'a str {
         if self.opening == description { self.rest } else { self.body }
     }
 }
 
-/// Leaves images out, and tells whether there is a link or an image.
+/// Returns the text without images, and whether it had a link or an image.
 fn plain_text<'a>(events: impl Iterator<Item = Event<'a>>) -> (String, bool) {
     let (mut text, mut images, mut has_link) = (String::new(), 0, false);
     for event in events {

@@ -1,4 +1,4 @@
-//! Where a catalog is: a file, a URL, a file in Git, or an artifact in an OCI registry.
+//! References to catalogs: a file, a URL, a file in Git, or an artifact in an OCI registry.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -8,11 +8,12 @@ use funi_outbound::reqwest::Url;
 use funi_yaml::SourceId;
 
 use crate::Digest;
-use crate::fetch::{is_loopback, is_secure};
+use crate::urls::{is_loopback, is_secure};
 
 const DEFAULT_GIT_PATH: &str = "catalogs/aggregate/latest.yaml";
 
-/// `LOCATION[@sha256:…]`. The digest is that of the catalog's file, wherever it is kept.
+/// A reference, written `LOCATION[@sha256:…]`. The digest is that of the catalog file, for every
+/// kind of location.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
     pub(crate) location: Location,
@@ -21,7 +22,7 @@ pub struct Reference {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Location {
-    /// Absolute.
+    /// An absolute path.
     File(PathBuf),
     Web(Url),
     Git {
@@ -33,7 +34,7 @@ pub(crate) enum Location {
 }
 
 impl Reference {
-    /// A relative path starts in `folder`.
+    /// Parses a reference. A relative path is resolved against `folder`.
     pub fn parse(text: &str, folder: &Path) -> Result<Self> {
         ensure!(!text.contains(char::is_control), "{text:?} is no catalog's reference");
         let (location, pin) = match text.rsplit_once("@sha256:") {
@@ -47,8 +48,8 @@ impl Reference {
         matches!(self.location, Location::File(_))
     }
 
-    /// Whether fetching it starts more than a download: `ssh` with the user's keys, or Git in a folder that a package
-    /// may have prepared.
+    /// Whether fetching it does more than download: it runs `ssh` with the user's keys, or runs Git
+    /// in a local folder that an untrusted package may have prepared.
     pub(crate) fn runs_a_program(&self) -> bool {
         matches!(&self.location, Location::Git { repository, .. } if !is_secure(repository))
     }
@@ -62,7 +63,7 @@ impl Reference {
         Self { location: self.location.clone(), pin }
     }
 
-    /// As one word of a shell's command.
+    /// Returns the reference, quoted for a shell.
     pub fn quoted(&self) -> String {
         let text = self.to_string();
         shlex::try_quote(&text).map_or_else(|_| text.clone(), Into::into)
@@ -96,7 +97,8 @@ impl Location {
                     |word: &str| word.starts_with(char::is_alphanumeric) && !word.contains([':', ' ', '*']);
                 ensure!(revision.is_none_or(is_word), "`?ref=` takes a branch, a tag or a commit");
                 let mut repository = url(&format!("{}://{repository}", &scheme["git+".len()..]))?;
-                // Spelt out again, the reference must have `//` before the file's path alone.
+                // `//` separates the repository from the file's path, so the repository's own path
+                // must not contain it.
                 let inner = repository.path().trim_end_matches('/').to_owned();
                 let is_plain =
                     repository.query().or(repository.fragment()).is_none() && !inner.contains("//");
@@ -112,13 +114,14 @@ impl Location {
         })
     }
 
-    /// Two ways to one file must compare equal.
+    /// Canonicalises the path, so that two paths to the same file compare equal.
     fn file(path: &Path) -> Result<Self> {
         Ok(Self::File(path.canonicalize().or_else(|_| std::path::absolute(path))?))
     }
 }
 
-/// The references in an annotation: on lines, between commas, as a list in YAML or JSON, or as URLs between spaces.
+/// Splits an annotation into references. They may be separated by lines or commas, or written as a
+/// YAML or JSON list. URLs may also be separated by spaces.
 pub(crate) fn split(annotation: &str) -> Vec<String> {
     let list = annotation
         .trim_start()
@@ -128,7 +131,7 @@ pub(crate) fn split(annotation: &str) -> Vec<String> {
         return list.elements().iter().map(|item| item.text().unwrap_or_default().into()).collect();
     }
     let lines = annotation.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-    // A file's name may have a space, and a URL may not.
+    // A file name may contain a space, but a URL may not.
     let parts = lines.flat_map(|line| line.split(',')).flat_map(|part| {
         let has_url = part.contains("://") && !part.trim_start().starts_with("file://");
         part.split(move |it: char| has_url && it.is_whitespace())
@@ -136,7 +139,8 @@ pub(crate) fn split(annotation: &str) -> Vec<String> {
     parts.map(str::trim).filter(|part| !part.is_empty()).map(String::from).collect()
 }
 
-/// Whether an OCI registry is spoken to without TLS, as Docker does on this machine.
+/// Whether an OCI registry is on this machine. Like Docker, funi contacts such a registry without
+/// TLS.
 pub(crate) fn is_local_registry(registry: &str) -> bool {
     Url::parse(&format!("http://{registry}")).is_ok_and(|url| is_loopback(&url))
 }

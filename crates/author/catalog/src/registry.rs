@@ -1,5 +1,6 @@
-//! A registry: the folder of sources that publishers edit, and catalogs are built from.
+//! A registry is the folder of sources that publishers edit, and from which catalogs are built.
 
+pub mod builtin;
 mod definition;
 mod manifest;
 mod online;
@@ -18,47 +19,42 @@ use anyhow::{Result, ensure};
 use funi_model::StarlarkCheck;
 use rayon::prelude::*;
 
-pub(crate) use self::manifest::Manifest;
+pub use self::definition::{ScriptCheck, ScriptError};
+use self::manifest::Manifest;
 pub use self::manifest::Problem;
 pub use self::publish::Edition;
 pub use self::publisher::set_public_key;
 pub use self::scaffold::{NewPublisher, init};
-pub(crate) use self::sources::Sources;
+use self::sources::Sources;
 pub(crate) use self::template::check_resources;
 use self::tree::Tree;
-use crate::entry::{Publisher, is_url};
-use crate::{Entry, builtin};
-
-const PUBLISHERS: &str = "publishers";
-const PUBLISHER_FILE: &str = "publisher.yaml";
-pub(crate) const CATALOGS: &str = "catalogs";
-pub(crate) const AGGREGATE: &str = "aggregate";
-pub(crate) const LATEST: &str = "latest.yaml";
+use crate::Entry;
+use crate::entry::Publisher;
+use crate::layout::PUBLISHERS;
+use crate::urls::is_url;
 
 pub struct Registry {
     root: PathBuf,
     pub publishers: Vec<Publisher>,
     pub entries: Vec<Listed>,
-    /// All that can be found without running anything.
+    /// All the problems that can be found without running anything.
     pub problems: Vec<Problem>,
 }
 
 pub struct Listed {
     pub entry: Entry,
-    /// From the registry's root.
+    /// The entry's folder, relative to the registry's root.
     pub folder: String,
-    /// Whether it has no error of its own.
+    /// Whether the entry itself has no errors.
     pub is_sound: bool,
     /// The file and line of its definition or template.
     place: String,
-    /// Those that a template's examples come to.
+    /// The images that a template's examples resolve to.
     images: Vec<String>,
 }
 
-/// Checks a script that is no handler. The error has its line, if that is known.
-pub type ScriptCheck = fn(&str) -> Result<(), (Option<usize>, String)>;
-
-/// How to find the faults of Starlark without running it.
+/// The checks for Starlark scripts. The caller supplies them, so that this crate needs no
+/// interpreter.
 #[derive(Clone, Copy)]
 pub struct Scripts {
     pub handler: StarlarkCheck,
@@ -105,7 +101,8 @@ impl Registry {
         Ok(registry)
     }
 
-    /// Entries are in the order of their publishers' names.
+    /// Returns a publisher's entries. The binary search relies on `entries` being sorted by
+    /// publisher.
     pub(crate) fn entries_of(&self, publisher: &Publisher) -> &[Listed] {
         let rest = &self.entries[self.entries.partition_point(|it| it.entry.publisher < publisher.name)..];
         &rest[..rest.partition_point(|it| it.entry.publisher == publisher.name)]
@@ -134,7 +131,7 @@ impl Registry {
 
 fn read_entry(
     tree: &Tree,
-    place: &sources::Place,
+    place: &sources::EntryLocation,
     publisher: &Publisher,
     scripts: Scripts,
     problems: &mut Vec<Problem>,
@@ -143,11 +140,12 @@ fn read_entry(
     let (manifest, folder) = (sources.main(problems)?, sources.folder.clone());
     let is_template = manifest.kind() == template::KIND;
     if !is_template {
-        problems.extend(manifest.misfits(&definition::SCHEMA));
+        problems.extend(manifest.validate(&definition::SCHEMA));
     }
     let entry = match sources.into_entry(&manifest, publisher) {
         Ok(entry) => entry,
-        // What does not have its shape cannot be decoded either, and one message is enough.
+        // A manifest that breaks its schema also fails to decode, so report this only if nothing
+        // else was.
         Err(problem) => {
             problems.extend(problems.is_empty().then_some(problem));
             return None;
@@ -172,7 +170,8 @@ fn read_entry(
     Some(Listed { entry, folder, is_sound, place: manifest.place(manifest.root.span()), images })
 }
 
-/// What entries of both kinds have. What they take from their publisher is checked there.
+/// Checks the fields that functions and templates share. Values inherited from the publisher are
+/// checked with the publisher.
 fn check_listing(entry: &Entry, publisher: &Publisher, manifest: &Manifest, problems: &mut Vec<Problem>) {
     let mut report = |field: &str, message: String| {
         let pointer = if entry.is_template() { "/metadata/annotations/funi.dev~1" } else { "/spec/" };
@@ -192,8 +191,8 @@ fn check_listing(entry: &Entry, publisher: &Publisher, manifest: &Manifest, prob
     let maintainers = entry.maintainers.iter().chain(entry.versions.iter().flat_map(|it| &it.maintainers));
     maintainers
         .filter(|it| !publisher.maintainers.contains(it))
-        .filter_map(|it| publisher::maintainer_fault(it))
-        .for_each(|fault| report("maintainers", fault));
+        .filter_map(|it| publisher::maintainer_error(it))
+        .for_each(|error| report("maintainers", error));
     if let Err(error) = funi_model::validate_name(&entry.name) {
         problems.push(manifest.error("", format!("the entry is named after its folder: {error}")));
     }

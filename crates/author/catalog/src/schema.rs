@@ -1,4 +1,5 @@
-//! Checks YAML against a schema as a custom resource definition has it, and says where it does not fit.
+//! Validates YAML against the OpenAPI schema of a custom resource definition, and locates each
+//! mismatch.
 
 use funi_yaml::{Node, Span, Value};
 use jsonschema::error::ValidationErrorKind;
@@ -6,7 +7,7 @@ use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::{Map, Value as Json, json};
 
 /// The fields that every resource has, whether its schema lists them or not.
-pub(crate) const IDENTITY: [&str; 3] = ["apiVersion", "kind", "metadata"];
+pub(crate) const COMMON_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 #[derive(Debug)]
 pub struct Schema {
@@ -17,25 +18,36 @@ pub struct Schema {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Mismatch {
     pub span: Span,
-    /// Begins with the field.
+    /// The message, which starts with the field's path.
     pub message: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the schema is invalid at `{pointer}`: {reason}")]
+pub struct InvalidSchema {
+    pointer: String,
+    reason: String,
+}
+
 impl Schema {
-    /// As in Kubernetes, a map whose properties are listed has no others, unless the schema says so.
-    pub fn new(open_api: &Json) -> Result<Self, String> {
+    /// Compiles a schema. A map that lists its properties rejects other fields, unless the schema
+    /// allows them.
+    pub fn new(open_api: &Json) -> Result<Self, InvalidSchema> {
         let json = translate(open_api, true);
         match jsonschema::options().with_draft(Draft::Draft4).build(&json) {
             Ok(validator) => Ok(Self { json, validator }),
-            Err(error) => Err(format!("the schema is invalid at `{}`: {error}", error.instance_path())),
+            Err(error) => {
+                Err(InvalidSchema { pointer: error.instance_path().to_string(), reason: error.to_string() })
+            }
         }
     }
 
-    /// The schema of a whole resource.
-    pub fn of_resource(open_api: &Json) -> Result<Self, String> {
+    /// Compiles the schema of a whole resource, which always allows `apiVersion`, `kind` and
+    /// `metadata`.
+    pub fn of_resource(open_api: &Json) -> Result<Self, InvalidSchema> {
         let mut open_api = open_api.clone();
         if let Some(properties) = open_api.get_mut("properties").and_then(Json::as_object_mut) {
-            for key in IDENTITY {
+            for key in COMMON_FIELDS {
                 if let Some(field) = properties.entry(key).or_insert(json!({})).as_object_mut() {
                     field.insert("additionalProperties".into(), true.into());
                 }
@@ -44,13 +56,13 @@ impl Schema {
         Self::new(&open_api)
     }
 
-    /// One of those in `schemas/`, which a test proves sound.
-    pub(crate) fn own(yaml: &str) -> Self {
+    /// Compiles one of the schemas in `schemas/`. Tests prove that they are valid.
+    pub(crate) fn embedded(yaml: &str) -> Self {
         let node = funi_yaml::parse_one(yaml, funi_yaml::SourceId::NONE).expect("the schema is YAML");
         Self::new(&node.to_json()).expect("the schema is valid")
     }
 
-    /// As JSON Schema, for editors.
+    /// Returns the schema as JSON Schema, for editors.
     pub(crate) fn to_json(&self) -> Json {
         let mut json = self.json.clone();
         json["$schema"] = "http://json-schema.org/draft-07/schema#".into();
@@ -83,7 +95,7 @@ impl Schema {
                 let unknown = |key: &String| {
                     let span =
                         node.as_map().and_then(|map| map.entry(key)).map_or(node.span(), |it| it.0.span());
-                    at(span, format!("unknown field `{key}`; {}", mend(key, known())))
+                    at(span, format!("unknown field `{key}`; {}", unknown_field_hint(key, known())))
                 };
                 return unexpected.iter().map(unknown).collect();
             }
@@ -100,8 +112,8 @@ impl Schema {
     }
 }
 
-/// What to say of a word that is none of `known`.
-pub(crate) fn mend<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
+/// Returns the hint for an unknown field: the closest known field, or else the list of them.
+pub(crate) fn unknown_field_hint<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.collect();
     match closest(word, known.iter().copied()) {
         Some(close) => format!("did you mean `{close}`?"),
@@ -115,7 +127,8 @@ pub(crate) fn closest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> O
     known.map(|known| (strsim::osa_distance(known, word), known)).min().filter(|it| it.0 <= 2).map(|it| it.1)
 }
 
-/// The deepest node on a JSON pointer's way, and the whole way as a field such as `a.b[0]`.
+/// Follows a JSON pointer. Returns the deepest node that exists along it, and the whole pointer
+/// written as `a.b[0]`.
 pub(crate) fn follow<'a>(root: &'a Node, pointer: &str) -> (&'a Node, String) {
     let (mut node, mut field, mut is_found) = (root, String::new(), true);
     for step in pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")) {
@@ -142,8 +155,9 @@ pub(crate) fn without_nulls(node: &Node) -> Json {
     }
 }
 
-/// OpenAPI's dialect as JSON Schema. The branches of `anyOf` and its kin describe only parts, and stay open.
-fn translate(open_api: &Json, closes: bool) -> Json {
+/// Converts an OpenAPI schema to JSON Schema. The branches of `allOf`, `anyOf`, `oneOf` and `not`
+/// describe only part of a value, so they never deny unknown fields.
+fn translate(open_api: &Json, deny_unknown: bool) -> Json {
     let Some(fields) = open_api.as_object() else {
         return if open_api.is_null() { json!({}) } else { open_api.clone() };
     };
@@ -151,9 +165,9 @@ fn translate(open_api: &Json, closes: bool) -> Json {
     for (key, value) in fields {
         let value = match (key.as_str(), value) {
             ("properties", Json::Object(all)) => {
-                all.iter().map(|(name, it)| (name.as_str(), translate(it, closes))).collect()
+                all.iter().map(|(name, it)| (name.as_str(), translate(it, deny_unknown))).collect()
             }
-            ("items" | "additionalProperties", _) => translate(value, closes),
+            ("items" | "additionalProperties", _) => translate(value, deny_unknown),
             ("allOf" | "anyOf" | "oneOf", Json::Array(all)) => {
                 all.iter().map(|it| translate(it, false)).collect()
             }
@@ -166,7 +180,9 @@ fn translate(open_api: &Json, closes: bool) -> Json {
     if open_api["x-kubernetes-int-or-string"] == true {
         schema.insert("type".into(), json!(["integer", "string"]));
     }
-    if closes && schema.contains_key("properties") && open_api["x-kubernetes-preserve-unknown-fields"] != true
+    if deny_unknown
+        && schema.contains_key("properties")
+        && open_api["x-kubernetes-preserve-unknown-fields"] != true
     {
         schema.entry("additionalProperties").or_insert(false.into());
     }

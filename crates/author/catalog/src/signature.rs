@@ -1,4 +1,5 @@
-//! Keys and detached signatures: ECDSA on P-256 over SHA-256, as DER in Base64.
+//! Keys and detached signatures. A signature is ECDSA on P-256 over SHA-256, encoded as DER and
+//! then Base64.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,11 +14,11 @@ use p256::elliptic_curve::Generate;
 use p256::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding};
 
 use crate::document::Document;
-use crate::fetch::{read, signature_path};
-use crate::registry::{CATALOGS, LATEST};
+use crate::files::{read, signature_path};
+use crate::layout::{CATALOGS, LATEST};
 
-/// Without what editors add.
-fn tidy(pem: &str) -> String {
+/// Removes the byte order mark, indentation, blank lines and carriage returns that editors may add.
+fn normalize_pem(pem: &str) -> String {
     pem.trim_start_matches('\u{feff}')
         .split(['\r', '\n'])
         .map(str::trim)
@@ -32,7 +33,7 @@ pub struct PublicKey(VerifyingKey);
 impl PublicKey {
     pub fn parse(pem: &str) -> Result<Self> {
         ensure!(!pem.contains("PRIVATE KEY"), "this is a private key; give the public one");
-        VerifyingKey::from_public_key_pem(&tidy(pem))
+        VerifyingKey::from_public_key_pem(&normalize_pem(pem))
             .ok()
             .map(Self)
             .context("this is no P-256 public key in PEM")
@@ -40,6 +41,11 @@ impl PublicKey {
 
     pub fn read(path: &Path) -> Result<Self> {
         Self::parse(&fs_err::read_to_string(path)?).with_context(|| path.display().to_string())
+    }
+
+    /// Returns the key of the publisher who owns a catalog, if it has a valid one.
+    pub(crate) fn of_owner(catalog: &Document) -> Option<Self> {
+        Self::parse(catalog.owner_key()?).ok()
     }
 
     pub fn pem(&self) -> String {
@@ -56,7 +62,7 @@ impl PublicKey {
 pub struct PrivateKey(SigningKey);
 
 impl PrivateKey {
-    /// Makes a key, and writes it to a new file that only its owner may read.
+    /// Generates a key, and writes it to a new file that only its owner can read.
     pub fn create(path: &Path) -> Result<Self> {
         let key = SigningKey::generate();
         let mut file = fs_err::OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
@@ -66,7 +72,7 @@ impl PrivateKey {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let key = SigningKey::from_pkcs8_pem(&tidy(&fs_err::read_to_string(path)?)).ok().map(Self);
+        let key = SigningKey::from_pkcs8_pem(&normalize_pem(&fs_err::read_to_string(path)?)).ok().map(Self);
         key.with_context(|| format!("{} is no unencrypted P-256 private key in PKCS #8", path.display()))
     }
 
@@ -74,15 +80,15 @@ impl PrivateKey {
         PublicKey(*self.0.verifying_key())
     }
 
-    /// Signs a catalog's file; or, in a built folder, the newest catalog of each publisher with this key. Gives
-    /// the files that it signed.
+    /// Signs a catalog file and returns the files that were signed. Given a build's output folder,
+    /// it signs the newest catalog of each publisher that has this key.
     pub fn sign(&self, path: &Path) -> Result<Vec<PathBuf>> {
         if !path.is_dir() {
             let catalog = Signable::read(path)?;
-            if catalog.document.key().is_some_and(|key| key != self.public()) {
+            if PublicKey::of_owner(&catalog.document).is_some_and(|key| key != self.public()) {
                 bail!("the publisher `{}` has another `publicKey`", catalog.document.name);
             }
-            return self.sign_with_twin(path, &catalog);
+            return self.sign_with_copy(path, &catalog);
         }
         let mut signed = Vec::new();
         for folder in fs_err::read_dir(path.join(CATALOGS))? {
@@ -96,17 +102,18 @@ impl PrivateKey {
         Ok(signed)
     }
 
-    /// `latest.yaml` is a copy of a dated file, and one signature serves both.
-    fn sign_with_twin(&self, path: &Path, catalog: &Signable) -> Result<Vec<PathBuf>> {
+    /// Signs a file and its identical copy: `latest.yaml` is a copy of a dated file, so one
+    /// signature serves both.
+    fn sign_with_copy(&self, path: &Path, catalog: &Signable) -> Result<Vec<PathBuf>> {
         let snapshot = catalog.document.snapshot.with_context(|| {
             format!("{} has no snapshot's date, so a rollback to it could not be seen", path.display())
         })?;
         let signature: Signature = self.0.sign(&catalog.bytes);
         let text = BASE64_STANDARD.encode(signature.to_der()) + "\n";
-        let twins = [LATEST.to_owned(), format!("{snapshot}.yaml")].map(|name| path.with_file_name(name));
-        let is_twin = |twin: &PathBuf| twin != path && read(twin).is_ok_and(|bytes| bytes == catalog.bytes);
+        let copies = [LATEST.to_owned(), format!("{snapshot}.yaml")].map(|name| path.with_file_name(name));
+        let is_copy = |copy: &PathBuf| copy != path && read(copy).is_ok_and(|bytes| bytes == catalog.bytes);
         let files: Vec<_> =
-            std::iter::once(path.to_owned()).chain(twins.into_iter().filter(is_twin)).collect();
+            std::iter::once(path.to_owned()).chain(copies.into_iter().filter(is_copy)).collect();
         files.iter().try_for_each(|file| write_whole(&signature_path(file), text.as_bytes(), 0o644))?;
         Ok(files)
     }

@@ -1,4 +1,5 @@
-//! A registry's website: static files that work from any host or folder, and load nothing from another.
+//! Generates a registry's website: static files that work from any host or folder, and load nothing
+//! from other hosts.
 
 mod entry;
 mod markdown;
@@ -10,9 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rayon::prelude::*;
 
-use crate::Entry;
-use crate::entry::{Publisher, by_name};
-use crate::registry::{Edition, Registry};
+use crate::entry::Publisher;
+use crate::{Digest, Entry};
 
 const PAGES: &str = "functions";
 
@@ -20,22 +20,20 @@ pub(crate) fn would_overwrite(out: &Path) -> bool {
     ["index.html", "assets", PAGES].iter().any(|name| out.join(name).exists())
 }
 
-/// One publisher, with the releases of each of its entries.
-struct Shelf<'a> {
-    publisher: &'a Publisher,
-    edition: &'a Edition,
-    entries: Vec<Vec<&'a Entry>>,
+/// What the website shows of one publisher. `entries` holds the releases of each entry, newest
+/// first.
+pub(crate) struct PublisherSection<'a> {
+    pub publisher: &'a Publisher,
+    /// The path of the publisher's newest catalog, relative to the site's root.
+    pub catalog_path: &'a str,
+    pub catalog_digest: Digest,
+    pub entries: Vec<Vec<&'a Entry>>,
 }
 
-/// `editions` are in the order of the publishers.
-pub(crate) fn write(out: &Path, title: &str, registry: &Registry, editions: &[Edition]) -> Result<()> {
-    let shelves = registry.publishers.iter().zip(editions).map(|(publisher, edition)| {
-        let own = registry.entries_of(publisher).iter().map(|listed| &listed.entry);
-        Shelf { publisher, edition, entries: by_name(own) }
-    });
-    let shelves: Vec<_> = shelves.collect();
+/// Writes the website, and removes the pages of entries and publishers that no longer exist.
+pub(crate) fn write(out: &Path, title: &str, sections: &[PublisherSection<'_>]) -> Result<()> {
     let mut summaries: Vec<_> =
-        shelves.iter().flat_map(|shelf| &shelf.entries).map(|all| all[0].summary()).collect();
+        sections.iter().flat_map(|section| &section.entries).map(|all| all[0].summary()).collect();
     summaries.sort_by(|a, b| a.name.cmp(&b.name));
 
     let put = |path: String, text: &str| -> Result<PathBuf> {
@@ -48,21 +46,22 @@ pub(crate) fn write(out: &Path, title: &str, registry: &Registry, editions: &[Ed
     fs_err::create_dir_all(out.join("assets"))?;
     put("assets/site.css".into(), include_str!("../assets/site.css"))?;
     put("assets/site.js".into(), include_str!("../assets/site.js"))?;
-    // A script, since a page that is opened from a folder may not fetch.
+    // The search data is a script and not JSON, because a page opened from a local folder cannot
+    // use `fetch`.
     put("assets/entries.js".into(), &format!("window.entries = {};\n", serde_json::to_string(&summaries)?))?;
-    put("index.html".into(), &pages::home(title, &shelves, &summaries).0)?;
+    put("index.html".into(), &pages::home(title, sections, &summaries).0)?;
 
     let mut pages = HashSet::new();
-    for shelf in &shelves {
-        fs_err::create_dir_all(out.join(PAGES).join(&shelf.publisher.name))?;
+    for section in sections {
+        fs_err::create_dir_all(out.join(PAGES).join(&section.publisher.name))?;
         pages.insert(put(
-            format!("{PAGES}/{}.html", shelf.publisher.name),
-            &pages::publisher(title, shelf).0,
+            format!("{PAGES}/{}.html", section.publisher.name),
+            &pages::publisher(title, section).0,
         )?);
         let page = |all: &Vec<&Entry>| {
-            put(format!("{PAGES}/{}.html", all[0].id()), &entry::page(title, shelf, all).0)
+            put(format!("{PAGES}/{}.html", all[0].id()), &entry::page(title, section, all).0)
         };
-        pages.extend(shelf.entries.par_iter().map(page).collect::<Result<Vec<_>>>()?);
+        pages.extend(section.entries.par_iter().map(page).collect::<Result<Vec<_>>>()?);
     }
     remove_other_pages(&out.join(PAGES), &pages)
 }

@@ -1,4 +1,4 @@
-//! The dates that order a catalog's editions.
+//! Snapshot names, which are dates that put the versions of a catalog in order.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-/// `v20270102`, and then `v20270102.2` for the second of that day.
+/// A snapshot's name, such as `v20270102`. The second one of that day is `v20270102.2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Snapshot {
@@ -16,7 +16,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The first on `date` that follows `previous`.
+    /// Returns the first snapshot name on `date` that comes after `previous`.
     pub(crate) fn after(previous: Option<Self>, date: Date) -> Result<Self> {
         let Some(previous) = previous.filter(|previous| previous.date >= date) else {
             return Ok(Self { date, serial: 1 });

@@ -1,8 +1,9 @@
-//! JSON and tables for a terminal.
+//! Formats JSON and tables for a terminal.
 
 use funi_model::steers_terminal;
 
-/// Escapes as JSON does, so that the values stay the same.
+/// Formats JSON with terminal control characters written as `\u` escapes, which leaves the values
+/// unchanged.
 pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<String> {
     let mut out = String::new();
     for character in serde_json::to_string_pretty(value)?.chars().chain(['\n']) {
@@ -15,7 +16,7 @@ pub fn printable_json(value: &impl serde::Serialize) -> serde_json::Result<Strin
     Ok(out)
 }
 
-/// Rows with their columns aligned, and `gap` between them.
+/// Formats rows as aligned columns, separated by `gap`.
 pub fn table<const N: usize>(rows: &[[String; N]], gap: &str) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60);
     let widths: [usize; N] = std::array::from_fn(|column| if column + 1 == N { 0 } else { width(column) });

@@ -23,7 +23,7 @@ fn template(name: &str, description: String, content: Vec<u8>) -> Entry {
         files,
         ..Entry::default()
     };
-    entry.seal();
+    entry.update_digest();
     entry
 }
 
@@ -111,13 +111,13 @@ fn a_schema_is_read_as_kubernetes_reads_it() {
         "closed": {"properties": {"a": {}, "b": {}}, "oneOf": [{"properties": {"a": {}}, "required": ["a"]}]},
     }}));
     let schema = schema.unwrap();
-    for (yaml, faults) in [
+    for (yaml, errors) in [
         ("{kind: A, metadata: {labels: {}}, port: http, share: 0.5, open: {c: 1}, closed: {a: 1, b: 2}}", 0),
         ("{port: 80, share: null}", 0),
         ("{port: true, share: 1.0, closed: {a: 1, c: 2}, other: 1}", 4),
     ] {
         let mismatches = schema.check(&funi_yaml::parse_one(yaml, funi_yaml::SourceId::NONE).unwrap());
-        assert_eq!(mismatches.len(), faults, "{mismatches:?}");
+        assert_eq!(mismatches.len(), errors, "{mismatches:?}");
     }
     assert!(Schema::new(&json!({"$ref": "file:///etc/hostname"})).is_err());
 }

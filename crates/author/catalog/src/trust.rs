@@ -1,4 +1,4 @@
-//! Standing trust, kept in the user's configuration.
+//! The trust file, in which the user's configuration records the catalogs that are always trusted.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::check_pin;
 use crate::fetch::fetch;
-use crate::registry::AGGREGATE;
+use crate::layout::AGGREGATE;
 use crate::signature::PublicKey;
 use crate::{Cache, Catalog, Digest, Reference, Snapshot, document};
 
@@ -24,21 +24,24 @@ pub struct Trust {
     pub catalogs: Vec<Grant>,
 }
 
-/// Trust in one content or, with a key, in whatever that key signs later.
+/// Trust in one digest of a catalog or, if there is a key, in every later snapshot that the key
+/// signs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     pub reference: String,
-    /// Of the content in use.
+    /// The digest of the content that is in use.
     pub digest: Digest,
-    /// One key may sign several catalogs, and none may pass for another.
+    /// The catalog's name. One key may sign several catalogs, and this stops one from being passed
+    /// off as another.
     pub name: String,
-    /// The newest that was seen.
+    /// The newest snapshot seen so far, to detect a rollback.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<Snapshot>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// Those beside `name` whose entries the key may sign. A registry's aggregate has anyone's.
+    /// The publishers besides `name` whose entries the key may sign. A registry's aggregate may
+    /// hold any publisher's entries.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     publishers: BTreeSet<String>,
 }
@@ -63,7 +66,8 @@ impl Trust {
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 
-    /// Under a lock, so that no process undoes what another has recorded.
+    /// Edits the trust file under a lock, so that concurrent processes do not overwrite each
+    /// other's changes.
     fn edit<T>(change: impl FnOnce(&mut Vec<Grant>) -> Result<T>) -> Result<T> {
         let path = Self::path()?;
         fs_err::create_dir_all(path.with_file_name(""))?;
@@ -86,10 +90,12 @@ impl Trust {
         }
         let (grant, _) = Grant::fetch(reference, key, cache)?;
         Self::edit(|grants| {
-            match grants.iter_mut().find(|former| former.reference == grant.reference) {
-                // Trusting the same key again must not forget what was seen.
-                Some(former) if former.key.is_some() && former.key == grant.key => former.advance(&grant)?,
-                Some(former) => *former = grant.clone(),
+            match grants.iter_mut().find(|previous| previous.reference == grant.reference) {
+                // Trusting the same key again must keep the rollback protection.
+                Some(previous) if previous.key.is_some() && previous.key == grant.key => {
+                    previous.advance(&grant)?
+                }
+                Some(previous) => *previous = grant.clone(),
                 None => grants.push(grant.clone()),
             }
             Ok(grant)
@@ -108,7 +114,7 @@ impl Trust {
     }
 }
 
-/// Why a bare remote reference is no grant, and what is. `command` takes the grant.
+/// Explains that a remote reference needs a digest, and shows `command` with the current digest.
 pub(crate) fn unpinned(reference: &Reference, command: &str) -> Result<String> {
     let grant = reference.pinned(Some(Digest::of(fetch(reference, false)?.bytes))).quoted();
     Ok(format!(
@@ -121,7 +127,7 @@ impl Grant {
         self.reference == reference.location.to_string()
     }
 
-    /// Whom the key speaks for, unless that is only the publisher whose catalog this is.
+    /// Names the other publishers for which the key is trusted, if there are any.
     pub fn speaks_for(&self) -> Option<String> {
         if self.key.is_some() && self.name == AGGREGATE {
             return Some("any publisher".into());
@@ -185,7 +191,8 @@ impl Grant {
         Ok(())
     }
 
-    /// Asks for the catalog again. With a key, a newer one is recorded; without, a change is an error.
+    /// Fetches the catalog again. If the grant has a key, a newer snapshot is recorded. Otherwise
+    /// any change is an error.
     pub fn update(&self, cache: &Cache) -> Result<Self> {
         let reference = self.pinned()?;
         if self.key.is_some() {
@@ -219,8 +226,9 @@ impl Grant {
         Ok((next, catalog))
     }
 
-    /// The content in use, or the one that a package pins. Only `update` looks for a newer one, unless the cache
-    /// has lost this one or it is a file.
+    /// Opens the content that is in use, or the content that a package pins. A signed catalog is
+    /// fetched again only if that content is not available: the cache lost it, a local file
+    /// changed, or the pin is different.
     pub(crate) fn open(&self, pin: Option<Digest>, cache: &Cache) -> Result<Catalog> {
         let reference = self.pinned()?;
         if pin.is_none_or(|pin| pin == self.digest) {

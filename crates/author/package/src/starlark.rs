@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
+use funi_catalog::registry::ScriptError;
 use funi_model::ScriptFault;
 use funi_starlark::Place;
 
@@ -27,9 +28,11 @@ pub fn check(source: &str) -> Vec<ScriptFault> {
 }
 
 /// Checks the syntax and names of a configuration function. The error has its line, if that is known.
-pub fn check_configuration_script(source: &str) -> Result<(), (Option<usize>, String)> {
-    funi_starlark::check("script", source, &["ctx", "report"])
-        .map_err(|failure| (failure.place.map(|place| place.line), failure.message))
+pub fn check_configuration_script(source: &str) -> Result<(), ScriptError> {
+    funi_starlark::check("script", source, &["ctx", "report"]).map_err(|failure| ScriptError {
+        line: failure.place.map(|place| place.line),
+        message: failure.message,
+    })
 }
 
 fn find_faults(source: &str) -> Vec<ScriptFault> {

@@ -5,11 +5,12 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use funi_outbound::reqwest::Url;
 
-use super::{Fetched, SIGNATURE_SUFFIX, check_size};
+use super::Fetched;
+use crate::files::{SIGNATURE_SUFFIX, check_size};
 
 pub(super) fn catalog(repository: &Url, path: &str, revision: Option<&str>) -> Result<Fetched> {
     let folder = tempfile::tempdir()?;
-    // The user's `insteadOf` may turn one of these into the other.
+    // The user's Git `insteadOf` setting may rewrite HTTPS to SSH, or the reverse.
     let protocols = match repository.scheme() {
         "https" | "ssh" => "https:ssh",
         other => other,
@@ -23,8 +24,8 @@ pub(super) fn catalog(repository: &Url, path: &str, revision: Option<&str>) -> R
             .stdin(Stdio::null())
             .output()
             .context("cannot run git")?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "git says: {}", complaint.lines().next().unwrap_or_default());
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "git says: {}", stderr.lines().next().unwrap_or_default());
         Ok(output.stdout)
     };
     git(&["init", "--quiet", "--bare", "--template="])?;

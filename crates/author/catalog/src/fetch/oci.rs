@@ -1,4 +1,5 @@
-//! Catalogs as artifacts of an OCI registry: one layer for the file, and one for its signature.
+//! Stores catalogs as artifacts in an OCI registry, with one layer for the file and one for its
+//! signature.
 
 use std::path::Path;
 
@@ -11,10 +12,12 @@ use oci_client::manifest::{OciImageManifest, OciManifest};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference as Name};
 
-use super::web::PATIENCE;
-use super::{Fetched, block_on, check_size, read, signature_path};
+use super::web::IO_TIMEOUT;
+use super::{Fetched, block_on};
 use crate::document::Document;
+use crate::files::{check_size, read, signature_path};
 use crate::reference::{Location, Reference, is_local_registry};
+use crate::signature::PublicKey;
 use crate::{Digest, Snapshot};
 
 const CATALOG: &str = "application/vnd.cncf.kubernetes.krm-func-catalog.layer.v1+yaml";
@@ -24,7 +27,7 @@ const EMPTY: &str = "application/vnd.oci.empty.v1+json";
 
 struct Repository<'a> {
     client: Client,
-    login: RegistryAuth,
+    credentials: RegistryAuth,
     name: &'a Name,
 }
 
@@ -35,13 +38,13 @@ impl<'a> Repository<'a> {
         let client = Client::try_from(ClientConfig {
             protocol: if is_local_registry(registry) { ClientProtocol::Http } else { ClientProtocol::Https },
             use_monolithic_push: true,
-            connect_timeout: Some(PATIENCE),
-            read_timeout: Some(PATIENCE),
+            connect_timeout: Some(IO_TIMEOUT),
+            read_timeout: Some(IO_TIMEOUT),
             ..ClientConfig::default()
         })?;
-        let login = login(registry)?;
-        client.store_auth_if_needed(registry, &login).await;
-        Ok(Self { client, login, name })
+        let credentials = credentials(registry)?;
+        client.store_auth_if_needed(registry, &credentials).await;
+        Ok(Self { client, credentials, name })
     }
 
     fn explain(&self, error: &OciDistributionError) -> anyhow::Error {
@@ -55,11 +58,11 @@ impl<'a> Repository<'a> {
         }
     }
 
-    /// `None` only if the registry says that there is none.
+    /// Fetches a manifest. Returns `None` only if the registry says that it does not exist.
     async fn manifest(&self, name: &Name) -> Result<Option<OciImageManifest>> {
         use OciDistributionError::{RegistryError, ServerError};
         use OciErrorCode::{ManifestUnknown, NameUnknown, NotFound};
-        match self.client.pull_manifest(name, &self.login).await {
+        match self.client.pull_manifest(name, &self.credentials).await {
             Ok((OciManifest::Image(manifest), _)) => Ok(Some(manifest)),
             Ok((OciManifest::ImageIndex(_), _)) => bail!("it is an image"),
             Err(ServerError { code: 404, .. }) => Ok(None),
@@ -86,12 +89,12 @@ impl<'a> Repository<'a> {
     }
 }
 
-/// What `docker login` has stored.
-fn login(registry: &str) -> Result<RegistryAuth> {
+/// Returns the credentials that `docker login` has stored for a registry.
+fn credentials(registry: &str) -> Result<RegistryAuth> {
     let server = if registry == "index.docker.io" { "https://index.docker.io/v1/" } else { registry };
     match docker_credential::get_credential(server) {
         Ok(DockerCredential::UsernamePassword(user, password)) => Ok(RegistryAuth::Basic(user, password)),
-        // Registries that issue such tokens take them as the password of a user with this name.
+        // Registries that issue identity tokens accept them as the password of this user name.
         Ok(DockerCredential::IdentityToken(token)) => {
             Ok(RegistryAuth::Basic("00000000-0000-0000-0000-000000000000".into(), token))
         }
@@ -106,14 +109,16 @@ fn layer<'a>(manifest: &'a OciImageManifest, media_type: &str) -> Option<&'a str
     manifest.layers.iter().find(|layer| layer.media_type == media_type).map(|layer| &*layer.digest)
 }
 
-/// A pinned catalog is found even after its tag has moved on.
+/// Fetches a catalog. A pinned one is fetched by digest, so it is found even after its tag has
+/// moved.
 pub(super) async fn catalog(name: &Name, pin: Option<Digest>) -> Result<Fetched> {
     let repository = Repository::open(name).await?;
     if let Some(pin) = pin {
         if let Ok(bytes) = repository.blob(&pin.to_string()).await {
             return Ok(Fetched { bytes, signature: None });
         }
-        // Other tools name an artifact by the digest of its manifest.
+        // Other tools pin an artifact by the digest of its manifest, so explain that likely
+        // mistake.
         if let Ok(Some(manifest)) = repository.manifest(&name.clone_with_digest(pin.to_string())).await
             && let Some(own) = layer(&manifest, CATALOG)
         {
@@ -129,16 +134,16 @@ pub(super) async fn catalog(name: &Name, pin: Option<Digest>) -> Result<Fetched>
     Ok(Fetched { bytes, signature })
 }
 
-/// The digest that an image's name stands for now.
+/// Returns the digest that an image's name currently resolves to.
 pub(crate) async fn image_digest(image: &str) -> Result<Digest> {
     let name = image.parse()?;
     let repository = Repository::open(&name).await?;
-    let digest = repository.client.fetch_manifest_digest(&name, &repository.login).await;
+    let digest = repository.client.fetch_manifest_digest(&name, &repository.credentials).await;
     digest.map_err(|error| repository.explain(&error))?.parse()
 }
 
-/// Publishes a catalog's file, with the signature beside it if there is one. Gives the pinned reference, and
-/// whether it is signed.
+/// Pushes a catalog file, and the signature file next to it if there is one. Returns the pinned
+/// reference, and whether a signature was pushed.
 pub fn push(file: &Path, target: &str) -> Result<(Reference, bool)> {
     let target = format!("oci://{}", target.strip_prefix("oci://").unwrap_or(target));
     let reference = Reference::parse(&target, Path::new(""))?;
@@ -147,7 +152,7 @@ pub fn push(file: &Path, target: &str) -> Result<(Reference, bool)> {
     };
     let unreadable = || format!("cannot read the catalog {}", file.display());
     let bytes = read(file).with_context(unreadable)?;
-    let key = Document::parse(&bytes).with_context(unreadable)?.key();
+    let key = PublicKey::of_owner(&Document::parse(&bytes).with_context(unreadable)?);
     let signature = read(&signature_path(file)).ok();
     if let (Some(key), Some(signature)) = (key, &signature) {
         ensure!(
@@ -169,12 +174,13 @@ pub fn push(file: &Path, target: &str) -> Result<(Reference, bool)> {
     let pushed = block_on(async {
         let repository = Repository::open(name).await?;
         if name.tag().is_some_and(|tag| tag.parse::<Snapshot>().is_ok())
-            && let Some(former) = repository.manifest(name).await?
+            && let Some(previous) = repository.manifest(name).await?
         {
-            let is_same = layer(&former, CATALOG) == Some(&digest.to_string());
+            let is_same = layer(&previous, CATALOG) == Some(&digest.to_string());
             ensure!(is_same, "this snapshot's tag holds other content already");
         }
-        let pushed = repository.client.push(name, &layers, config, &repository.login, Some(manifest)).await;
+        let pushed =
+            repository.client.push(name, &layers, config, &repository.credentials, Some(manifest)).await;
         pushed.map_err(|error| repository.explain(&error))
     });
     pushed.with_context(|| format!("cannot push to {reference}"))?;

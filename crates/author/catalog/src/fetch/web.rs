@@ -6,11 +6,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use funi_outbound::reqwest::redirect::Policy;
 use funi_outbound::reqwest::{Response, StatusCode, Url};
 
-use super::{Fetched, SIGNATURE_SUFFIX, check_size, is_loopback, is_secure};
+use super::Fetched;
+use crate::files::{SIGNATURE_SUFFIX, check_size};
+use crate::urls::{is_loopback, is_secure};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
-const LONGEST_DOWNLOAD: Duration = Duration::from_mins(10);
-const MOST_REDIRECTS: usize = 10;
+pub(crate) const IO_TIMEOUT: Duration = Duration::from_secs(30);
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_mins(10);
+const MAX_REDIRECTS: usize = 10;
 
 pub(super) async fn catalog(url: &Url, with_signature: bool) -> Result<Fetched> {
     let bytes = download(url).await?;
@@ -28,7 +30,7 @@ pub(crate) async fn download(url: &Url) -> Result<Vec<u8>> {
     body(get(url).await?).await
 }
 
-/// Another host must not lead us to this machine, nor away from TLS.
+/// Whether to follow a redirect. It must not drop TLS, or lead from a remote host to this machine.
 pub(crate) fn may_redirect(first: &Url, next: &Url) -> bool {
     is_secure(next) && (is_loopback(first) || !is_loopback(next))
 }
@@ -36,12 +38,12 @@ pub(crate) fn may_redirect(first: &Url, next: &Url) -> bool {
 async fn get(url: &Url) -> Result<Response> {
     ensure!(is_secure(url), "{url} is not an https URL");
     let policy = Policy::custom(|attempt| match attempt.previous() {
-        before @ [first, ..] if before.len() <= MOST_REDIRECTS && may_redirect(first, attempt.url()) => {
+        before @ [first, ..] if before.len() <= MAX_REDIRECTS && may_redirect(first, attempt.url()) => {
             attempt.follow()
         }
         _ => attempt.stop(),
     });
-    let client = funi_outbound::client().redirect(policy).read_timeout(PATIENCE).timeout(LONGEST_DOWNLOAD);
+    let client = funi_outbound::client().redirect(policy).read_timeout(IO_TIMEOUT).timeout(DOWNLOAD_TIMEOUT);
     let client = if is_loopback(url) { client.no_proxy() } else { client };
     let reply = funi_outbound::build(client, url.scheme() == "https")?.get(url.clone()).send().await;
     reply.map_err(|error| anyhow!(funi_outbound::cause(&error)))

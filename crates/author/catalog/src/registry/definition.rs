@@ -7,22 +7,22 @@ use funi_host::engine::Image;
 use funi_yaml::Node;
 use serde_json::Value as Json;
 
-use super::{Manifest, Problem, ScriptCheck};
-use crate::entry::{Container, Platform, is_url};
+use super::manifest::{Manifest, Problem};
+use crate::entry::{Container, Platform};
 use crate::example::is_sample;
-use crate::fetch::is_secure;
+use crate::urls::{is_secure, is_url};
 use crate::{Digest, Entry, Schema, Version, document, schema};
 
 pub(super) const KIND: &str = "KRMFunctionDefinition";
 
 const TYPES: [&str; 6] = ["string", "integer", "number", "boolean", "array", "object"];
-/// Those of a custom resource definition.
+/// The schema keywords that a Kubernetes custom resource definition allows.
 const KEYWORDS: &str = "type description title format default example externalDocs nullable enum pattern minimum maximum \
     exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems minProperties \
     maxProperties required items properties additionalProperties allOf anyOf oneOf not";
 
 pub(super) static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::own(include_str!("../../schemas/definition.yaml")));
+    LazyLock::new(|| Schema::embedded(include_str!("../../schemas/definition.yaml")));
 
 pub(super) fn decode(manifest: &Manifest) -> Result<Entry, Problem> {
     let spec = manifest.root.get("spec").unwrap_or(const { &Node::NULL });
@@ -53,14 +53,14 @@ pub(super) fn check(
     }
     let has_script = entry.versions.iter().any(|version| version.runtime.starlark.is_some());
     for file in entry.files.iter().filter(|file| has_script && file.has_extension(&["star"])) {
-        if let Err((line, message)) = check_script(file.text().unwrap_or_default()) {
+        if let Err(ScriptError { line, message }) = check_script(file.text().unwrap_or_default()) {
             let line = line.map(|line| format!(":{line}")).unwrap_or_default();
             problems.push(Problem::error(format!("{folder}/{}{line}", file.path), message));
         }
     }
 }
 
-/// Checks one version.
+/// Checks one version of a function definition.
 struct Checker<'a> {
     entry: &'a Entry,
     folder: &'a str,
@@ -78,9 +78,9 @@ impl Checker<'_> {
         if version.license.is_empty() {
             self.error("", "missing field `license`; the publisher's `defaults` can give it too");
         }
-        self.reading("/usage", &version.usage);
+        self.file_or_url("/usage", &version.usage);
         for (index, example) in version.examples.iter().enumerate() {
-            self.reading(&format!("/examples/{index}"), example);
+            self.file_or_url(&format!("/examples/{index}"), example);
         }
         if let Some(script) = &version.runtime.starlark {
             self.file("/runtime/starlark/path", &script.path);
@@ -105,7 +105,7 @@ impl Checker<'_> {
         }
     }
 
-    /// An example that is only a configuration must fit the schema.
+    /// Checks the examples that are plain configurations against the schema.
     fn samples(&mut self, version: &Version, schema: &Schema) {
         let files = version.examples.iter().filter_map(|path| self.entry.file(path));
         for file in files.filter(|file| is_sample(file)) {
@@ -113,7 +113,7 @@ impl Checker<'_> {
             let samples = Manifest::parse(&path, file.text().unwrap_or_default()).unwrap_or_default();
             for mut sample in samples.into_iter().filter(|it| it.kind() == self.entry.kind()) {
                 schema.fill_defaults(&mut sample.root);
-                self.problems.extend(sample.misfits(schema));
+                self.problems.extend(sample.validate(schema));
             }
         }
     }
@@ -121,12 +121,12 @@ impl Checker<'_> {
     fn file(&mut self, pointer: &str, path: &str) {
         if !path.is_empty() && self.entry.file(path).is_none() {
             let close = schema::closest(path, self.entry.files.iter().map(|file| &*file.path));
-            let mend = close.map(|close| format!("; did you mean `{close}`?")).unwrap_or_default();
-            self.error(pointer, format!("the entry has no file `{path}`{mend}"));
+            let hint = close.map(|close| format!("; did you mean `{close}`?")).unwrap_or_default();
+            self.error(pointer, format!("the entry has no file `{path}`{hint}"));
         }
     }
 
-    fn reading(&mut self, pointer: &str, place: &str) {
+    fn file_or_url(&mut self, pointer: &str, place: &str) {
         if !is_url(place) {
             self.file(pointer, place);
         }
@@ -160,11 +160,11 @@ impl Checker<'_> {
         }
     }
 
-    /// A misspelt keyword would check nothing, in silence.
+    /// Checks a schema's keywords, because a validator would silently ignore a misspelt one.
     fn schema(&mut self, pointer: &str, schema: &Json) {
         let description = format!("{}{pointer}/description", self.base);
         if schema.is_object() && schema::follow(&self.manifest.root, &description).0.is_null() {
-            self.problems.push(self.manifest.error(&description, "it is empty").lenient());
+            self.problems.push(self.manifest.error(&description, "it is empty").into_warning());
         }
         for (key, value) in schema.as_object().into_iter().flatten() {
             let here = format!("{pointer}/{}", escape(key));
@@ -184,7 +184,7 @@ impl Checker<'_> {
                 ("x-kubernetes-validations", _) => {
                     let problem =
                         self.manifest.error(&format!("{}{here}", self.base), "these rules are not checked");
-                    self.problems.push(problem.lenient());
+                    self.problems.push(problem.into_warning());
                 }
                 (key, _) if !key.starts_with("x-") && !KEYWORDS.split(' ').any(|known| known == key) => {
                     let close =
@@ -200,3 +200,14 @@ impl Checker<'_> {
 fn escape(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
+
+/// An error in the script of a configuration function.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct ScriptError {
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+/// Checks the script of a configuration function without running it.
+pub type ScriptCheck = fn(&str) -> Result<(), ScriptError>;

@@ -11,7 +11,7 @@ use crate::{Entry, Schema};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub is_error: bool,
-    /// A path from the registry's root, with a line and column if it has them.
+    /// A path relative to the registry's root, with a line and column if they are known.
     pub place: String,
     pub message: String,
 }
@@ -22,10 +22,10 @@ impl Problem {
     }
 
     pub fn warning(place: impl Into<String>, message: impl fmt::Display) -> Self {
-        Self::error(place, message).lenient()
+        Self::error(place, message).into_warning()
     }
 
-    pub(crate) fn lenient(self) -> Self {
+    pub(crate) fn into_warning(self) -> Self {
         Self { is_error: false, ..self }
     }
 }
@@ -36,7 +36,7 @@ impl fmt::Display for Problem {
     }
 }
 
-/// One document.
+/// One YAML document of a registry.
 pub(crate) struct Manifest {
     pub path: String,
     text: Arc<str>,
@@ -62,7 +62,7 @@ impl Manifest {
         self.text_at(&["kind"])
     }
 
-    /// Empty if there is none.
+    /// Returns the string at this path, or an empty string if there is none.
     pub(crate) fn text_at(&self, keys: &[&str]) -> &str {
         self.root.at(keys).and_then(Node::as_str).unwrap_or_default()
     }
@@ -72,7 +72,8 @@ impl Manifest {
         format!("{}:{line}:{column}", self.path)
     }
 
-    /// At a JSON pointer's field, or at what holds it if it is missing.
+    /// Builds an error located at a JSON pointer's field, or at its nearest ancestor if the field
+    /// is missing.
     pub(crate) fn error(&self, pointer: &str, message: impl fmt::Display) -> Problem {
         match follow(&self.root, pointer) {
             (node, field) if field.is_empty() => Problem::error(self.place(node.span()), message),
@@ -80,22 +81,22 @@ impl Manifest {
         }
     }
 
-    pub(crate) fn misfits(&self, schema: &Schema) -> impl Iterator<Item = Problem> {
+    pub(crate) fn validate(&self, schema: &Schema) -> impl Iterator<Item = Problem> {
         schema.check(&self.root).into_iter().map(|it| Problem::error(self.place(it.span), it.message))
     }
 }
 
-/// Tells whether all examples have their shape.
+/// Checks each example against its schema, and returns whether all are valid.
 pub(super) fn check_examples(entry: &Entry, folder: &str, problems: &mut Vec<Problem>) -> bool {
     static FUNCTION: LazyLock<Schema> =
-        LazyLock::new(|| Schema::own(include_str!("../../schemas/function-example.yaml")));
+        LazyLock::new(|| Schema::embedded(include_str!("../../schemas/function-example.yaml")));
     static TEMPLATE: LazyLock<Schema> =
-        LazyLock::new(|| Schema::own(include_str!("../../schemas/template-example.yaml")));
+        LazyLock::new(|| Schema::embedded(include_str!("../../schemas/template-example.yaml")));
     let before = problems.len();
     for file in entry.example_files() {
         match Manifest::parse_one(&format!("{folder}/{}", file.path), file.text().unwrap_or_default()) {
             Ok(example) => {
-                problems.extend(example.misfits(if entry.is_template() { &TEMPLATE } else { &FUNCTION }));
+                problems.extend(example.validate(if entry.is_template() { &TEMPLATE } else { &FUNCTION }));
             }
             Err(problem) => problems.push(problem),
         }

@@ -1,14 +1,16 @@
-//! Asks whether the images and downloads that entries name are still there, and still the same.
+//! Checks that the images and downloads that entries name still exist and are unchanged.
 
 use anyhow::{Context, Result, ensure};
 use futures_util::StreamExt;
 
-use super::{Listed, Problem, Registry};
-use crate::entry::{Container, Platform, is_url};
+use super::manifest::Problem;
+use super::{Listed, Registry};
+use crate::entry::{Container, Platform};
 use crate::fetch::oci::image_digest;
 use crate::fetch::{block_on, web};
+use crate::urls::is_url;
 
-const AT_ONCE: usize = 8;
+const CONCURRENT_CHECKS: usize = 8;
 
 enum Artifact<'a> {
     Image(&'a str),
@@ -17,7 +19,7 @@ enum Artifact<'a> {
 }
 
 impl Artifact<'_> {
-    async fn look(&self) -> Result<()> {
+    async fn check(&self) -> Result<()> {
         let find = async |image: &str| {
             image_digest(image).await.with_context(|| format!("cannot find the image {image}"))
         };
@@ -39,7 +41,7 @@ impl Artifact<'_> {
     }
 }
 
-/// Each with its maintainers.
+/// Lists an entry's artifacts, each with the maintainers who are responsible for it.
 fn artifacts(Listed { entry, images, .. }: &Listed) -> Vec<(Artifact<'_>, &[String])> {
     let mut all: Vec<_> =
         images.iter().map(|image| (Artifact::Image(image), &entry.maintainers[..])).collect();
@@ -54,24 +56,24 @@ fn artifacts(Listed { entry, images, .. }: &Listed) -> Vec<(Artifact<'_>, &[Stri
     all
 }
 
-async fn look(listed: &Listed, artifact: Artifact<'_>, maintainers: &[String]) -> Option<Problem> {
-    let error = artifact.look().await.err()?;
+async fn check(listed: &Listed, artifact: Artifact<'_>, maintainers: &[String]) -> Option<Problem> {
+    let error = artifact.check().await.err()?;
     let message = format!("{}: {error:#}; tell {}", listed.entry.full_id(), maintainers.join(", "));
     Some(Problem::error(&listed.place, message))
 }
 
 impl Registry {
-    /// Entries with errors are left out.
+    /// Checks the artifacts of every entry that has no errors.
     pub fn check_online(&self) -> Result<Vec<Problem>> {
-        let mut looks = Vec::new();
+        let mut checks = Vec::new();
         for listed in self.entries.iter().filter(|listed| listed.is_sound) {
-            looks.extend(
+            checks.extend(
                 artifacts(listed)
                     .into_iter()
-                    .map(|(artifact, maintainers)| look(listed, artifact, maintainers)),
+                    .map(|(artifact, maintainers)| check(listed, artifact, maintainers)),
             );
         }
-        let found = futures_util::stream::iter(looks).buffered(AT_ONCE).collect::<Vec<_>>();
+        let found = futures_util::stream::iter(checks).buffered(CONCURRENT_CHECKS).collect::<Vec<_>>();
         block_on(async { Ok(found.await.into_iter().flatten().collect()) })
     }
 }

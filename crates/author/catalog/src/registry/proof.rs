@@ -1,4 +1,4 @@
-//! Whether a publisher is who it says, as far as Git and CODEOWNERS show it.
+//! Verifies each publisher's identity, as far as Git history and CODEOWNERS can show it.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,17 +6,19 @@ use std::process::Command;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rayon::prelude::*;
 
+use super::Registry;
+use super::manifest::Problem;
 use super::publisher::addresses;
-use super::{PUBLISHERS, Problem, Registry};
 use crate::entry::Publisher;
+use crate::layout::PUBLISHERS;
 
-/// In the order in which GitHub looks.
+/// The places for CODEOWNERS: GitHub's, in the order in which it looks, and then GitLab's.
 pub(super) const CODEOWNERS: [&str; 4] =
     [".github/CODEOWNERS", "CODEOWNERS", "docs/CODEOWNERS", ".gitlab/CODEOWNERS"];
 
 pub(super) struct Owners {
     patterns: GlobSet,
-    /// For each pattern.
+    /// The owners for each of `patterns`.
     owners: Vec<Vec<String>>,
 }
 
@@ -27,7 +29,7 @@ impl Owners {
             let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
             let Some(pattern) = words.next() else { continue };
             let anchor = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
-            // Only `folder/*` stops at the folder's own files.
+            // A pattern also matches everything below a folder, unless it ends in `/*`.
             let depths = if pattern.ends_with("/*") { &[""][..] } else { &["", "/**"] };
             for depth in depths {
                 let glob = format!("{anchor}{}{depth}", pattern.trim_matches('/'));
@@ -40,14 +42,14 @@ impl Owners {
         Self { patterns: patterns.build().unwrap_or_default(), owners }
     }
 
-    /// The last rule that matches decides.
+    /// Returns the owners of a path. The last matching rule wins.
     fn of(&self, path: &str) -> &[String] {
         self.patterns.matches(path).into_iter().max().map_or(&[], |rule| &self.owners[rule])
     }
 }
 
 fn git(root: &Path, arguments: &[&str]) -> Option<String> {
-    // A folder that only looks like a repository must not configure Git.
+    // A folder that imitates a bare repository must not be able to configure Git.
     let output = Command::new("git")
         .args(["-c", "safe.bareRepository=explicit", "-C"])
         .arg(root)
@@ -59,7 +61,8 @@ fn git(root: &Path, arguments: &[&str]) -> Option<String> {
 
 impl Registry {
     pub fn check_proofs(&self) -> Vec<Problem> {
-        // The registry may be a folder of a larger repository, at whose top CODEOWNERS is.
+        // The registry may be a subfolder of a larger repository, with CODEOWNERS at that
+        // repository's root.
         let prefix = git(&self.root, &["rev-parse", "--show-prefix"]).unwrap_or_default();
         let top = self.root.join("../".repeat(prefix.matches('/').count()));
         let read = |folder: &Path| {
@@ -89,7 +92,7 @@ impl Registry {
             });
             let mut paths = std::iter::once(publisher.path()).chain(files);
             problems.extend(paths.find_map(|path| {
-                ownership_fault(publisher, owners.of(&format!("{prefix}{path}")))
+                ownership_error(publisher, owners.of(&format!("{prefix}{path}")))
                     .map(|it| Problem::error(path, it))
             }));
         }
@@ -98,11 +101,12 @@ impl Registry {
     }
 }
 
-fn ownership_fault(publisher: &Publisher, owners: &[String]) -> Option<String> {
+fn ownership_error(publisher: &Publisher, owners: &[String]) -> Option<String> {
     let (name, maintainers) = (&publisher.name, addresses(&publisher.maintainers));
     let team = format!("@{name}/");
     if publisher.kind == "organisation" {
-        // GitHub lets only members be in a team, so its approval proves membership.
+        // Only members of a GitHub organisation can join its teams, so a team's approval proves
+        // membership.
         let rule = format!("add `/{PUBLISHERS}/{name}/ {team}TEAM`");
         let is_owned = owners.iter().any(|owner| owner.starts_with(&team));
         return (!is_owned).then(|| format!("CODEOWNERS gives this to no team of the organisation; {rule}"));
@@ -112,7 +116,8 @@ fn ownership_fault(publisher: &Publisher, owners: &[String]) -> Option<String> {
     (!is_owned).then(|| format!("CODEOWNERS gives this to no maintainer of `{name}`; {rule}"))
 }
 
-/// A company or an individual proves itself by the commit that last changed its file, which holds its key.
+/// Verifies a company or an individual by the author of the last commit to its `publisher.yaml`,
+/// which holds its key.
 fn authorship(root: &Path, publisher: &Publisher) -> Option<Problem> {
     let (path, domain) = (publisher.path(), &publisher.domain);
     let expected = match &*publisher.kind {

@@ -1,4 +1,5 @@
-//! Builds a registry's catalogs and its website. The same sources, date and former catalogs give the same bytes.
+//! Builds a registry's catalogs and website. The same sources, date and earlier catalogs always
+//! give the same bytes.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -8,31 +9,34 @@ use funi_host::files::write_whole;
 use jiff::civil::Date;
 use rayon::prelude::*;
 
-use super::{AGGREGATE, CATALOGS, LATEST, Registry};
+use super::Registry;
 use crate::document::Document;
-use crate::entry::Publisher;
-use crate::fetch::{read, signature_path};
+use crate::entry::{Publisher, by_name};
+use crate::files::{read, signature_path};
+use crate::layout::{AGGREGATE, CATALOGS, LATEST};
 use crate::{Digest, Entry, Snapshot, site};
 
-/// The newest content of one catalog.
+/// The newest snapshot of one catalog.
 pub struct Edition {
-    /// From the built folder.
+    /// The catalog file's path, relative to the output folder.
     pub path: String,
     pub digest: Digest,
     pub is_new: bool,
-    /// The entries that the former edition had, and this one lacks.
+    /// The entries that were removed since the previous snapshot.
     pub withdrawn: Vec<String>,
     name: String,
     text: String,
 }
 
 impl Registry {
-    /// Gives the publishers' editions, and then the aggregate's. If one is refused, nothing is written.
+    /// Builds each publisher's catalog and then the aggregate, and returns them in that order. If
+    /// any cannot be built, none is written.
     pub fn build(&self, out: &Path, date: Date, title: &str) -> Result<Vec<Edition>> {
-        // Two builds at once would give one snapshot's name to two contents.
+        // Lock the folder, because two concurrent builds could give the same snapshot name to
+        // different contents.
         fs_err::create_dir_all(out)?;
-        let turn = fs_err::File::open(out)?;
-        turn.file().lock()?;
+        let lock = fs_err::File::open(out)?;
+        lock.file().lock()?;
         ensure!(
             out.join(CATALOGS).join(AGGREGATE).is_dir() || !site::would_overwrite(out),
             "{} holds another website; name a new folder, or one that was built before",
@@ -57,7 +61,14 @@ impl Registry {
                 key => write_whole(&path, key, 0o644)?,
             }
         }
-        site::write(out, title, self, &editions)?;
+        let sections =
+            self.publishers.iter().zip(&editions).map(|(publisher, edition)| site::PublisherSection {
+                publisher,
+                catalog_path: &edition.path,
+                catalog_digest: edition.digest,
+                entries: by_name(self.entries_of(publisher).iter().map(|listed| &listed.entry)),
+            });
+        site::write(out, title, &sections.collect::<Vec<_>>())?;
         Ok(editions)
     }
 }
@@ -66,8 +77,9 @@ fn remove(path: &Path) -> Result<()> {
     Ok(if path.exists() { fs_err::remove_file(path) } else { Ok(()) }?)
 }
 
-/// The newest that a folder has. The aggregate has no dated files, and tells its snapshot itself.
-fn former(folder: &Path, name: &str) -> Result<Option<(Snapshot, Vec<u8>)>> {
+/// Reads the newest snapshot in a folder. The aggregate has no dated files, so its snapshot name
+/// comes from its header.
+fn previous(folder: &Path, name: &str) -> Result<Option<(Snapshot, Vec<u8>)>> {
     if name == AGGREGATE {
         let Ok(bytes) = read(&folder.join(LATEST)) else { return Ok(None) };
         let head = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);
@@ -77,7 +89,7 @@ fn former(folder: &Path, name: &str) -> Result<Option<(Snapshot, Vec<u8>)>> {
     snapshots(folder).pop().map(|(snapshot, path)| Ok((snapshot, read(&path)?))).transpose()
 }
 
-/// The dated files, oldest first.
+/// Lists the dated catalog files in a folder, oldest first.
 fn snapshots(folder: &Path) -> Vec<(Snapshot, PathBuf)> {
     let dated =
         |path: PathBuf| Some((path.file_name()?.to_str()?.strip_suffix(".yaml")?.parse().ok()?, path));
@@ -97,18 +109,18 @@ impl Edition {
     ) -> Result<Self> {
         let next = || {
             let folder = out.join(CATALOGS).join(name);
-            let (former, body) = (former(&folder, name)?, Document::body(publishers, entries));
-            let same = former.as_ref().filter(|(snapshot, bytes)| {
+            let (previous, body) = (previous(&folder, name)?, Document::body(publishers, entries));
+            let same = previous.as_ref().filter(|(snapshot, bytes)| {
                 bytes.strip_prefix(Document::head(name, *snapshot).as_bytes()) == Some(body.as_bytes())
             });
             let withdrawn = if same.is_none() { compare(&folder, entries)? } else { Vec::new() };
             let snapshot =
-                same.map_or_else(|| Snapshot::after(former.as_ref().map(|it| it.0), date), |it| Ok(it.0))?;
+                same.map_or_else(|| Snapshot::after(previous.as_ref().map(|it| it.0), date), |it| Ok(it.0))?;
             let text = Document::head(name, snapshot) + &body;
             ensure!(
-                text.len() <= crate::fetch::MOST_BYTES,
+                text.len() <= crate::files::MAX_BYTES,
                 "it is larger than {} MiB",
-                crate::fetch::MOST_BYTES >> 20
+                crate::files::MAX_BYTES >> 20
             );
             let file = if name == AGGREGATE { LATEST.into() } else { format!("{snapshot}.yaml") };
             let path = format!("{CATALOGS}/{name}/{file}");
@@ -137,14 +149,15 @@ impl Edition {
     }
 }
 
-/// Refuses a release that any snapshot has with other content. Gives the entries that are gone since the newest.
+/// Fails if any snapshot has one of these template releases with different content. Returns the
+/// entries that were removed since the newest snapshot.
 fn compare(folder: &Path, entries: &[&Entry]) -> Result<Vec<String>> {
     let digests: HashMap<_, _> = entries.iter().map(|entry| (entry.full_id(), entry.digest)).collect();
     let compare = |(_, path): &(Snapshot, PathBuf)| {
-        let former =
+        let previous =
             Document::parse(&read(path)?).with_context(|| format!("cannot read {}", path.display()))?;
         let mut withdrawn = Vec::new();
-        for entry in &former.entries {
+        for entry in &previous.entries {
             match digests.get(&entry.full_id()) {
                 Some(digest) => ensure!(
                     !entry.is_template() || *digest == entry.digest,

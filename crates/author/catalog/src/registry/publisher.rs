@@ -1,4 +1,4 @@
-//! `publisher.yaml`: who answers for a folder of entries.
+//! Reads and checks `publisher.yaml`, which says who is responsible for a folder of entries.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -7,13 +7,15 @@ use anyhow::{Context, Result};
 use funi_host::files::write_whole;
 use funi_yaml::{Document, Node, SourceId};
 
-use super::{AGGREGATE, Manifest, PUBLISHER_FILE, PUBLISHERS, Problem, sources};
+use super::manifest::{Manifest, Problem};
+use super::sources;
 use crate::entry::Publisher;
+use crate::layout::{AGGREGATE, PUBLISHER_FILE, PUBLISHERS};
 use crate::signature::PublicKey;
 use crate::{Entry, Schema, document};
 
 pub(super) static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::own(include_str!("../../schemas/publisher.yaml")));
+    LazyLock::new(|| Schema::embedded(include_str!("../../schemas/publisher.yaml")));
 
 impl Publisher {
     pub(crate) fn decode(name: &str, manifest: &Manifest) -> serde_json::Result<Self> {
@@ -21,7 +23,7 @@ impl Publisher {
         Ok(Self { name: name.into(), kind: spec.kind.replace("organization", "organisation"), ..spec })
     }
 
-    /// Gives an entry what it leaves out.
+    /// Fills an entry's empty fields with this publisher's defaults.
     pub(super) fn fill_in(&self, entry: &mut Entry) {
         fn fill<T: Default + PartialEq + Clone>(field: &mut T, default: &T) {
             if *field == T::default() {
@@ -42,7 +44,8 @@ impl Publisher {
     }
 }
 
-/// The mail address or account, as CODEOWNERS has it, of a maintainer that may be written `Name <address>`.
+/// Returns a maintainer's email address or account as CODEOWNERS writes it. The input may be
+/// `Name <address>`.
 pub(super) fn address(maintainer: &str) -> &str {
     maintainer.strip_suffix('>').and_then(|it| it.rsplit_once('<')).map_or(maintainer, |it| it.1)
 }
@@ -51,19 +54,20 @@ pub(super) fn addresses(maintainers: &[String]) -> Vec<&str> {
     maintainers.iter().map(|maintainer| address(maintainer)).collect()
 }
 
-pub(super) fn maintainer_fault(maintainer: &str) -> Option<String> {
+pub(super) fn maintainer_error(maintainer: &str) -> Option<String> {
     let is_word = |word: &str, signs: &str| {
         !word.is_empty() && word.chars().all(|it| it.is_alphanumeric() || signs.contains(it))
     };
-    let is_sound = match address(maintainer).split_once('@') {
+    let is_valid = match address(maintainer).split_once('@') {
         Some(("", account)) => is_word(account, "-_./"),
         Some((user, domain)) => is_word(user, "-_.+'") && is_word(domain, "-.") && domain.contains('.'),
         None => false,
     };
-    (!is_sound).then(|| format!("`{maintainer}` is neither a mail address nor an @account"))
+    (!is_valid).then(|| format!("`{maintainer}` is neither a mail address nor an @account"))
 }
 
-/// A publisher that cannot be read has only its name, so that its entries are checked even so.
+/// Reads and checks a publisher. If that fails, it returns one with only a name, so that the
+/// entries are still checked.
 pub(super) fn read(root: &Path, name: &str, problems: &mut Vec<Problem>) -> Publisher {
     let unknown = Publisher { name: name.into(), ..Publisher::default() };
     let path = unknown.path();
@@ -77,11 +81,14 @@ pub(super) fn read(root: &Path, name: &str, problems: &mut Vec<Problem>) -> Publ
         if !root.join(&path).symlink_metadata().is_ok_and(|found| found.is_file()) {
             return Err(Problem::error(&path, missing));
         }
-        let bytes = crate::fetch::read(&root.join(&path)).map_err(|error| Problem::error(&path, error))?;
-        Manifest::parse_one(&path, &sources::tidy(&bytes).map_err(|reason| Problem::error(&path, reason))?)
+        let bytes = crate::files::read(&root.join(&path)).map_err(|error| Problem::error(&path, error))?;
+        Manifest::parse_one(
+            &path,
+            &sources::normalize_text(&bytes).map_err(|reason| Problem::error(&path, reason))?,
+        )
     };
     let Ok(manifest) = read().map_err(|problem| problems.push(problem)) else { return unknown };
-    problems.extend(manifest.misfits(&SCHEMA));
+    problems.extend(manifest.validate(&SCHEMA));
     let Ok(mut publisher) = Publisher::decode(name, &manifest) else { return unknown };
 
     let mut report = |pointer, message: String| problems.push(manifest.error(pointer, message));
@@ -91,10 +98,10 @@ pub(super) fn read(root: &Path, name: &str, problems: &mut Vec<Problem>) -> Publ
     publisher
         .maintainers
         .iter()
-        .filter_map(|it| maintainer_fault(it))
+        .filter_map(|it| maintainer_error(it))
         .for_each(|it| report("/spec/maintainers", it));
-    for fault in publisher.defaults.tags.iter().filter_map(|tag| funi_model::validate_name(tag).err()) {
-        report("/spec/defaults/tags", fault.to_string());
+    for error in publisher.defaults.tags.iter().filter_map(|tag| funi_model::validate_name(tag).err()) {
+        report("/spec/defaults/tags", error.to_string());
     }
     if publisher.kind == "company" && publisher.domain.is_empty() {
         report("/spec", "missing field `domain`: the company's mail domain".into());

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 
 use super::proof::CODEOWNERS;
-use super::{AGGREGATE, PUBLISHER_FILE, PUBLISHERS, publisher};
+use super::publisher;
 use crate::builtin;
+use crate::layout::{AGGREGATE, PUBLISHER_FILE, PUBLISHERS};
 
 macro_rules! files {
     ($($path:literal => $source:literal,)*) => { &[$(($path, include_str!(concat!("../../scaffold/", $source))),)*] };
@@ -52,8 +53,8 @@ impl NewPublisher<'_> {
             "the name `{}` is reserved",
             self.name
         );
-        if let Some(fault) = self.maintainers.iter().find_map(|it| publisher::maintainer_fault(it)) {
-            bail!(fault);
+        if let Some(error) = self.maintainers.iter().find_map(|it| publisher::maintainer_error(it)) {
+            bail!(error);
         }
         let team = format!("@{}/", self.name);
         match self.kind {
@@ -83,7 +84,7 @@ impl NewPublisher<'_> {
     }
 }
 
-/// Writes the files that are missing, and gives their paths. None is overwritten.
+/// Writes the starter files that do not exist yet, and returns their paths.
 pub fn init(root: &Path, publisher: Option<&NewPublisher<'_>>) -> Result<Vec<String>> {
     let owners = CODEOWNERS.into_iter().find(|path| root.join(path).exists()).unwrap_or(CODEOWNERS[0]);
     let mut files: Vec<(String, String)> =

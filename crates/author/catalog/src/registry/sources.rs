@@ -5,30 +5,34 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use anyhow::{Context, bail};
 use regex::Regex;
 
+use super::manifest::{Manifest, Problem};
 use super::tree::{Tree, yaml_stem};
-use super::{CATALOGS, Manifest, Problem, definition, template};
+use super::{definition, template};
 use crate::entry::Publisher;
+use crate::layout::CATALOGS;
 use crate::{Entry, File};
 
-const MOST_BYTES: u64 = 8 << 20;
-const MOST_FILES: usize = 1000;
+const MAX_BYTES: u64 = 8 << 20;
+const MAX_FILES: usize = 1000;
 const FUNCTIONS: &str = "functions";
-/// These mean the same with any line ends, and are published with one kind, whoever checked them out.
-const TEXTS: [&str; 4] = ["yaml", "yml", "md", "star"];
+/// The extensions of files whose line endings are normalised, so that every checkout publishes the
+/// same bytes.
+const TEXT_EXTENSIONS: [&str; 4] = ["yaml", "yml", "md", "star"];
 
-/// Where one entry is: a folder, a folder for each release, or a single file.
-pub(super) struct Place {
+/// The location of one entry's sources: its folder, the folder of one release, or a single file.
+pub(super) struct EntryLocation {
     folder: String,
     name: String,
     pub release: Option<String>,
     only: Option<String>,
 }
 
-pub(super) fn find(tree: &Tree, publisher: &str, problems: &mut Vec<Problem>) -> Vec<Place> {
+pub(super) fn find(tree: &Tree, publisher: &str, problems: &mut Vec<Problem>) -> Vec<EntryLocation> {
     for (name, _) in tree.list(publisher, problems) {
-        // Kubernetes' registry keeps its snapshots beside the functions.
+        // The Kubernetes function registry keeps its snapshots in `catalogs`, next to `functions`.
         let folder = format!("{publisher}/{name}");
         if ![FUNCTIONS, CATALOGS].contains(&&*name) && tree.holds_yaml(&folder) {
             let message = format!("this is not published; entries are in {publisher}/{FUNCTIONS}");
@@ -41,7 +45,7 @@ pub(super) fn find(tree: &Tree, publisher: &str, problems: &mut Vec<Problem>) ->
         let folder = format!("{functions}/{name}");
         if kind.is_file() {
             if let Some(stem) = yaml_stem(&name) {
-                places.push(Place {
+                places.push(EntryLocation {
                     folder: functions.into(),
                     name: stem.into(),
                     release: None,
@@ -53,9 +57,14 @@ pub(super) fn find(tree: &Tree, publisher: &str, problems: &mut Vec<Problem>) ->
         let (releases, others): (Vec<_>, Vec<_>) =
             tree.list(&folder, &mut Vec::new()).into_iter().partition(is_release);
         if releases.is_empty() || !others.is_empty() {
-            places.push(Place { folder: folder.clone(), name: name.clone(), release: None, only: None });
+            places.push(EntryLocation {
+                folder: folder.clone(),
+                name: name.clone(),
+                release: None,
+                only: None,
+            });
         }
-        places.extend(releases.into_iter().map(|(release, _)| Place {
+        places.extend(releases.into_iter().map(|(release, _)| EntryLocation {
             folder: format!("{folder}/{release}"),
             name: name.clone(),
             release: Some(release),
@@ -69,10 +78,10 @@ fn is_release((name, kind): &(String, FileType)) -> bool {
     kind.is_dir() && semver::Version::parse(name).is_ok()
 }
 
-/// Text as every editor would have saved it.
-pub(super) fn tidy(bytes: &[u8]) -> Result<String, &'static str> {
+/// Decodes UTF-8 text, removes a byte order mark and converts line endings to LF.
+pub(super) fn normalize_text(bytes: &[u8]) -> anyhow::Result<String> {
     let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.ok_or("this is not UTF-8 text; save the file as UTF-8")?;
+    let text = text.context("this is not UTF-8 text; save the file as UTF-8")?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -83,7 +92,7 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(super) fn read(tree: &Tree, place: &Place, problems: &mut Vec<Problem>) -> Option<Self> {
+    pub(super) fn read(tree: &Tree, place: &EntryLocation, problems: &mut Vec<Problem>) -> Option<Self> {
         let (mut paths, mut folders) = (Vec::from_iter(place.only.clone()), Vec::new());
         folders.extend(place.only.is_none().then(String::new));
         while let Some(inner) = folders.pop() {
@@ -100,9 +109,8 @@ impl Sources {
             let whole = format!("{}/{path}", place.folder);
             let metadata = tree.root.join(&whole).metadata().ok();
             size += metadata.as_ref().map_or(0, std::fs::Metadata::len);
-            if size > MOST_BYTES || paths.len() > MOST_FILES {
-                let limit =
-                    format!("an entry holds at most {MOST_FILES} files, and {} MiB", MOST_BYTES >> 20);
+            if size > MAX_BYTES || paths.len() > MAX_FILES {
+                let limit = format!("an entry holds at most {MAX_FILES} files, and {} MiB", MAX_BYTES >> 20);
                 problems.push(Problem::error(&place.folder, limit));
                 return None;
             }
@@ -116,7 +124,8 @@ impl Sources {
         Some(Self { folder: place.folder.clone(), name: place.name.clone(), files })
     }
 
-    /// The one definition or template among the manifests.
+    /// Returns the entry's definition or template, and reports a problem unless there is exactly
+    /// one.
     pub(crate) fn main(&self, problems: &mut Vec<Problem>) -> Option<Manifest> {
         let mut found = Vec::new();
         for file in self.files.iter().filter(|file| file.is_manifest()) {
@@ -147,32 +156,32 @@ impl Sources {
         let mut entry = if manifest.kind() == template::KIND {
             template::decode(manifest, &files)?
         } else {
-            // The catalog holds the definition itself.
+            // The catalog embeds the definition, so its file is not published separately.
             files.retain(|file| format!("{folder}/{}", file.path) != manifest.path);
             definition::decode(manifest)?
         };
         (entry.name, entry.publisher, entry.files) = (name, publisher.name.clone(), files);
         publisher.fill_in(&mut entry);
         entry.check_files().map_err(|error| Problem::error(folder, error))?;
-        entry.seal();
+        entry.update_digest();
         Ok(entry)
     }
 }
 
-/// PEM's opening with a body, on its own or inside a string of JSON, YAML or code. A text that only names it passes.
+/// Matches a PEM private key's header followed by key data, even inside a string of JSON, YAML or
+/// code. Text that only mentions the header does not match.
 static PRIVATE_KEY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----.{0,200}?[A-Za-z0-9+/]{40}")
         .expect("it is valid")
 });
 
-fn read_file(location: &Path, path: &str, executable: bool) -> Result<File, String> {
-    let file =
-        File::new(path.into(), std::fs::read(location).map_err(|error| error.to_string())?, executable);
+fn read_file(location: &Path, path: &str, executable: bool) -> anyhow::Result<File> {
+    let file = File::new(path.into(), std::fs::read(location)?, executable);
     if file.text().is_some_and(|text| text.contains("PRIVATE KEY") && PRIVATE_KEY.is_match(text)) {
-        return Err("this holds a private key, and would be published".into());
+        bail!("this holds a private key, and would be published");
     }
-    if !file.has_extension(&TEXTS) {
+    if !file.has_extension(&TEXT_EXTENSIONS) {
         return Ok(file);
     }
-    Ok(File::new(path.into(), tidy(&file.bytes())?.into(), false))
+    Ok(File::new(path.into(), normalize_text(&file.bytes())?.into(), false))
 }

@@ -6,13 +6,13 @@ use funi_model::{Chosen, Diagnostic, Host, Input, ScriptFault, Source, StarlarkC
 use funi_yaml::Node;
 use serde_json::{Value as Json, json};
 
-use super::{Manifest, Problem};
+use super::manifest::{Manifest, Problem};
 use crate::readme::Readme;
 use crate::{Entry, Example, File, TemplateExample};
 
 pub(super) const KIND: &str = "FunctionTemplate";
 const COMPONENTS: [&str; 4] = ["Binding", "PubSub", "Trigger", "Component"];
-/// Stands for the entry's folder.
+/// The made-up absolute path of the entry's folder while its examples are resolved.
 const ROOT: &str = "/entry";
 
 pub(super) fn decode(manifest: &Manifest, files: &[File]) -> Result<Entry, Problem> {
@@ -48,7 +48,7 @@ pub(super) fn decode(manifest: &Manifest, files: &[File]) -> Result<Entry, Probl
     }
 }
 
-/// Gives the images that the template runs.
+/// Checks a template, and returns the images that it runs.
 pub(super) fn check(
     entry: &Entry,
     folder: &str,
@@ -84,12 +84,12 @@ pub(super) fn check(
     if examples.is_empty() && reads_examples {
         let problem = manifest.error("", "it has no example; add one as examples/NAME.yaml");
         let resolves_alone = entry.params.iter().all(|param| param.get("value").is_some());
-        problems.push(if resolves_alone { problem.lenient() } else { problem });
+        problems.push(if resolves_alone { problem.into_warning() } else { problem });
         examples.extend(resolves_alone.then(|| (folder.into(), TemplateExample::default())));
     }
     let mut images = Vec::new();
     for workload in resolve(entry, folder, &examples, check_script, problems) {
-        // What is built here is named, and not fetched, by `image`.
+        // If the workload has a build, `image` names the result and is not pulled.
         images.extend(workload.image.clone().filter(|_| workload.build.is_none()));
         workload.pod_template.iter().for_each(|pod| pod_images(pod, &mut images));
         if let Some(funi_model::Handler { path, .. }) = workload.code.handler()
@@ -116,7 +116,8 @@ pub(super) fn check(
     images
 }
 
-/// A copy of the entry becomes a part of a package, and must bring nothing else into it.
+/// Checks that the entry holds no resources except its template and components, because a copy of
+/// it becomes part of the user's package.
 pub(crate) fn check_resources(entry: &Entry, folder: &str, problems: &mut Vec<Problem>) {
     const RULE: &str = "an entry's only resources are its template and components, in YAML files at its top";
     let is_read = |file: &&File| {
@@ -144,7 +145,7 @@ pub(crate) fn check_resources(entry: &Entry, folder: &str, problems: &mut Vec<Pr
                 );
             } else if is_component && !manifest.text_at(&["metadata", "name"]).starts_with(&entry.name) {
                 let advice = format!("start it with `{}`, or copies of two entries may clash", entry.name);
-                problems.push(manifest.error("/metadata/name", advice).lenient());
+                problems.push(manifest.error("/metadata/name", advice).into_warning());
             }
         }
     }
@@ -169,7 +170,8 @@ fn resolve(
     let resolution = funi_model::resolve(Input { files: files.collect(), ..Input::default() }, &mut host);
     let problem = |diagnostic: &Diagnostic| {
         let (place, message) = match &diagnostic.location {
-            // Its lines and fields are those of a resource that nobody wrote.
+            // The line and field would refer to a generated resource, so only the example's file is
+            // named.
             Some(at) if examples.iter().any(|(path, _)| *path == at.file) => {
                 (at.file.clone(), diagnostic.message.clone())
             }

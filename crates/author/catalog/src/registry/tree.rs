@@ -1,4 +1,5 @@
-//! The files of a registry that may be published: those that are neither hidden nor named in its `.gitignore` files.
+//! Lists the files of a registry that may be published: those that are neither hidden nor excluded
+//! by its `.gitignore` files.
 
 use std::collections::HashMap;
 use std::fs::FileType;
@@ -7,27 +8,29 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use ignore::{DirEntry, WalkBuilder};
 
-use super::{PUBLISHERS, Problem};
+use super::manifest::Problem;
 use crate::entry::is_plain_path;
+use crate::layout::PUBLISHERS;
 
-/// What tools leave beside code.
-const LITTER: [&str; 2] = ["node_modules", "__pycache__"];
+/// Folders that tools generate next to source code.
+const GENERATED_FOLDERS: [&str; 2] = ["node_modules", "__pycache__"];
 
 pub(super) struct Tree {
     pub root: PathBuf,
-    /// The items of each folder, by name.
+    /// The contents of each folder, sorted by name.
     folders: HashMap<PathBuf, Vec<(String, FileType)>>,
 }
 
 fn is_wanted(item: &DirEntry) -> bool {
     let name = item.file_name().to_string_lossy();
-    let is_litter = name.starts_with('.') || name.ends_with('~') || LITTER.contains(&&*name);
-    if item.depth() == 1 { name == PUBLISHERS } else { !is_litter }
+    let is_ignored = name.starts_with('.') || name.ends_with('~') || GENERATED_FOLDERS.contains(&&*name);
+    if item.depth() == 1 { name == PUBLISHERS } else { !is_ignored }
 }
 
 impl Tree {
     pub(super) fn read(root: &Path) -> Result<Self> {
-        // Rules from outside the registry would make two checkouts build different catalogs.
+        // Ignore rules from outside the registry are not used, because two checkouts could then
+        // build different catalogs.
         let mut walk = WalkBuilder::new(root);
         walk.standard_filters(false).git_ignore(true).require_git(false).filter_entry(is_wanted);
         let mut folders: HashMap<_, Vec<_>> = HashMap::new();
@@ -41,7 +44,8 @@ impl Tree {
         Ok(Self { root: root.into(), folders })
     }
 
-    /// The files and folders of a folder. Whatever else it holds is a problem.
+    /// Lists the files and subfolders of a folder, and reports a problem for anything that cannot
+    /// be published.
     pub(super) fn list(&self, folder: &str, problems: &mut Vec<Problem>) -> Vec<(String, FileType)> {
         let mut listed = self.folders.get(Path::new(folder)).cloned().unwrap_or_default();
         listed.retain(|(name, kind)| {

@@ -4,31 +4,31 @@ use maud::{Markup, html};
 use serde_json::{Value as Json, json};
 
 use super::pages::{copyable, frame, link};
-use super::{Shelf, markdown};
-use crate::describe::{Reading, examples, parameters, runtimes, usage};
+use super::{PublisherSection, markdown};
+use crate::describe::{DocItem, examples, parameters, runtimes, usage};
 use crate::{Entry, Example, Version};
 
 const ROOT: &str = "../../";
 
-/// `releases` have the newest first.
-pub(super) fn page(site: &str, shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
+/// Renders an entry's page. `releases` must have the newest first.
+pub(super) fn page(site: &str, section: &PublisherSection<'_>, releases: &[&Entry]) -> Markup {
     let entry = releases[0];
     let content = html! {
         h1 { a.publisher href={ "../" (entry.publisher) ".html" } { (entry.publisher) "/" } wbr; (entry.name) }
         p.lead { (with_code(&entry.description)) }
         .columns {
             article {
-                @if entry.is_template() { (template(shelf, releases)) }
-                @for version in &entry.versions { (function(shelf, entry, version)) }
+                @if entry.is_template() { (template(section, releases)) }
+                @for version in &entry.versions { (function(section, entry, version)) }
                 (files(entry))
             }
-            aside { (facts(shelf, releases)) }
+            aside { (facts(section, releases)) }
         }
     };
     frame(site, Some(&entry.id()), ROOT, &content)
 }
 
-fn facts(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
+fn facts(section: &PublisherSection<'_>, releases: &[&Entry]) -> Markup {
     let entry = releases[0];
     let license = entry.versions.first().map_or(&entry.license, |version| &version.license);
     html! { dl {
@@ -39,7 +39,7 @@ fn facts(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
             @for version in &entry.versions { a href={ "#" (version.name) } { (version.name) } }
         }
         dt { "Publisher" }
-        dd { a href={ "../" (entry.publisher) ".html" } { (entry.publisher) } ", " (shelf.publisher.kind) }
+        dd { a href={ "../" (entry.publisher) ".html" } { (entry.publisher) } ", " (section.publisher.kind) }
         dt { "Maintainers" } @for maintainer in &entry.maintainers { dd { (maintainer) } }
         dt { "Licence" } dd { (license) }
         @if !entry.home.is_empty() { dt { "Home" } dd { (link(&entry.home)) } }
@@ -50,7 +50,7 @@ fn facts(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
     } }
 }
 
-fn template(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
+fn template(section: &PublisherSection<'_>, releases: &[&Entry]) -> Markup {
     let entry = releases[0];
     let given = entry.example_files().into_iter().find_map(|file| match entry.example(file) {
         Ok(Example::Template(example)) => Some(example.params),
@@ -67,11 +67,11 @@ fn template(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
     html! {
         h2 { "Use it" }
         p { "Copy it into your package:" }
-        (copyable(&html! { "funi catalog get " (entry.full_id()) (shelf.grant()) }))
+        (copyable(&html! { "funi catalog get " (entry.full_id()) (section.grant()) }))
         p { "Or name it in a Function:" }
         (copyable(&html! {
             "apiVersion: core.openfunction.io/v1beta1\nkind: Function\nmetadata:\n  name: " (entry.name)
-            "\n" (shelf.annotation())
+            "\n" (section.annotation())
             (funi_yaml::emit(&json!({"spec": spec}).into()))
         }))
         (details(entry, None))
@@ -85,7 +85,7 @@ fn template(shelf: &Shelf<'_>, releases: &[&Entry]) -> Markup {
     }
 }
 
-fn function(shelf: &Shelf<'_>, entry: &Entry, version: &Version) -> Markup {
+fn function(section: &PublisherSection<'_>, entry: &Entry, version: &Version) -> Markup {
     html! {
         h2 id=(version.name) { "Use it" @if entry.versions.len() > 1 { " as " (version.name) } }
         p {
@@ -94,10 +94,10 @@ fn function(shelf: &Shelf<'_>, entry: &Entry, version: &Version) -> Markup {
             @if !version.idempotent { "A second run may change more. " }
             @if !version.maintainers.is_empty() { "Maintained by " (version.maintainers.join(", ")) "." }
         }
-        (copyable(&html! { "funi fn eval --fn-config " (entry.name) ".yaml" (shelf.grant()) }))
+        (copyable(&html! { "funi fn eval --fn-config " (entry.name) ".yaml" (section.grant()) }))
         p { "Or in a Kptfile:" }
         (copyable(&html! {
-            @if !shelf.is_builtin() { "metadata:\n" } (shelf.annotation()) "pipeline:\n  "
+            @if !section.is_builtin() { "metadata:\n" } (section.annotation()) "pipeline:\n  "
             (if entry.tags.iter().any(|tag| tag == "validator") { "validators" } else { "mutators" })
             ":\n  - configPath: " (entry.name) ".yaml\n"
         }))
@@ -108,7 +108,7 @@ fn function(shelf: &Shelf<'_>, entry: &Entry, version: &Version) -> Markup {
 fn details(entry: &Entry, version: Option<&Version>) -> Markup {
     let (parameters, examples) = (parameters(entry, version), examples(entry, version));
     html! {
-        @if let Some(usage) = usage(entry, version) { h2 { "Usage" } (reading(&usage, true)) }
+        @if let Some(usage) = usage(entry, version) { h2 { "Usage" } (doc_item(&usage, true)) }
         @if !parameters.is_empty() {
             h2 { "Parameters" }
             table.parameters {
@@ -125,11 +125,11 @@ fn details(entry: &Entry, version: Option<&Version>) -> Markup {
             }
         }
         @if !examples.is_empty() { h2 { "Examples" } }
-        @for (index, example) in examples.iter().enumerate() { (reading(example, index == 0)) }
+        @for (index, example) in examples.iter().enumerate() { (doc_item(example, index == 0)) }
     }
 }
 
-/// Plain text, in which backticks mark code.
+/// Renders plain text in which backticks mark code.
 fn with_code(text: &str) -> Markup {
     if text.matches('`').count() % 2 == 1 {
         return html! { (text) };
@@ -139,15 +139,15 @@ fn with_code(text: &str) -> Markup {
     } }
 }
 
-/// What a user would trust, to be read first.
+/// Shows the entry's files, so that users can read the code before they trust it.
 fn files(entry: &Entry) -> Markup {
-    const LONGEST: usize = 64 << 10;
+    const MAX_SHOWN_BYTES: usize = 64 << 10;
     let files: Vec<_> = entry.code().collect();
     html! { @if !files.is_empty() {
         h2 { "Files" }
         @for file in files { details {
             summary { (file.path) }
-            @match file.text().filter(|text| text.len() <= LONGEST) {
+            @match file.text().filter(|text| text.len() <= MAX_SHOWN_BYTES) {
                 Some(text) => pre tabindex="0" { code { (text.trim_end()) } },
                 None => p { "It is large, or no text. " code { "funi catalog show --file" } " prints it." },
             }
@@ -155,11 +155,11 @@ fn files(entry: &Entry) -> Markup {
     } }
 }
 
-fn reading(reading: &Reading<'_>, is_open: bool) -> Markup {
-    html! { @match reading {
-        Reading::Markdown(text) => { .prose { (markdown::render(text)) } }
-        Reading::Link(url) => { p { (link(url)) } }
-        Reading::Example(description, panels) => {
+fn doc_item(doc_item: &DocItem<'_>, is_open: bool) -> Markup {
+    html! { @match doc_item {
+        DocItem::Markdown(text) => { .prose { (markdown::render(text)) } }
+        DocItem::Link(url) => { p { (link(url)) } }
+        DocItem::Example(description, panels) => {
             details open[is_open] {
                 summary { @if description.is_empty() { "An example" } (with_code(description)) }
                 @for (title, text) in panels {

@@ -1,14 +1,14 @@
-//! Publishers' Markdown as HTML. Their own HTML stays text, and their images become links.
+//! Renders publishers' Markdown as safe HTML. Embedded HTML is escaped, and images become links.
 
 use maud::{Markup, PreEscaped};
 use pulldown_cmark::{Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd};
 
-use crate::entry::is_url;
+use crate::urls::is_url;
 
 pub(super) fn render(markdown: &str) -> Markup {
-    // Whether each link that is open was kept.
+    // This stack records, for each open link, whether it was kept.
     let mut links = Vec::new();
-    // Below the page's own two levels.
+    // The page itself uses `h1` and `h2`, so these headings start at `h3`.
     let lower =
         |level| HeadingLevel::try_from(level as usize + 1).unwrap_or(HeadingLevel::H6).max(HeadingLevel::H3);
     let events = Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)

@@ -1,18 +1,20 @@
-//! The catalog that the program carries. Its sources are an ordinary registry, in `builtin/`.
+//! The catalog that is embedded in the binary. Its sources are an ordinary registry, in `builtin/`.
 
 use std::sync::LazyLock;
 
+use super::manifest::Manifest;
+use super::sources::Sources;
 use crate::entry::Publisher;
-use crate::registry::{Manifest, Sources};
+pub use crate::layout::BUILTIN_PUBLISHER as PUBLISHER;
 use crate::{Entry, File};
 
-pub const PUBLISHER: &str = "funi";
 pub const GROUP: &str = "fn.kpt.dev";
 
-/// Each path, from the publisher's folder, with its text.
+/// The path (relative to the publisher's folder) and the text of each embedded file.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/builtin.rs"));
 
-/// A test checks these as any registry's, so here they are only read.
+/// Returns the built-in entries. A test validates them as it would any registry, so they are only
+/// parsed here.
 pub fn entries() -> &'static [Entry] {
     static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         let manifest = FILES.iter().find(|(path, _)| *path == "publisher.yaml");
@@ -37,7 +39,8 @@ pub fn contains(entry: &Entry) -> bool {
     entry.publisher == PUBLISHER && entries().contains(entry)
 }
 
-/// Why another catalog cannot have this entry.
+/// Returns the reason if an entry of another catalog would shadow the built-in publisher or a
+/// built-in kind.
 pub(crate) fn clash(entry: &Entry) -> Option<String> {
     if entry.publisher.split('/').next() == Some(PUBLISHER) {
         return Some(format!("the publisher `{PUBLISHER}` is the built-in catalog's"));
