@@ -1,5 +1,5 @@
-//! The configuration functions that need no container. Each behaves like the image of its name in
-//! kpt's catalog, at the version that is asked for.
+//! The configuration functions that need no container. Each behaves like the image of the same name
+//! in kpt's catalog, at the requested version.
 
 mod annotations;
 mod call;
@@ -25,9 +25,9 @@ pub use crate::builtins::script::prepare_starlark;
 
 #[derive(Debug)]
 pub struct Builtin {
-    /// The last part of its image's name.
+    /// The last path component of the function's image name.
     pub name: &'static str,
-    /// The kinds of its own configuration.
+    /// The kinds of configuration that belong to this function.
     kinds: &'static [&'static str],
     pub run: fn(&mut Call<'_>) -> anyhow::Result<()>,
 }
@@ -64,7 +64,8 @@ impl Builtin {
         BUILTINS.iter().find(|builtin| builtin.name == name)
     }
 
-    /// The function that a configuration is meant for, by its kind. A ConfigMap with a script is Starlark's.
+    /// Finds the built-in function for a configuration, by its kind. A ConfigMap that holds a
+    /// script selects `starlark`.
     pub fn for_config(config: &Node) -> Option<&'static Self> {
         let has_script = script::SOURCE_KEYS.iter().any(|key| config.at(&["data", key]).is_some());
         match config.get("kind")?.as_str()? {
@@ -74,7 +75,7 @@ impl Builtin {
     }
 }
 
-/// The failure of a function whose findings already say what is wrong.
+/// The error of a function whose findings already explain the failure.
 #[derive(Debug, thiserror::Error)]
 #[error("the function reported errors")]
 pub struct Reported;

@@ -1,15 +1,15 @@
-//! Runs configuration functions over resources in memory: one with [`eval`], or the pipelines of a
-//! package's Kptfiles with [`render`]. Writing the outcome is left to the caller.
+//! Runs configuration functions over resources in memory. [`eval`] runs one function, and
+//! [`render`] runs the pipelines of a package's Kptfiles. The caller writes the result.
 
 mod eval;
+mod external;
 mod function;
 mod journal;
 mod kptfile;
 mod listed;
-mod outside;
+mod package_mount;
 mod render;
 mod save;
-mod shown;
 mod step;
 
 use std::sync::{Arc, OnceLock};
@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use funi_catalog::Catalogs;
 use funi_host::engine::{Mount, Pull};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 pub use crate::pipeline::eval::{ConfigSource, Evaluation, eval, function_input};
 pub use crate::pipeline::function::{DEFAULT_IMAGE_PREFIX, Function};
@@ -31,32 +31,33 @@ pub use crate::pipeline::step::place;
 /// More threads than this gain little, and each reserves a large stack.
 const MAX_THREADS: usize = 8;
 
-/// What the user allows and asks for. A package can set none of it.
+/// The user's permissions and settings for a run. A package cannot set any of them.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Whether a Kptfile may run programs of this machine.
+    /// Whether a Kptfile may run programs on this machine.
     pub allow_exec: bool,
     /// Whether containers get the host's network.
     pub network: bool,
     pub as_current_user: bool,
     pub mounts: Vec<Mount>,
-    /// The variables of containers and scripts.
+    /// The environment variables for containers and scripts.
     pub environment: Vec<(String, String)>,
     pub pull: Pull,
-    /// What goes before an image's name that has no slash, if not [`DEFAULT_IMAGE_PREFIX`].
+    /// The prefix for image names that have no slash. It defaults to [`DEFAULT_IMAGE_PREFIX`].
     pub image_prefix: Option<String>,
     /// The catalogs that the user trusts.
     pub catalogs: Arc<Catalogs>,
 }
 
-/// Runs `work` among threads whose stacks are deep enough for scripts. [`eval`] and [`render`] do
-/// this themselves; a caller that also reads and writes packages in here starts no second set.
+/// Runs `work` in a thread pool whose stacks are deep enough for scripts. [`eval`] and [`render`]
+/// call this themselves. A caller that also reads and writes packages inside it avoids starting a
+/// second pool.
 pub fn on_workers<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    static WORKERS: OnceLock<Result<ThreadPool, String>> = OnceLock::new();
+    static WORKERS: OnceLock<Result<ThreadPool, ThreadPoolBuildError>> = OnceLock::new();
     let workers = WORKERS.get_or_init(|| {
         let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
         let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(funi_starlark::STACK_BYTES);
-        builder.build().map_err(|error| error.to_string())
+        builder.build()
     });
     workers
         .as_ref()

@@ -1,4 +1,4 @@
-//! Starlark values from and to trees.
+//! Converts Starlark values to and from YAML trees.
 
 use std::collections::HashMap;
 
@@ -13,10 +13,12 @@ use starlark::values::tuple::TupleRef;
 use starlark::values::{Heap, UnpackValue, Value, ValueLike};
 use starlark_syntax::lexer::TokenInt;
 
-/// How many values one conversion may make. A list that holds another twice doubles at each level.
+/// The most values that one conversion may produce. Without a limit, nested lists that share
+/// elements could expand exponentially.
 const MAX_VALUES: usize = 5_000_000;
 
-/// Converts many trees, and allocates each key once. Use it while no script runs on its heap.
+/// Converts trees to Starlark values, allocating each distinct key once. No script may run on the
+/// heap while it is in use.
 pub struct Importer<'v> {
     heap: Heap<'v>,
     keys: HashMap<&'v str, Hashed<Value<'v>>, foldhash::fast::RandomState>,
@@ -27,7 +29,7 @@ impl<'v> Importer<'v> {
         Self { heap, keys: HashMap::default() }
     }
 
-    /// A mutable copy of `node`.
+    /// Returns a mutable Starlark copy of `node`.
     pub fn import(&mut self, node: &Node) -> Value<'v> {
         let heap = self.heap;
         match node.value() {
@@ -62,7 +64,7 @@ impl<'v> Importer<'v> {
     }
 }
 
-/// The integer beyond 64 bits that a float node was spelled as.
+/// Recovers an integer that is too large for 64 bits from the text of a float node.
 fn long_integer(node: &Node, value: f64) -> Option<TokenInt> {
     (value.abs() >= 9e18).then(|| TokenInt::from_str_radix(&node.text()?, 10).ok())?
 }
@@ -75,14 +77,15 @@ pub fn from_json<'v>(heap: Heap<'v>, json: &serde_json::Value) -> Value<'v> {
     from_node(heap, &json.into())
 }
 
-/// Fails for what is no data, such as a function or a set. Dicts keep their order.
+/// Converts a value to a tree, keeping the order of dicts. It fails for values that are not data,
+/// such as functions and sets.
 pub fn to_node(value: Value<'_>) -> Result<Node> {
     to_node_like(value, &Node::NULL)
 }
 
-/// Like [`to_node`], but shares the parts of `former` that `value` still equals.
-pub fn to_node_like(value: Value<'_>, former: &Node) -> Result<Node> {
-    Exporter { budget: MAX_VALUES }.export(value, former, 0)
+/// Like [`to_node`], but reuses the parts of `previous` that are unchanged in `value`.
+pub fn to_node_like(value: Value<'_>, previous: &Node) -> Result<Node> {
+    Exporter { budget: MAX_VALUES }.export(value, previous, 0)
 }
 
 pub fn to_json(value: Value<'_>) -> Result<serde_json::Value> {
@@ -125,17 +128,17 @@ struct Exporter {
 }
 
 impl Exporter {
-    fn export(&mut self, value: Value<'_>, former: &Node, depth: usize) -> Result<Node> {
+    fn export(&mut self, value: Value<'_>, previous: &Node, depth: usize) -> Result<Node> {
         ensure!(depth <= MAX_DEPTH, "a value holds itself, or is nested more than {MAX_DEPTH} levels deep");
         let cost = 1 + value.unpack_str().map_or(0, |text| text.len() / 64);
         ensure!(self.budget >= cost, "a value has more than {MAX_VALUES} parts");
         self.budget -= cost;
-        if is_unchanged(value, former) {
-            Ok(former.clone())
+        if is_unchanged(value, previous) {
+            Ok(previous.clone())
         } else if let Some(dict) = DictRef::from_value(value) {
-            self.map(dict.iter(), former, depth)
+            self.map(dict.iter(), previous, depth)
         } else if let Some(fields) = StructRef::from_value(value) {
-            self.map(fields.iter().map(|(name, value)| (name.to_value(), value)), former, depth)
+            self.map(fields.iter().map(|(name, value)| (name.to_value(), value)), previous, depth)
         } else if let Some(elements) = (ListRef::from_value(value).map(ListRef::content))
             .or_else(|| TupleRef::from_value(value).map(TupleRef::content))
         {
@@ -153,10 +156,10 @@ impl Exporter {
     fn map<'v>(
         &mut self,
         entries: impl ExactSizeIterator<Item = (Value<'v>, Value<'v>)>,
-        former: &Node,
+        previous: &Node,
         depth: usize,
     ) -> Result<Node> {
-        let mut former = former.as_map().map(|map| (map.finder(), map.entries()));
+        let mut previous = previous.as_map().map(|map| (map.finder(), map.entries()));
         let mut exported = Vec::with_capacity(entries.len());
         for (index, (key, value)) in entries.enumerate() {
             let key: Key = match (key.unpack_str(), key.get_type()) {
@@ -164,8 +167,8 @@ impl Exporter {
                 (None, "int") => key.to_str().into(),
                 (None, other) => bail!("a key of type {other} cannot be written as data"),
             };
-            let former = former.as_mut().and_then(|(find, entries)| Some(&entries[find(&key, index)?].1));
-            exported.push((key, self.export(value, former.unwrap_or(&Node::NULL), depth + 1)?));
+            let previous = previous.as_mut().and_then(|(find, entries)| Some(&entries[find(&key, index)?].1));
+            exported.push((key, self.export(value, previous.unwrap_or(&Node::NULL), depth + 1)?));
         }
         Ok(exported.into_iter().collect::<Map>().into())
     }

@@ -1,12 +1,12 @@
-//! What went wrong in a script, and where.
+//! Script errors, with their locations and tracebacks.
 
 use std::fmt;
 
 use starlark::codemap::FileSpan;
 
-use crate::dialect::{HELPER_PREFIX, INSERTED_BREAK, KEEP_FRAME};
+use crate::markers::{HELPER_PREFIX, INSERTED_BREAK, KEEP_FRAME};
 
-/// How many frames a traceback shows at each of its ends.
+/// How many frames a shortened traceback shows at each end.
 const SHOWN_FRAMES: usize = 10;
 
 /// A syntax or run-time error. It prints as `file:line:column: message`.
@@ -14,14 +14,14 @@ const SHOWN_FRAMES: usize = 10;
 pub struct Failure {
     pub message: String,
     pub place: Option<Place>,
-    /// The calls that led here, outermost first.
+    /// The calls that led to the error, outermost first.
     pub frames: Vec<Frame>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
     pub file: String,
-    /// Counted from 1, like the column.
+    /// The line number. Lines and columns start at 1.
     pub line: usize,
     pub column: Option<usize>,
 }
@@ -37,7 +37,7 @@ impl Failure {
         Self { message: message.into(), place: None, frames: Vec::new() }
     }
 
-    /// The calls and the message, on several lines.
+    /// Formats the calls and the message as a multi-line traceback.
     pub fn traceback(&self) -> String {
         if self.frames.is_empty() {
             return self.to_string();
@@ -53,9 +53,10 @@ impl Failure {
 }
 
 impl Place {
-    /// Undoes the lines that the dialect inserted, and gives no column where it inserted text.
+    /// Maps a span of the rewritten source back to the original. There is no column if a helper
+    /// call was inserted before it on the line.
     fn of(span: &FileSpan) -> Self {
-        // The lexer may place a bad escape inside a character.
+        // The lexer may report an invalid escape at an offset inside a multi-byte character.
         let source = span.file.source();
         let before = &source[..source.floor_char_boundary(span.span.begin().get() as usize)];
         let line = before.rsplit('\n').next().unwrap_or_default().replace(KEEP_FRAME, "");
@@ -70,7 +71,8 @@ impl Place {
 impl From<starlark::Error> for Failure {
     fn from(error: starlark::Error) -> Self {
         let place = error.span().map(Place::of);
-        // The library pairs each callee with the place of its call; readers expect the caller there.
+        // The `starlark` crate pairs each call site with the callee's name, but a traceback shows
+        // the caller's.
         let mut function = "<toplevel>";
         let mut frames = Vec::new();
         for call in &error.call_stack().frames {

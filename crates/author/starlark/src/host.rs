@@ -1,4 +1,4 @@
-//! What a running script may reach, and how much it may use.
+//! Controls what a running script can access, and its resource limits.
 
 #![expect(unsafe_code, reason = "the derive of `ProvidesStaticType` writes an `unsafe impl`")]
 
@@ -15,12 +15,13 @@ use starlark::eval::{Evaluator, FileLoader};
 
 use crate::{Failure, modules, parse};
 
-/// How deep calls may nest by default.
+/// The default limit on nested calls.
 pub const CALL_DEPTH: usize = 20_000;
-/// The stack that a thread needs for [`CALL_DEPTH`]. Only the part in use takes memory.
+/// The stack size that a thread needs for [`CALL_DEPTH`]. Only the part in use takes memory.
 pub const STACK_BYTES: usize = 1 << 30;
 
-/// Runs `work` on a thread with [`STACK_BYTES`] of stack, and waits for it. Calls within it share that thread.
+/// Runs `work` on a thread with [`STACK_BYTES`] of stack, and waits for it. Nested calls reuse that
+/// thread.
 pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Failure> {
     thread_local!(static IS_LARGE: Cell<bool> = const { Cell::new(false) });
     if IS_LARGE.get() {
@@ -37,8 +38,8 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, Fai
     })
 }
 
-/// The bytes that this process holds, or on macOS the most that it has held. Linux's own peak will not do, since
-/// it starts at that of the parent.
+/// Returns this process's resident memory in bytes, or its peak on macOS. Linux's peak is not used,
+/// because a process inherits it from its parent.
 pub fn memory_in_use() -> u64 {
     if cfg!(target_os = "macos") {
         return getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss().unsigned_abs());
@@ -51,7 +52,7 @@ pub fn memory_in_use() -> u64 {
 
 /// A file that a script loads.
 pub struct SourceFile {
-    /// The same for every way to name the file. Errors show it.
+    /// The file's canonical name, which is used for caching and in errors.
     pub name: String,
     pub text: String,
 }
@@ -59,26 +60,28 @@ pub struct SourceFile {
 #[derive(ProvidesStaticType)]
 struct State(Box<dyn Any>);
 
-/// What [`Host::set_state`] was given, if it is a `T`.
+/// Returns the value passed to [`Host::set_state`], if it is a `T`.
 pub fn state<'a, T: Any>(evaluator: &Evaluator<'_, 'a, '_>) -> Option<&'a T> {
     evaluator.extra?.downcast_ref::<State>()?.0.downcast_ref()
 }
 
 type ReadFile<'a> = &'a dyn Fn(&str, &str) -> anyhow::Result<SourceFile>;
 
-/// Makes evaluators, and answers their `load` and `print`. Start from [`Host::new`] and set fields.
+/// Creates evaluators, and handles their `load` and `print` calls. Start from [`Host::new`], then
+/// set the fields.
 pub struct Host<'a> {
     pub globals: &'a Globals,
-    /// Gets each printed line, without its line feed.
+    /// Receives each printed line, without its line feed.
     pub print: &'a dyn Fn(&str),
-    /// Asked about every thousand steps; `true` ends the script with an error.
+    /// Called about every thousand steps. If it returns `true`, the script ends with an error.
     pub cancelled: &'a dyn Fn() -> bool,
-    /// Bytes. It is checked as often as `cancelled`, so one step can pass it by any amount.
+    /// The heap limit in bytes. It is checked only as often as `cancelled`, so a single step can
+    /// exceed it by any amount.
     pub heap_limit: Option<usize>,
-    /// Each evaluator sets aside 24 bytes for each level.
+    /// The limit on nested calls. Each evaluator reserves 24 bytes per level.
     pub call_depth: usize,
-    /// Reads what `load` names, unless it is one of kpt's modules. It is also given the name of
-    /// the loading file, which is empty for the script itself.
+    /// Reads a file for `load`, unless the path names one of kpt's modules. Its second argument is
+    /// the name of the loading file, which is empty for the main script.
     pub read_file: Option<ReadFile<'a>>,
     state: Option<State>,
     loaded: RefCell<HashMap<String, FrozenModule>>,
@@ -86,7 +89,8 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    /// A host that drops what is printed, sets no limit but [`CALL_DEPTH`], and loads no files.
+    /// Creates a host that discards printed lines, loads no files, and has no limit except
+    /// [`CALL_DEPTH`].
     pub fn new(globals: &'a Globals) -> Self {
         Self {
             globals,
@@ -101,7 +105,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Keeps `state` for the caller's own functions, which get it with [`state`].
+    /// Stores a value that the caller's native functions can get with [`state`].
     pub fn set_state(&mut self, state: impl Any) {
         self.state = Some(State(Box::new(state)));
     }
@@ -112,13 +116,14 @@ impl<'a> Host<'a> {
         evaluator.set_print_handler(self);
         evaluator.set_check_cancelled(Box::new(self.cancelled));
         evaluator.extra = self.state.as_ref().map(|state| state as &dyn AnyLifetime<'static>);
-        // These fail only for zero, or when they are called twice.
+        // These setters fail only for zero, which leaves the default, or when they are called
+        // twice.
         _ = evaluator.set_max_callstack_size(self.call_depth);
         _ = evaluator.set_max_heap_size(self.heap_limit.unwrap_or(0));
         evaluator
     }
 
-    /// Runs a source from top to bottom, and freezes what it defined.
+    /// Runs a source, and returns its definitions as a frozen module.
     pub fn define(&self, name: &str, source: &str) -> Result<FrozenModule, Failure> {
         Ok(self.run_file(parse(name, source)?)?)
     }

@@ -24,7 +24,8 @@ use starlark::values::{
 
 type Members = fn(&mut GlobalsBuilder);
 
-/// The path, the symbol and the members of each module. Those without members are not available.
+/// The path, exported symbol and members of each module. A module without members can be loaded,
+/// but fails when it is used.
 const MODULES: [(&str, &str, Option<Members>); 15] = [
     ("krmfn.star", "krmfn", Some(krmfn::members)),
     ("encoding/json.star", "json", Some(encoding::json)),
@@ -58,12 +59,13 @@ pub(crate) fn load(path: &str) -> Option<starlark::Result<FrozenModule>> {
     Some(module.map(|module| BUILT[index].get_or_init(|| module).clone()).map_err(Into::into))
 }
 
-/// The paths of the available modules, for messages.
+/// Lists the paths of the available modules, for error messages.
 pub(crate) fn names() -> String {
     MODULES.iter().filter(|module| module.2.is_some()).map(|module| module.0).collect::<Vec<_>>().join(", ")
 }
 
-/// A value that can be named and passed, and whose use says that `name` is not available.
+/// Returns a placeholder that a script can pass around, but that fails with "not available" when it
+/// is called or indexed.
 pub fn unavailable<'v>(name: &str, heap: Heap<'v>) -> Value<'v> {
     heap.alloc(Unavailable(name.into()))
 }

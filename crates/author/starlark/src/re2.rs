@@ -1,9 +1,9 @@
-//! Regular expressions as Go reads them.
+//! Regular expressions in Go's RE2 syntax.
 
 use regex::Regex;
 
-/// Compiles a pattern in Go's syntax: `\d`, `\w`, `\s` and `\b` are ASCII, `\Q…\E` quotes, and a
-/// brace that starts no repetition stands for itself.
+/// Compiles a pattern in Go's syntax: `\d`, `\w`, `\s` and `\b` match only ASCII, `\Q…\E` quotes
+/// text, and a brace that does not start a repetition is literal.
 pub fn compile_re2(pattern: &str) -> Result<Regex, regex::Error> {
     let mut out = String::with_capacity(pattern.len());
     let mut in_class = false;
@@ -40,7 +40,7 @@ pub fn compile_re2(pattern: &str) -> Result<Regex, regex::Error> {
             '[' | '&' | '~' if in_class => out.extend(['\\', c]),
             '[' => {
                 in_class = true;
-                // A bracket that comes first is a member.
+                // A `]` at the start of a character class is a literal.
                 let opening =
                     ["^]", "]"].into_iter().find(|opening| after.starts_with(opening)).unwrap_or("");
                 out.extend(["[", opening]);

@@ -77,7 +77,7 @@ fn limits_end_a_runaway_script() {
 }
 
 #[test]
-fn check_finds_faults_without_running() {
+fn check_finds_errors_without_running() {
     assert_eq!(check("f", "load('lib.star', 'x')\nfail(ctx, x)", &["ctx"]), Ok(()));
     let failure = check("f", "def handle(r):\n  return respnse(r)", &["response"]).unwrap_err();
     assert!(failure.to_string().starts_with("f:2:10: "), "{failure}");

@@ -1,4 +1,5 @@
-//! A client for URLs that strangers choose. It checks each address after it is resolved, and dials that one.
+//! An HTTP client for untrusted URLs. It checks each address after DNS resolution, and connects
+//! only to checked addresses.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, OnceLock};
@@ -9,12 +10,17 @@ use http::{HeaderMap, Method};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Url};
 
-use crate::{Reach, cause};
+use crate::{Reach, Refusal, cause};
 
 #[derive(Debug, thiserror::Error)]
 pub enum GuardedError {
-    #[error("{0}")]
-    Refused(String),
+    #[error("it is neither http nor https")]
+    UnsupportedScheme,
+    #[error(transparent)]
+    Refused(Refusal),
+    #[error("its reply is larger than 16 MiB")]
+    TooLarge,
+    /// The message of the innermost cause, without the URL.
     #[error("{0}")]
     Failed(String),
 }
@@ -22,8 +28,8 @@ pub enum GuardedError {
 pub struct Guarded {
     resolver: Arc<Resolver>,
     timeout: Duration,
-    /// For `http` and for `https`, each made when it is first needed.
-    clients: [OnceLock<Result<Client, String>>; 2],
+    /// The clients for `http` and `https`, each built on first use.
+    clients: [OnceLock<reqwest::Result<Client>>; 2],
 }
 
 impl Guarded {
@@ -31,12 +37,12 @@ impl Guarded {
         Self { resolver: Arc::new(Resolver(reach)), timeout, clients: Default::default() }
     }
 
-    /// Finds what can be known to be wrong without resolving a name.
+    /// Checks the URL's scheme, and its host if that is an IP address. No name is resolved.
     pub fn check(&self, url: &Url) -> Result<(), GuardedError> {
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(GuardedError::Refused("it is neither http nor https".into()));
+            return Err(GuardedError::UnsupportedScheme);
         }
-        // An address in the URL is never given to the resolver.
+        // An IP address in a URL bypasses the resolver, so it has to be checked here.
         match url.host_str().unwrap_or_default().trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) => self.resolver.0.permits(None, address).map_err(GuardedError::Refused),
             Err(_) => Ok(()),
@@ -53,13 +59,13 @@ impl Guarded {
         self.check(&url)?;
         let with_tls = url.scheme() == "https";
         let client = self.clients[usize::from(with_tls)].get_or_init(|| {
-            // A proxy would resolve the name itself, unchecked.
+            // Proxies are disabled, because a proxy would resolve the name itself and skip the
+            // check.
             let client =
                 crate::client().no_proxy().dns_resolver(Arc::clone(&self.resolver)).timeout(self.timeout);
             crate::build(client.pool_idle_timeout(Duration::from_secs(1)), with_tls)
-                .map_err(|error| cause(&error))
         });
-        let client = client.as_ref().map_err(|cause| GuardedError::Failed(cause.clone()))?;
+        let client = client.as_ref().map_err(|error| GuardedError::Failed(cause(error)))?;
         client
             .request(method, url)
             .headers(headers)
@@ -78,7 +84,7 @@ pub async fn read(mut response: reqwest::Response) -> Result<Bytes, GuardedError
     {
         content.extend_from_slice(&chunk);
         if content.len() > 16 << 20 {
-            return Err(GuardedError::Failed("its reply is larger than 16 MiB".into()));
+            return Err(GuardedError::TooLarge);
         }
     }
     Ok(content.into())

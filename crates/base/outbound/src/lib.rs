@@ -4,12 +4,12 @@ mod guarded;
 mod reach;
 
 pub use guarded::{Guarded, GuardedError, read};
-pub use reach::{Allowed, Reach};
+pub use reach::{Allowed, InvalidAllowed, Reach, Refusal};
 pub use reqwest;
 
-/// Chooses the cryptography for every TLS connection of this process.
+/// Installs the cryptography provider for every TLS connection of this process.
 pub fn install_tls() {
-    // This fails only if it has been done already.
+    // This fails only if a provider is already installed.
     let _ = cryptography().install_default();
 }
 
@@ -19,7 +19,8 @@ pub fn cryptography() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// The start of every client: TLS with the system's roots, and no redirects.
+/// Returns the builder that every client starts from: TLS with the system's root certificates, and
+/// no redirects.
 pub fn client() -> reqwest::ClientBuilder {
     install_tls();
     reqwest::Client::builder()
@@ -29,13 +30,13 @@ pub fn client() -> reqwest::ClientBuilder {
         .connect_timeout(std::time::Duration::from_secs(10))
 }
 
-/// Builds a client for `http` URLs alone, or for `https` too. Only the latter needs the system's roots,
-/// which take long to read and which a small image may lack.
+/// Builds a client. Without `with_tls` it is for `http` only, and skips the system's root
+/// certificates, which are slow to read and may be missing from a small image.
 pub fn build(client: reqwest::ClientBuilder, with_tls: bool) -> reqwest::Result<reqwest::Client> {
     if with_tls { client } else { client.tls_certs_only([]) }.build()
 }
 
-/// The innermost cause, which is the one that says what to mend.
+/// Returns the message of the innermost cause, which usually says what to fix.
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), cause)
 }

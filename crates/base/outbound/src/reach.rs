@@ -1,11 +1,11 @@
-//! Which addresses a call may go to when a stranger chose its URL.
+//! Decides which addresses a call may reach when its URL is untrusted.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 
 use ipnet::IpNet;
 
-/// Clouds' metadata services that lie outside the link-local ranges.
+/// The cloud metadata services that are outside the link-local ranges.
 const METADATA: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
     IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
@@ -13,9 +13,10 @@ const METADATA: [IpAddr; 2] = [
 
 #[derive(Clone, Debug)]
 pub enum Reach {
-    /// Whoever chose the URL is on this machine, and could call it themselves.
+    /// Allows private and public addresses. It suits a caller on this machine, who could reach them
+    /// anyway.
     Private,
-    /// Public addresses, and these.
+    /// Allows public addresses, and the listed hosts and networks.
     Public(Vec<Allowed>),
 }
 
@@ -26,10 +27,23 @@ pub enum Allowed {
     Network(IpNet),
 }
 
-impl FromStr for Allowed {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("give a host name, an address or a network such as 10.0.0.0/8, with no port")]
+pub struct InvalidAllowed;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+/// The reason why an address may not be reached.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0} is a link-local or special address, which is always refused")]
+    Special(IpAddr),
+    #[error("{0} is a private address; --callback-allow can permit it")]
+    Private(IpAddr),
+}
+
+impl FromStr for Allowed {
+    type Err = InvalidAllowed;
+
+    fn from_str(text: &str) -> Result<Self, InvalidAllowed> {
         match text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)) {
             Ok(network) => Ok(Self::Network(network)),
             Err(_)
@@ -38,27 +52,27 @@ impl FromStr for Allowed {
             {
                 Ok(Self::Name(text.to_ascii_lowercase()))
             }
-            Err(_) => {
-                Err("give a host name, an address or a network such as 10.0.0.0/8, with no port".into())
-            }
+            Err(_) => Err(InvalidAllowed),
         }
     }
 }
 
 impl Reach {
-    /// For `[SCHEME://][LOGIN@]HOST[:PORT]`. One that cannot be read or resolved is left for its client to report.
-    pub async fn permits_server(&self, server: &str) -> Result<(), String> {
+    /// Checks a server given as `[SCHEME://][CREDENTIALS@]HOST[:PORT]`. One that cannot be parsed
+    /// or resolved passes, and its client reports the error.
+    pub async fn permits_server(&self, server: &str) -> Result<(), Refusal> {
         let Some(host) = host_of(server) else { return Ok(()) };
         let mut addresses = tokio::net::lookup_host((host.as_str(), 0)).await.into_iter().flatten();
-        // A client that dials it reaches this machine, and so do people who copy a server's own setting.
+        // `0.0.0.0` and `::` are allowed here. People copy them from a server's listen setting, and
+        // connecting to them reaches this machine.
         addresses.try_for_each(|found| {
             if found.ip().is_unspecified() { Ok(()) } else { self.permits(Some(&host), found.ip()) }
         })
     }
 
-    /// `name` is the host name that resolved to `address`. The error says why it is refused.
-    pub fn permits(&self, name: Option<&str>, address: IpAddr) -> Result<(), String> {
-        let address = unwrap(address);
+    /// Checks one address. `name` is the host name that resolved to it, if there was one.
+    pub fn permits(&self, name: Option<&str>, address: IpAddr) -> Result<(), Refusal> {
+        let address = embedded_ipv4(address);
         let (is_special, is_private) = match address {
             IpAddr::V4(v4) => (
                 v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,
@@ -73,7 +87,7 @@ impl Reach {
             }
         };
         if is_special || address.is_multicast() || METADATA.contains(&address) {
-            return Err(format!("{address} is a link-local or special address, which is always refused"));
+            return Err(Refusal::Special(address));
         }
         let covers = |allowed: &Allowed| match allowed {
             Allowed::Name(allowed) => name.is_some_and(|name| name.eq_ignore_ascii_case(allowed)),
@@ -81,7 +95,7 @@ impl Reach {
         };
         match self {
             Self::Public(allowed) if (is_private || address.is_loopback()) && !allowed.iter().any(covers) => {
-                Err(format!("{address} is a private address; --callback-allow can permit it"))
+                Err(Refusal::Private(address))
             }
             Self::Private | Self::Public(_) => Ok(()),
         }
@@ -93,8 +107,9 @@ fn host_of(server: &str) -> Option<String> {
     Some(url.host_str()?.trim_matches(['[', ']']).to_owned())
 }
 
-/// The IPv4 address that an IPv6 address stands for: mapped, or through NAT64 or 6to4.
-fn unwrap(address: IpAddr) -> IpAddr {
+/// Returns the IPv4 address embedded in an IPv4-mapped, NAT64 or 6to4 address. Other addresses are
+/// returned unchanged.
+fn embedded_ipv4(address: IpAddr) -> IpAddr {
     let IpAddr::V6(v6) = address else { return address };
     match v6.segments() {
         [0, 0, 0, 0, 0, 0xffff, high, low]

@@ -1,4 +1,4 @@
-//! Documents that keep their text.
+//! YAML documents that keep their original text.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -7,14 +7,16 @@ use std::sync::atomic::AtomicUsize;
 
 use rayon::prelude::*;
 
-use crate::edit::{Caution, splice};
+use crate::edit::{BlockScalarFallback, splice};
 use crate::parse::parse_part;
-use crate::{Error, Layout, Node, SourceId, scan};
+use crate::split::split;
+use crate::{Error, Layout, Node, SourceId};
 
-/// How many documents are worth a task on another thread.
+/// The fewest documents that are worth parsing on another thread.
 const BATCH: usize = 32;
 
-/// One document of a text. Together they hold all of it, but for a byte-order mark.
+/// One document of a text. Together, the documents cover every byte of the text except a byte order
+/// mark.
 #[derive(Clone, Debug)]
 pub struct Document {
     file: Arc<String>,
@@ -42,12 +44,12 @@ impl Document {
         documents.into_iter().collect()
     }
 
-    /// The value, unless there are only comments.
+    /// Returns the document's value, or `None` if it has only comments.
     pub fn root(&self) -> Option<&Node> {
         self.root.as_ref()
     }
 
-    /// The text, from its `---` if it has one.
+    /// Returns the document's text, including its `---` if it has one.
     pub fn text(&self) -> &str {
         &self.file[self.range.clone()]
     }
@@ -56,7 +58,8 @@ impl Document {
         self.root.as_ref().map_or(Layout::COMPACT, |root| Layout::of(&self.file, root))
     }
 
-    /// The text with the values of `new`. All that they do not touch stays, byte for byte.
+    /// Returns the document's text with the values of `new`. Everything that they do not affect is
+    /// kept byte for byte.
     pub fn rewrite(&self, new: &Node) -> Result<Cow<'_, str>, Unwritable> {
         let old = self.root.as_ref().ok_or(Unwritable)?;
         let new = old.updated_to(new);
@@ -66,35 +69,12 @@ impl Document {
         let reads_back = |text: &String| {
             crate::parse(text, SourceId::NONE).is_ok_and(|read| read == std::slice::from_ref(&new))
         };
-        let attempt = |caution| splice(&self.file[..self.range.end], self.range.start, old, &new, caution);
-        Caution::RISING.into_iter().map(attempt).find(reads_back).map(Cow::Owned).ok_or(Unwritable)
+        let attempt = |fallback| splice(&self.file[..self.range.end], self.range.start, old, &new, fallback);
+        BlockScalarFallback::IN_ORDER
+            .into_iter()
+            .map(attempt)
+            .find(reads_back)
+            .map(Cow::Owned)
+            .ok_or(Unwritable)
     }
-}
-
-/// Cuts a text before each `---` and after each `...`. No value can hold such a line.
-pub(crate) fn split(text: &str) -> Vec<Range<usize>> {
-    let mut start = scan::bom_length(text);
-    let mut parts = Vec::new();
-    let mut has_marker = false;
-    let line_starts = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).map(|end| end + 1);
-    for line in std::iter::once(start).chain(line_starts) {
-        let cut = match &text.as_bytes()[line..] {
-            [_, _, _, next, ..] if !next.is_ascii_whitespace() => continue,
-            [b'.', b'.', b'.', ..] => {
-                has_marker = false;
-                scan::next_line(text, line)
-            }
-            [b'-', b'-', b'-', ..] => {
-                let follows_directive = !has_marker && text[scan::skip_blank(text, start)..].starts_with('%');
-                has_marker = true;
-                if follows_directive { start } else { line }
-            }
-            _ => continue,
-        };
-        if cut > start {
-            parts.push(std::mem::replace(&mut start, cut)..cut);
-        }
-    }
-    parts.extend((start < text.len()).then_some(start..text.len()));
-    parts
 }

@@ -1,7 +1,7 @@
 //! Splices a changed tree into the text of the old one.
 //!
-//! The editor walks both trees and copies text up to each difference. The new tree comes from
-//! [`Node::updated_to`], so a list element with the span of an old one is that element.
+//! The editor walks both trees and copies the text up to each difference. The new tree comes from
+//! [`Node::updated_to`], so a list element that has the span of an old element corresponds to it.
 
 mod block;
 mod children;
@@ -13,36 +13,43 @@ use self::children::Children;
 use crate::emit::{Emitter, Keep};
 use crate::{Layout, Node, Span, Style, scan};
 
-/// Block scalars take in what follows them: blank lines, indented comments, the last line break.
-/// Where that spoils an edit, the next level avoids them.
+/// How far an edit goes to avoid block scalars. A block scalar can absorb the blank lines, indented
+/// comments or final line break after it. If an edit does not parse back correctly, it is retried
+/// at the next level.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Caution {
+pub(crate) enum BlockScalarFallback {
     None,
-    /// A block scalar that ends the text without a line break is written anew.
+    /// Rewrites a block scalar that ends the text without a line break.
     Unterminated,
     QuoteNew,
-    /// Also those that keep their trailing blank lines are quoted.
+    /// Also quotes the existing block scalars that keep trailing blank lines (`|+`).
     QuoteKept,
     QuoteAll,
 }
 
-impl Caution {
-    pub(crate) const RISING: [Self; 5] =
+impl BlockScalarFallback {
+    pub(crate) const IN_ORDER: [Self; 5] =
         [Self::None, Self::Unterminated, Self::QuoteNew, Self::QuoteKept, Self::QuoteAll];
 }
 
-/// The text from `start`, which holds `old`, with the values of `new`.
-pub(crate) fn splice(text: &str, start: usize, old: &Node, new: &Node, caution: Caution) -> String {
+/// Returns the text from `start` onwards, which holds `old`, edited to have the values of `new`.
+pub(crate) fn splice(
+    text: &str,
+    start: usize,
+    old: &Node,
+    new: &Node,
+    fallback: BlockScalarFallback,
+) -> String {
     let mut emitter = Emitter::new(Layout::of(text, old), Keep::Style);
-    emitter.block_scalars = caution < Caution::QuoteNew;
+    emitter.block_scalars = fallback < BlockScalarFallback::QuoteNew;
     emitter.out.reserve(text.len() - start + 256);
     let mut editor = Editor {
         text,
         start,
         cursor: start,
         emitter,
-        caution,
-        visits_all: caution > Caution::None || text[start..].contains('&'),
+        fallback,
+        visits_all: fallback > BlockScalarFallback::None || text[start..].contains('&'),
         anchors: HashMap::new(),
     };
     editor.node(old, new, Slot { parent: Parent::Document, opening: old.span.start as usize, indent: 0 });
@@ -58,24 +65,25 @@ enum Parent {
     Flow,
 }
 
-/// Where a node stands.
+/// The context in which a node appears.
 #[derive(Clone, Copy)]
 struct Slot {
     parent: Parent,
     /// The end of the colon or dash before the node.
     opening: usize,
-    /// The column of its key or dash.
+    /// The column of the node's key or dash.
     indent: usize,
 }
 
 struct Editor<'a> {
     text: &'a str,
     start: usize,
-    /// How far the text was copied or passed over.
+    /// The offset up to which the text has been copied or skipped.
     cursor: usize,
     emitter: Emitter,
-    caution: Caution,
-    /// Whether unchanged nodes need a visit too, for their anchors, aliases or block scalars.
+    fallback: BlockScalarFallback,
+    /// Whether unchanged nodes must be visited too, because of their anchors, aliases or block
+    /// scalars.
     visits_all: bool,
     /// The new values of the anchors that were written so far.
     anchors: HashMap<Span, Node>,
@@ -119,12 +127,14 @@ impl Editor<'_> {
     fn must_rewrite(&self, old: &Node) -> bool {
         let header = || self.text[old.span.range()].bytes().take_while(u8::is_ascii_graphic);
         old.is_block_scalar()
-            && (self.caution == Caution::QuoteAll
-                || self.caution == Caution::QuoteKept && header().any(|byte| byte == b'+')
-                || self.caution >= Caution::Unterminated && old.span.end as usize == self.text.len())
+            && (self.fallback == BlockScalarFallback::QuoteAll
+                || self.fallback == BlockScalarFallback::QuoteKept && header().any(|byte| byte == b'+')
+                || self.fallback >= BlockScalarFallback::Unterminated
+                    && old.span.end as usize == self.text.len())
     }
 
-    /// Leaves the node's text, and brings its line comment up to date.
+    /// Keeps the node's text, and updates its line comment. Returns `true`, because its anchor is
+    /// kept too.
     fn keep(&mut self, old: &Node, new: &Node, slot: Slot) -> bool {
         if let Some(comment) = new.comment()
             && old.comment() != Some(comment)
@@ -144,7 +154,7 @@ impl Editor<'_> {
         true
     }
 
-    /// Writes `new` in the place of `old`, and tells whether the anchor is still there.
+    /// Writes `new` in place of `old`, and returns whether the anchor was kept.
     fn replace(&mut self, old: &Node, new: &Node, slot: Slot) -> bool {
         let span = old.span.range();
         if slot.parent == Parent::Document {
@@ -158,7 +168,7 @@ impl Editor<'_> {
         if slot.parent == Parent::Flow || was_inline && self.emitter.fits_one_line(new) {
             let properties =
                 scan::skip_blank(self.text, slot.opening)..scan::skip_properties(self.text, slot.opening);
-            // A tag would give the new value the old type.
+            // The old tag is dropped, because it would force the old type on the new value.
             let has_tag =
                 self.text.get(properties.clone()).is_some_and(|properties| properties.contains('!'));
             self.copy_to(if has_tag { properties.start } else { span.start });

@@ -1,16 +1,17 @@
-//! Writes trees afresh.
+//! Writes trees as new YAML or JSON text.
 
 use crate::{Key, Layout, Node, Style, Value, quote};
 
-/// Readers look no further than 1,024 characters for the colon of a key without `?`.
+/// Longer keys are written with `?`, because parsers look only 1,024 characters ahead for a key's
+/// colon.
 const LONG_KEY: usize = 160;
 
-/// One document, laid out as `kubectl` would. The tree's comments and quotes are left out.
+/// Writes one document in `kubectl`'s layout, without the tree's comments and quoting styles.
 pub fn emit(node: &Node) -> String {
     emit_all([node])
 }
 
-/// Documents with `---` between them.
+/// Writes several documents, separated by `---`.
 pub fn emit_all<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> String {
     let mut emitter = Emitter::new(Layout::COMPACT, Keep::Values);
     for (index, node) in nodes.into_iter().enumerate() {
@@ -22,20 +23,21 @@ pub fn emit_all<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> String {
     emitter.out
 }
 
-/// One document with the comments, quotes and brackets that its nodes were read with.
+/// Writes one document with the comments, quotes and brackets that its nodes were parsed with.
 pub fn emit_styled(node: &Node, layout: Layout) -> String {
     let mut emitter = Emitter::new(layout, Keep::Spelling);
     emitter.document(node);
     emitter.out
 }
 
-/// How much of the way in which nodes were written is kept.
+/// How much of the nodes' original formatting is kept.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Keep {
     Values,
-    /// Also comments, quotes and brackets.
+    /// Keeps comments, quotes and brackets as well as values.
     Style,
-    /// Also a bare `yes`, which stays whatever its readers took it for.
+    /// Also keeps the spelling of words such as an unquoted `yes`, so that every parser reads them
+    /// as before.
     Spelling,
 }
 
@@ -74,7 +76,7 @@ impl Emitter {
         self.keep > Keep::Values && !self.layout.json
     }
 
-    /// Whether `node` is a collection that takes a line for each child.
+    /// Whether `node` is written as a block collection, with a line for each child.
     fn is_block(&self, node: &Node) -> bool {
         node.has_children() && (self.style(node) != Style::Flow || holds_comment(node))
     }
@@ -88,7 +90,8 @@ impl Emitter {
         !self.is_block(node) && self.literal_text(node).is_none()
     }
 
-    /// Writes comment lines where a child would start, and moves to where it then does.
+    /// Writes the comment lines above a node, and leaves the output at the start of the node's own
+    /// line.
     pub(crate) fn above(&mut self, node: &Node, indent: usize) {
         let comments = node.above().filter(|_| self.has_comments());
         for comment in comments.unwrap_or_default().lines() {
@@ -202,7 +205,7 @@ impl Emitter {
         self.inline(node, true, indent);
     }
 
-    /// Writes a scalar, or a collection in brackets.
+    /// Writes a scalar or a flow collection.
     pub(crate) fn inline(&mut self, node: &Node, in_flow: bool, indent: Option<usize>) {
         let json = self.layout.json;
         let keeps_spelling =
@@ -241,7 +244,7 @@ impl Emitter {
     }
 }
 
-/// The entries of a map, or the elements of a list without keys.
+/// Iterates over the entries of a map, or over the elements of a list with `None` as their keys.
 pub(crate) fn children(node: &Node) -> impl Iterator<Item = (Option<&Key>, &Node)> {
     let entries = node.as_map().into_iter().flatten().map(|(key, value)| (Some(key), value));
     entries.chain(node.elements().iter().map(|element| (None, element)))

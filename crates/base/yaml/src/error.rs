@@ -1,8 +1,9 @@
-//! Why a text could not be read.
+//! YAML parse errors.
 
 use crate::{MAX_ALIAS_NODES, MAX_BYTES, MAX_DEPTH, Span};
 
-/// A fault in a text. Its message leaves the place to the caller, who knows the file's name.
+/// A parse error. Its message omits the location, which the caller adds together with the file
+/// name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{kind}")]
 pub struct Error {
@@ -34,9 +35,9 @@ pub enum ErrorKind {
     SecondDocument,
 }
 
-/// What copying from a web page or a chat leaves in the line at `at` or the one before it, where the parser's own
-/// message would not name it.
-pub(crate) fn pasting_fault(text: &str, at: usize) -> Option<(usize, &'static str)> {
+/// Looks for a common copy-and-paste mistake on the line of `at` or the line before, and returns
+/// its offset and a message that is clearer than the parser's.
+pub(crate) fn paste_mistake(text: &str, at: usize) -> Option<(usize, &'static str)> {
     let start = text[..at].rmatch_indices('\n').nth(1).map_or(0, |(index, _)| index + 1);
     let end = text[at..].find('\n').map_or(text.len(), |length| at + length);
     if text[at..].starts_with("```") {

@@ -6,7 +6,8 @@ use serde_json::Value as Json;
 use crate::{Map, Node, Seq, Value};
 
 impl Node {
-    /// The value as JSON. Infinity and NaN, which JSON lacks, become their YAML text.
+    /// Converts the value to JSON. Infinity and NaN, which JSON lacks, become strings of their YAML
+    /// text.
     pub fn to_json(&self) -> Json {
         match self.value() {
             Value::Null => Json::Null,
@@ -19,7 +20,7 @@ impl Node {
         }
     }
 
-    /// A float with all of its digits, if JSON allows their spelling.
+    /// Converts a float to a JSON number, keeping its original digits if they are valid JSON.
     fn json_number(&self, value: f64) -> Option<serde_json::Number> {
         self.spelling().and_then(|text| text.parse().ok()).or_else(|| serde_json::Number::from_f64(value))
     }
@@ -46,7 +47,7 @@ impl From<Json> for Node {
     }
 }
 
-/// Gives what [`Node::to_json`] gives, without the copy.
+/// Serialises the same value as [`Node::to_json`], without copying the tree.
 impl Serialize for Node {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.value() {

@@ -1,4 +1,4 @@
-//! The habits of a text, which new lines in it follow.
+//! Detects a text's indentation and line endings, so that added lines can match them.
 
 use crate::{Node, Style, Value, scan};
 
@@ -15,7 +15,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// What `kubectl` prints.
+    /// The layout that `kubectl` prints.
     pub const COMPACT: Self = Self { indent: 2, list_indent: 0, crlf: false, json: false, tabs: false };
     pub const WIDE: Self = Self { list_indent: 2, ..Self::COMPACT };
     pub const JSON: Self = Self { json: true, ..Self::COMPACT };
@@ -24,10 +24,12 @@ impl Layout {
         if self.crlf { "\r\n" } else { "\n" }
     }
 
-    /// The layout of the first map and the first list below `root`, which was parsed from `text`.
+    /// Detects the layout from the first map and the first list below `root`, which was parsed from
+    /// `text`.
     pub fn of(text: &str, root: &Node) -> Self {
         let start = root.span.start as usize;
-        // Looking no further keeps this quick for each item of a long list on one line.
+        // Only the first 4 KiB are searched for a line break, or each item of a long one-line list
+        // would scan the rest of it.
         let head = &text[start..text.floor_char_boundary(start + 4096)];
         let mut layout = Self { crlf: head[scan::line_end(head, 0)..].starts_with("\r\n"), ..Self::COMPACT };
         let first_key = root.as_map().and_then(|map| map.keys().next()).map(|key| key.span.start as usize);
@@ -45,7 +47,7 @@ impl Layout {
     }
 }
 
-/// How far the first block list, or block map, stands from its key.
+/// Returns how far the first block list, or the first block map, is indented from its key.
 fn first_step(text: &str, node: &Node, list: bool) -> Option<usize> {
     match node.value() {
         _ if node.style == Style::Flow || node.is_alias() => None,

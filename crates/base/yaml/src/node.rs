@@ -1,5 +1,8 @@
 //! The value tree.
 
+pub(crate) mod map;
+pub(crate) mod scalar;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -7,9 +10,9 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use crate::{Map, Span, scalar};
+use crate::{Map, Span};
 
-/// A value with the place and the form in which it was written. Equality compares values alone.
+/// A value with its source location and formatting. Equality compares only values.
 #[derive(Clone, Default)]
 pub struct Node {
     pub(crate) value: Value,
@@ -24,7 +27,7 @@ pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
-    /// Also an integer beyond 64 bits, whose digits [`Node::text`] keeps.
+    /// A float, or an integer too large for 64 bits, whose digits [`Node::text`] keeps.
     Float(f64),
     String(CompactString),
     Seq(Seq),
@@ -34,7 +37,7 @@ pub enum Value {
 /// How a node was written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Style {
-    /// A scalar without quotes, a block collection, or a node that was built.
+    /// An unquoted scalar, a block collection, or a node that was built in code.
     #[default]
     Plain,
     SingleQuoted,
@@ -45,21 +48,21 @@ pub enum Style {
     Flow,
 }
 
-/// What few nodes have, kept apart so that the others stay small.
+/// Rarely used details of a node, stored separately to keep `Node` small.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Extra {
-    /// The text of a scalar that is no string, unless it is the usual one; or of a string that
-    /// stood without quotes although YAML 1.1 reads it as another type.
+    /// The original text of a scalar. It is stored for a non-string with an unusual spelling
+    /// (`0x1f`), and for an unquoted string that YAML 1.1 reads as another type (`yes`).
     pub(crate) spelling: Option<CompactString>,
-    /// The comment at the end of the line, from its `#`.
+    /// The comment at the end of the line, including its `#`.
     pub(crate) comment: Option<CompactString>,
     /// The comment lines above the entry or element, each ended by a line feed.
     pub(crate) above: Option<CompactString>,
     /// The comment lines after a document, or after an item of a `ResourceList`.
     pub(crate) below: Option<CompactString>,
-    /// Where the node's anchor stands, which identifies it.
+    /// The location of the node's anchor, which serves as the anchor's identity.
     pub(crate) anchor: Option<Span>,
-    /// The anchor of which the node is an alias.
+    /// The anchor that this node refers to, if it is an alias.
     pub(crate) alias: Option<Span>,
     /// The `<<` entry of a map, as written.
     pub(crate) merge: Option<crate::Entry>,
@@ -72,7 +75,7 @@ impl Node {
         Self { value, span: Span::NONE, style: Style::Plain, extra: None }
     }
 
-    /// The scalar that `text` means without quotes: `7` is an integer, and `seven` a string.
+    /// Parses `text` as an unquoted scalar: `7` is an integer, and `seven` is a string.
     pub fn plain(text: &str) -> Self {
         let Some(value) = scalar::resolve(text) else { return text.into() };
         let mut node = Self::new(value);
@@ -94,7 +97,8 @@ impl Node {
         self
     }
 
-    /// Where the node's text is, less its anchor and tag. An alias has the span of its `*name`.
+    /// Returns the location of the node's text, excluding its anchor and tag. An alias has the span
+    /// of its `*name`.
     pub fn span(&self) -> Span {
         self.span
     }
@@ -108,7 +112,7 @@ impl Node {
         &self.value
     }
 
-    /// Replaces the value, and keeps the node's place, quotes and comments.
+    /// Replaces the value, and keeps the node's span, quotes and comments.
     pub fn set(&mut self, new: impl Into<Self>) {
         let new = new.into();
         let spelling = new.spelling().filter(|_| new.as_str().is_none()).map(CompactString::from);
@@ -118,7 +122,7 @@ impl Node {
         self.value = new.value;
     }
 
-    /// The type's name as JSON Schema has it, for messages.
+    /// Returns the JSON Schema name of the value's type, for messages.
     pub fn type_name(&self) -> &'static str {
         match self.value {
             Value::Null => "null",
@@ -131,7 +135,8 @@ impl Node {
         }
     }
 
-    /// A scalar's text: a string's content, or another scalar as it was spelled (`1.0`, `010`).
+    /// Returns a scalar's text: a string's content, or another scalar as it was spelled (`1.0`,
+    /// `010`).
     pub fn text(&self) -> Option<Cow<'_, str>> {
         if let Some(spelling) = self.spelling() {
             return Some(spelling.into());
@@ -147,7 +152,8 @@ impl Node {
         })
     }
 
-    /// The comment at the end of the node's line, from its `#`. A block collection has its key's.
+    /// Returns the comment at the end of the node's line, including its `#`. For a block
+    /// collection, that is the line of its key.
     pub fn comment(&self) -> Option<&str> {
         self.extra.as_ref()?.comment.as_deref()
     }
@@ -171,7 +177,7 @@ impl Node {
         if let Value::Bool(value) = self.value { Some(value) } else { None }
     }
 
-    /// What Kubernetes reads for a string that was written as a bare `yes`, `off` or the like.
+    /// Returns the boolean that Kubernetes reads for an unquoted string such as `yes` or `off`.
     pub fn as_old_boolean(&self) -> Option<bool> {
         scalar::old_boolean(self.spelling()?)
     }
@@ -180,7 +186,7 @@ impl Node {
         if let Value::Int(value) = self.value { Some(value) } else { None }
     }
 
-    /// A float, or an integer as the nearest float.
+    /// Returns a float, or an integer as the nearest float.
     pub fn as_f64(&self) -> Option<f64> {
         match self.value {
             #[expect(clippy::cast_precision_loss, reason = "the caller asks for a float")]
@@ -213,13 +219,13 @@ impl Node {
         if let Value::Map(map) = &mut self.value { Some(map) } else { None }
     }
 
-    /// The elements of a list; none for anything else.
+    /// Returns the elements of a list, or an empty slice for any other value.
     #[inline]
     pub fn elements(&self) -> &[Self] {
         self.as_seq().map_or(&[], |seq| seq)
     }
 
-    /// The value of `key`, if this is a map that has it.
+    /// Returns the value of `key`, if this is a map that has it.
     #[inline]
     pub fn get(&self, key: &str) -> Option<&Self> {
         self.as_map()?.get(key)
@@ -229,20 +235,20 @@ impl Node {
         self.as_map_mut()?.get_mut(key)
     }
 
-    /// The value below a chain of keys.
+    /// Returns the value at a path of keys.
     #[inline]
     pub fn at(&self, keys: &[&str]) -> Option<&Self> {
         keys.iter().try_fold(self, |node, key| node.get(key))
     }
 
     pub fn at_mut(&mut self, keys: &[&str]) -> Option<&mut Self> {
-        // Looking first spares the copy of shared maps on a way that leads nowhere.
+        // Check first, so that shared maps are not copied for a path that does not exist.
         self.at(keys)?;
         keys.iter().try_fold(self, |node, key| node.get_mut(key))
     }
 
-    /// The map below a chain of keys, made where a key is missing or null. `None` if another kind
-    /// of value is in the way.
+    /// Returns the map at a path of keys, creating maps where a key is missing or null. Returns
+    /// `None` if the path runs into another type of value.
     pub fn ensure_map(&mut self, keys: &[&str]) -> Option<&mut Map> {
         if self.is_null() {
             self.set(Map::new());
@@ -266,12 +272,12 @@ impl Node {
         matches!(self.style, Style::Literal | Style::Folded)
     }
 
-    /// Whether this is a map or list with something in it.
+    /// Whether this is a non-empty map or list.
     pub(crate) fn has_children(&self) -> bool {
         self.as_map().map_or(!self.elements().is_empty(), |map| !map.is_empty())
     }
 
-    /// Whether one is a clone of the other, and neither was changed.
+    /// Whether the two nodes are unmodified clones of each other.
     pub fn is_clone_of(&self, other: &Self) -> bool {
         self.comment() == other.comment()
             && self.above() == other.above()

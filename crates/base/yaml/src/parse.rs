@@ -1,4 +1,4 @@
-//! Builds trees from the parser's events, and mends the spans that it reports.
+//! Builds trees from the parser's events, and corrects the spans that the parser reports.
 
 mod quick;
 
@@ -9,18 +9,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use compact_str::CompactString;
 use granit_parser::{Event, Parser, ScalarKind, StrInput, StructureStyle, Tag};
 
-use crate::document::split;
-use crate::map::find_duplicate;
-use crate::{Entry, Error, ErrorKind, Key, Map, Node, SourceId, Span, Style, Value, scalar, scan};
+use crate::limits::{MAX_ALIAS_NODES, MAX_BYTES, MAX_DEPTH};
+use crate::node::map::find_duplicate;
+use crate::node::scalar;
+use crate::split::split;
+use crate::{Entry, Error, ErrorKind, Key, Map, Node, SourceId, Span, Style, Value, scan};
 
-/// The size of the largest text.
-pub const MAX_BYTES: usize = 256 << 20;
-/// How deep maps and lists may nest.
-pub const MAX_DEPTH: usize = 200;
-/// How many values the aliases of one text may stand for. Every 64 bytes of a string count as one.
-pub const MAX_ALIAS_NODES: usize = 500_000;
-
-/// Reads every document of a YAML or JSON text, less those that hold nothing but comments.
+/// Parses every document of a YAML or JSON text, skipping those that hold only comments.
 ///
 /// Aliases and merge keys are expanded.
 pub fn parse(text: &str, source: SourceId) -> Result<Vec<Node>, Error> {
@@ -47,7 +42,7 @@ pub(crate) fn parse_part(
     Builder::new(text, part.start, events, source, alias_weight).document()
 }
 
-/// Reads a text of one document. An empty text is null.
+/// Parses a text that has at most one document. An empty text gives null.
 pub fn parse_one(text: &str, source: SourceId) -> Result<Node, Error> {
     let mut documents = parse(text, source)?;
     match documents.get(1) {
@@ -56,7 +51,7 @@ pub fn parse_one(text: &str, source: SourceId) -> Result<Node, Error> {
     }
 }
 
-/// An anchored node, with what each alias of it adds to the tree.
+/// An anchored node, with the size and depth that each alias of it adds to the tree.
 struct Anchored {
     node: Node,
     weight: usize,
@@ -80,11 +75,11 @@ impl<'a> Events<'a> {
 
 struct Builder<'a> {
     text: &'a str,
-    /// Where the parser's part of the text starts.
+    /// The offset in `text` at which the parser's input starts.
     base: usize,
     source: SourceId,
     events: Events<'a>,
-    /// The end of the last token that was accounted for.
+    /// The end of the last token that was consumed.
     cursor: usize,
     /// The end of the last dash or `---`. A comment there belongs to what follows.
     dash_end: usize,
@@ -93,7 +88,8 @@ struct Builder<'a> {
     weight: usize,
     alias_weight: &'a AtomicUsize,
     deepest: usize,
-    /// The children of all open collections, so that each collection is allocated once.
+    /// Scratch space for the children of all open collections, so that each collection is allocated
+    /// only once.
     entries: Vec<Entry>,
     elements: Vec<Node>,
 }
@@ -160,10 +156,11 @@ impl<'a> Builder<'a> {
             }
             Some(Err(error)) => {
                 let at = self.text.floor_char_boundary(self.base + error.marker().byte_offset().unwrap_or(0));
-                // The parser points at the value before the tab.
-                let at =
-                    at + self.text[at..].find('\t').filter(|_| error.info().ends_with("a tab")).unwrap_or(0);
-                if let Some((place, cause)) = crate::error::pasting_fault(self.text, at) {
+                // The parser points at the value before the tab, so move the error to the tab
+                // itself.
+                let is_tab = matches!(error.kind(), granit_parser::ErrorKind::TabInPlainScalar);
+                let at = at + self.text[at..].find('\t').filter(|_| is_tab).unwrap_or(0);
+                if let Some((place, cause)) = crate::error::paste_mistake(self.text, at) {
                     return Err(self.error(ErrorKind::Syntax(cause.into()), place..place));
                 }
                 let kind = match error.kind() {
@@ -272,7 +269,8 @@ impl<'a> Builder<'a> {
         Ok(self.finish(node, style, range))
     }
 
-    /// From the header to the end of the last line that adds to `value`.
+    /// Returns a block scalar's range, from its header to the end of the last line that contributes
+    /// to `value`.
     fn block_scalar_range(&self, value: &str, reported_end: usize) -> Range<usize> {
         let start = scan::skip_blank(self.text, self.cursor);
         let keeps =
@@ -317,7 +315,8 @@ impl<'a> Builder<'a> {
         scan::after(self.text, self.cursor, indicator).map(|after| self.cursor = after).is_some()
     }
 
-    /// Takes the whole-line comments before the next token, as long as they start at `column` or later.
+    /// Consumes the whole-line comments before the next token, as long as they are indented by at
+    /// least `column`.
     fn take_comments(&mut self, column: usize) -> Option<CompactString> {
         let start = self.cursor.max(self.comments_taken);
         let gap = &self.text[start..scan::skip_blank(self.text, start)];
@@ -440,7 +439,7 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Puts the entries that the `<<` at `index` stands for in its place.
+/// Replaces the `<<` entry at `index` with the entries that it merges in.
 fn expand_merge(mut entries: Vec<Entry>, index: usize) -> Result<Node, Error> {
     let merge = entries.remove(index);
     let sources = merge.1.as_seq().map_or(std::slice::from_ref(&merge.1), |seq| seq);
@@ -463,8 +462,8 @@ impl Node {
         self.extra.as_ref().is_some_and(|extra| extra.alias.is_some())
     }
 
-    /// The offset after which the node's line comment stands. `opening` is the end of the colon or
-    /// dash before the node, or of its anchor and tag.
+    /// Returns the offset after which the node's line comment belongs. `opening` is the end of the
+    /// colon or dash before the node, or of its anchor and tag.
     pub(crate) fn comment_place(&self, text: &str, opening: usize) -> usize {
         let Range { start, end } = self.span.range();
         match self.style {

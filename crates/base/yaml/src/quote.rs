@@ -1,8 +1,9 @@
-//! Writes strings so that they read back as themselves.
+//! Quotes strings where necessary, so that they parse back unchanged.
 
 use std::fmt::Write;
 
-use crate::{Style, scalar};
+use crate::Style;
+use crate::node::scalar;
 
 pub(crate) fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
@@ -24,25 +25,25 @@ fn can_be_plain(text: &str, in_flow: bool) -> bool {
         && !scalar::is_typed_in_yaml_1_1(text)
 }
 
-/// Whether `text` can stand in a literal block scalar.
+/// Whether `text` can be written as a literal block scalar.
 pub(crate) fn can_be_literal(text: &str) -> bool {
     !text.trim().is_empty()
         && !text.trim_start_matches('\n').starts_with('\t')
         && !text.contains(|c| needs_escape(c) && c != '\n' && c != '\t')
 }
 
-/// Appends `text` on one line, in the quotes of `wish` if they can hold it.
-pub(crate) fn write_inline(out: &mut String, text: &str, wish: Style, in_flow: bool) {
-    if wish == Style::SingleQuoted && !text.contains(needs_escape) {
+/// Appends `text` on one line, in the `preferred` style if that can represent it.
+pub(crate) fn write_inline(out: &mut String, text: &str, preferred: Style, in_flow: bool) {
+    if preferred == Style::SingleQuoted && !text.contains(needs_escape) {
         out.extend(["'", &text.replace('\'', "''"), "'"]);
-    } else if wish != Style::DoubleQuoted && can_be_plain(text, in_flow) {
+    } else if preferred != Style::DoubleQuoted && can_be_plain(text, in_flow) {
         out.push_str(text);
     } else {
         write_double_quoted(out, text);
     }
 }
 
-/// Appends `text` as a string of both JSON and YAML.
+/// Appends `text` as a double-quoted string that is valid in both JSON and YAML.
 pub(crate) fn write_double_quoted(out: &mut String, text: &str) {
     out.push('"');
     for c in text.chars() {

@@ -1,8 +1,8 @@
-//! Places in source text.
+//! Locations in source text.
 
 use std::ops::Range;
 
-/// Names a text. The caller of [`parse`](crate::parse) chooses the numbers.
+/// Identifies a source text. The caller of [`parse`](crate::parse) chooses the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct SourceId(pub u32);
 
@@ -11,7 +11,7 @@ impl SourceId {
     pub const NONE: Self = Self(u32::MAX);
 }
 
-/// A range of bytes in one text. Offsets count a byte-order mark too.
+/// A range of bytes in one text. Offsets include any byte order mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Span {
     pub source: SourceId,
@@ -32,7 +32,7 @@ impl Span {
         self.start as usize..self.end as usize
     }
 
-    /// The line and column at which the span starts in `text`, both counted from 1.
+    /// Returns the line and column at which the span starts in `text`, both counted from 1.
     pub fn line_column(self, text: &str) -> (usize, usize) {
         let before = &text[..text.floor_char_boundary(self.start as usize)];
         let line = before.rsplit('\n').next().unwrap_or_default().trim_start_matches('\u{feff}');

@@ -1,18 +1,19 @@
-//! Gives a tree new values while it keeps its places, comments and order.
+//! Gives a tree new values while keeping its spans, comments and key order.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::{Entry, Map, Node, Seq, SourceId, Style, Value};
 
-/// Keys whose values tell the maps of a list apart, in Kubernetes' resources.
+/// The keys whose values identify a list element in Kubernetes resources.
 const IDENTIFYING_KEYS: [&str; 7] = ["name", "mountPath", "containerPort", "port", "key", "type", "image"];
 
 impl Node {
-    /// The values of `new`, in the form of `self` wherever the two correspond.
+    /// Returns the values of `new` with the formatting of `self`, wherever the two correspond.
     ///
-    /// Keys keep their order, and list elements their comments, even if they moved. A comment of
-    /// `new` takes the place of one of `self`. A number that only changed its type stays as it was.
+    /// Keys keep their order, and list elements keep their comments even if they moved. A comment
+    /// in `new` replaces the one in `self`. A number that only changed between integer and float is
+    /// left as it was.
     #[must_use]
     pub fn updated_to(&self, new: &Self) -> Self {
         let mut node = self.clone();
@@ -46,7 +47,8 @@ impl Node {
     }
 }
 
-/// New keys go where `new` has them, unless it also shuffled the old ones: then they go last.
+/// Updates a map. New keys go where `new` has them, unless `new` also reordered the old keys, in
+/// which case they go last.
 fn update_map(old: &Map, new: &Map) -> Map {
     let mut find = old.finder();
     let mut hint = 0;
@@ -58,9 +60,9 @@ fn update_map(old: &Map, new: &Map) -> Map {
             entries.push((key.clone(), value.clone()));
             continue;
         };
-        let (key, former) = &old.entries()[position];
-        let value = former.updated_to(value);
-        untouched &= value.is_clone_of(former);
+        let (key, previous) = &old.entries()[position];
+        let value = previous.updated_to(value);
+        untouched &= value.is_clone_of(previous);
         in_order &= position >= hint;
         hint = position + 1;
         entries.push((key.clone(), value));
@@ -85,7 +87,8 @@ fn update_seq(old: &Seq, new: &Seq) -> Seq {
     pairing.pair_neighbours();
     let updated = new.iter().zip(&pairing.partners).map(|(element, partner)| match partner {
         Some(partner) => old[*partner].updated_to(element),
-        // Without its span, a copy is not taken for the element that it was copied from.
+        // The span is cleared, so that a copy is not mistaken for the element that it was copied
+        // from.
         None => element.clone().with_span(crate::Span::NONE),
     });
     let updated: Seq = updated.collect();
@@ -93,7 +96,7 @@ fn update_seq(old: &Seq, new: &Seq) -> Seq {
     if old.len() == updated.len() && old.iter().zip(&updated).all(untouched) { old.clone() } else { updated }
 }
 
-/// Finds, for each element of `new`, the element of `old` that it was.
+/// Finds, for each element of `new`, the element of `old` that it came from.
 struct Pairing<'a> {
     old: &'a [Node],
     new: &'a [Node],
@@ -136,7 +139,8 @@ impl Pairing<'_> {
         }
     }
 
-    /// What is left was changed where it stood, if as many elements left that place as came to it.
+    /// Pairs the remaining elements by position, wherever both lists have the same number of them
+    /// between two paired elements.
     fn pair_neighbours(&mut self) {
         let (mut next_old, mut index) = (0, 0);
         while index < self.new.len() {
@@ -153,7 +157,7 @@ impl Pairing<'_> {
     }
 }
 
-/// A hash that equal nodes share.
+/// Returns a hash that is the same for equal nodes.
 fn fingerprint(node: &Node) -> u64 {
     let mut hasher = DefaultHasher::new();
     match node.value() {

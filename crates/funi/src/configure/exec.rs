@@ -44,7 +44,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let outcome = funi_kpt::pipeline::eval(&evaluation, input.resources()?, &mut journal);
     journal.logs().for_each(progress);
     let items = match &outcome {
-        Ok(resources) => resources.iter().map(Resource::with_place).collect(),
+        Ok(resources) => resources.iter().map(Resource::with_location).collect(),
         Err(_) => input.items(),
     };
     print(resource_list(items, config, &journal.findings().cloned().collect::<Vec<_>>()))?;

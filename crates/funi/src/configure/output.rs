@@ -81,7 +81,7 @@ impl<'a> Destination<'a> {
             Self::Folder(folder) => write_copy(root, folder, assemble(files, resources)?),
             Self::Documents => print(&unwrapped(resources)?),
             Self::List | Self::InPlace => {
-                print(resource_list(resources.iter().map(Resource::with_place).collect(), None, &[]))
+                print(resource_list(resources.iter().map(Resource::with_location).collect(), None, &[]))
             }
         }
     }

@@ -46,7 +46,7 @@ pub(super) fn source(args: &SourceArgs) -> Result<()> {
         print(&unwrapped(&package.resources)?)?;
     } else {
         package.resources.iter_mut().for_each(Resource::move_to_root_package);
-        print(resource_list(package.resources.iter().map(Resource::with_place).collect(), config, &[]))?;
+        print(resource_list(package.resources.iter().map(Resource::with_location).collect(), config, &[]))?;
     }
     leave(package);
     Ok(())

@@ -1,4 +1,4 @@
-//! `set-annotations`.
+//! The `set-annotations` function, which annotates resources and their pod templates.
 
 use anyhow::{Result, ensure};
 use funi_yaml::Map;
@@ -21,9 +21,9 @@ pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     let message = format!("set annotations: {json}");
     let any = call.report_each(|item| {
         let mut findings = Vec::new();
-        FieldSpec::update_all(&specs, item, &mut |field, trail| {
-            findings.push(Finding::info(&message).at_field(trail));
-            with_entries(field, trail, &annotations, true)
+        FieldSpec::update_all(&specs, item, &mut |field, field_path| {
+            findings.push(Finding::info(&message).at_field(field_path));
+            with_entries(field, field_path, &annotations, true)
         })?;
         Ok(findings)
     })?;

@@ -1,4 +1,4 @@
-//! What a built-in function is given, and what it hands back.
+//! The inputs and outputs of one call to a built-in function.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use crate::builtins::Builtin;
 use crate::krm::{Files, Finding, Resource};
 
-/// The version that an image's tag asks for. A part that the tag leaves open is the newest.
+/// The function version that an image tag requests. A part that the tag omits means the newest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     pub minor: u32,
@@ -20,12 +20,12 @@ pub struct Version {
 impl Version {
     pub const LATEST: Self = Self::minor(u32::MAX);
 
-    /// The newest `v0.MINOR`.
+    /// Returns the newest version of the series `v0.MINOR`.
     pub const fn minor(minor: u32) -> Self {
         Self { minor, patch: u32::MAX }
     }
 
-    /// `None` for a tag that the catalog never used.
+    /// Parses an image tag. Returns `None` for a form of tag that kpt's catalog never used.
     pub fn from_tag(tag: &str) -> Option<Self> {
         match tag.trim_start_matches('v').split('.').collect::<Vec<_>>()[..] {
             ["latest" | "unstable" | "0"] => Some(Self::LATEST),
@@ -39,29 +39,30 @@ impl Version {
 pub struct Call<'a> {
     pub builtin: &'static Builtin,
     pub version: Version,
-    /// The function changes these in place. If it fails, they are of no use.
+    /// The resources, which the function edits in place. If it fails, they must be discarded.
     pub items: Vec<Resource>,
     pub config: Option<&'a Node>,
-    /// The package whose pipeline runs, which owns new resources.
+    /// The package whose pipeline is running. New resources belong to it.
     pub package: &'a Arc<str>,
     /// The folder of the root package, if it is being rendered.
     pub render_root: Option<&'a Path>,
     /// The files of the package.
     pub files: &'a Files,
-    /// The files around the script or its configuration, and the folder of that among them.
+    /// The files that a script may read, and the folder among them that holds the script or its
+    /// configuration.
     pub script_files: (&'a Files, &'a str),
-    /// A script in that folder, which takes the place of the configuration's.
+    /// A script file in that folder, to run instead of the one that the configuration names.
     pub script: Option<&'a str>,
     pub environment: &'a [(String, String)],
     /// Whether the function has run for too long.
     pub timed_out: &'a (dyn Fn() -> bool + Sync),
     pub findings: Vec<Finding>,
-    /// What a program would write to standard error.
+    /// The text that an external function would write to standard error.
     pub log: String,
 }
 
 impl Call<'_> {
-    /// Does `work` on each item, on all cores, and gives the results in order.
+    /// Runs `work` on each item in parallel, and returns the results in order.
     pub(crate) fn each<T: Send>(
         &mut self,
         work: impl Fn(&mut Resource) -> Result<T> + Sync,
@@ -71,7 +72,8 @@ impl Call<'_> {
         results.into_iter().collect()
     }
 
-    /// Like [`Self::each`], for work that reports findings. Tells whether there were any.
+    /// Like [`Self::each`], but records the findings that `work` returns. Returns whether there
+    /// were any.
     pub(crate) fn report_each(
         &mut self,
         work: impl Fn(&mut Resource) -> Result<Vec<Finding>> + Sync,

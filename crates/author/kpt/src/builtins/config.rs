@@ -8,7 +8,7 @@ use crate::krm::Resource;
 
 pub(crate) const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 
-/// Whether the resource is for tools alone, and never goes to a cluster.
+/// Whether the resource is marked as local configuration, which is never applied to a cluster.
 pub(crate) fn is_local_config(resource: &Resource) -> bool {
     resource.annotation(LOCAL_CONFIG).is_some_and(|value| !matches!(&*value, "" | "false"))
 }
@@ -22,13 +22,13 @@ pub(crate) enum Config<'a> {
 }
 
 impl<'a> Config<'a> {
-    /// The map that holds the settings.
+    /// Returns the map that holds the settings.
     pub(crate) fn fields(self) -> &'a Node {
         let (Self::Data(node) | Self::Typed(node)) = self;
         node
     }
 
-    /// The ConfigMap's data, or the field `key` of the function's own kind.
+    /// Returns the ConfigMap's `data`, or the field `key` of a typed configuration.
     pub(crate) fn data_or(self, key: &str) -> &'a Node {
         match self {
             Self::Data(data) => data,
@@ -48,25 +48,25 @@ impl<'a> Call<'a> {
         Ok(if is_data { Config::Data(field(config, "data")) } else { Config::Typed(config) })
     }
 
-    /// The `data` of a configuration of any kind.
+    /// Returns the sorted `data` entries of the configuration, whatever its kind.
     pub(crate) fn data(&self) -> Result<Vec<(String, String)>> {
-        pairs(self.config.map_or(NOTHING, |config| field(config, "data")), "data")
+        pairs(self.config.map_or(NULL, |config| field(config, "data")), "data")
     }
 }
 
-pub(crate) const NOTHING: &Node = &Node::NULL;
+pub(crate) const NULL: &Node = &Node::NULL;
 
-/// The value of `key`, which is null if there is none.
+/// Returns the value of `key`, or null if it is missing.
 pub(crate) fn field<'a>(node: &'a Node, key: &str) -> &'a Node {
-    node.get(key).unwrap_or(NOTHING)
+    node.get(key).unwrap_or(NULL)
 }
 
-/// A scalar's text, which is empty for null.
+/// Returns a scalar's text, with null as the empty string.
 pub(crate) fn scalar_text(node: &Node) -> Option<std::borrow::Cow<'_, str>> {
     if node.is_null() { Some("".into()) } else { node.text() }
 }
 
-/// The text of the field `key`, which is empty if there is none.
+/// Returns the text of the field `key`, or an empty string if it is missing.
 pub(crate) fn text(node: &Node, key: &str) -> Result<String> {
     let value = field(node, key);
     Ok(scalar_text(value)
@@ -74,14 +74,14 @@ pub(crate) fn text(node: &Node, key: &str) -> Result<String> {
         .into())
 }
 
-/// The elements of the list `key`, which may be missing.
+/// Returns the elements of the list `key`, or none if it is missing.
 pub(crate) fn list<'a>(node: &'a Node, key: &str) -> Result<&'a [Node]> {
     let value = field(node, key);
     ensure!(value.is_null() || value.as_seq().is_some(), "`{key}` must be a list");
     Ok(value.elements())
 }
 
-/// The entries of a map of strings, sorted. Messages call it `name`.
+/// Returns the sorted entries of a map of strings. `name` is the map's name in error messages.
 pub(crate) fn pairs(node: &Node, name: &str) -> Result<Vec<(String, String)>> {
     ensure!(node.is_null() || node.as_map().is_some(), "`{name}` must be a map of strings");
     let pair = |(key, value): &funi_yaml::Entry| match scalar_text(value) {

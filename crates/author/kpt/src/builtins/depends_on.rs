@@ -1,10 +1,11 @@
-//! The annotation that names the resources which must be applied first.
+//! The `depends-on` annotation, which names the resources that must be applied first.
 
 use crate::krm::Resource;
 
 const PATH: [&str; 3] = ["metadata", "annotations", "config.kubernetes.io/depends-on"];
 
-/// `GROUP/namespaces/NAMESPACE/KIND/NAME`, or `GROUP/KIND/NAME` with an empty namespace.
+/// A dependency, written `GROUP/namespaces/NAMESPACE/KIND/NAME`, or `GROUP/KIND/NAME` if it has no
+/// namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Target {
     pub(crate) group: String,
@@ -45,7 +46,7 @@ pub(crate) fn is_used_by(resource: &Resource) -> bool {
     resource.node.at(&PATH).is_some()
 }
 
-/// Replaces each target for which `follow` has another.
+/// Replaces each dependency for which `follow` returns a new one.
 pub(crate) fn update(resource: &mut Resource, mut follow: impl FnMut(Target) -> Option<Target>) {
     let update = |part: &str| match Target::parse(part.trim()).and_then(&mut follow) {
         Some(target) => part.replace(part.trim(), &target.text()),

@@ -7,7 +7,7 @@ use crate::builtins::config::{Config, field, list, text};
 use crate::builtins::fields::{FieldPath, Step, Visitor};
 use crate::krm::Resource;
 
-/// Where the kinds that run pods have their template of one.
+/// The resource types that run pods, each with the path of its pod template.
 pub(crate) const POD_TEMPLATES: [(&str, &str); 7] = [
     ("Deployment", "spec/template"),
     ("ReplicaSet", "spec/template"),
@@ -20,13 +20,14 @@ pub(crate) const POD_TEMPLATES: [(&str, &str); 7] = [
 
 #[derive(Clone, Debug)]
 pub(crate) struct FieldSpec {
-    /// The group, version and kind. An empty one matches all.
+    /// The group, version and kind. An empty part matches anything.
     types: [String; 3],
     path: FieldPath,
 }
 
 impl FieldSpec {
-    /// One of our own. `types` is `[[GROUP/]VERSION/]KIND`, and the fields from a `+` on are created.
+    /// Builds a spec from this crate's short notation. `types` is `[[GROUP/]VERSION/]KIND`. In
+    /// `path`, the fields from a `+` onwards are created if they are missing.
     pub(crate) fn of(types: &str, path: &str) -> Result<Self> {
         let mut parts = types.rsplit('/').map(String::from);
         let [kind, version, group] = [(); 3].map(|()| parts.next().unwrap_or_default());
@@ -35,7 +36,8 @@ impl FieldSpec {
         Ok(Self { types: [group, version, kind], path })
     }
 
-    /// The specs that a configuration lists under `key`, or under the older `fieldSpecs`.
+    /// Reads the specs that a configuration lists under `key`, or under the older name
+    /// `fieldSpecs`.
     pub(crate) fn additional(config: Config<'_>, key: &str) -> Result<Vec<Self>> {
         let Config::Typed(config) = config else { return Ok(Vec::new()) };
         let (new, old) = (list(config, key)?, list(config, "fieldSpecs")?);
@@ -64,7 +66,8 @@ impl FieldSpec {
     }
 }
 
-/// Reads `a/b[]/c`, in which `\/` is a slash within a key. Lists on the way are passed through.
+/// Parses a path such as `a/b[]/c`, in which `\/` is a slash within a key. Lists along the path are
+/// searched element by element.
 fn steps(path: &str) -> Vec<Step> {
     let escaped = path.replace("\\/", "\0");
     let parts = escaped.split('/').filter(|part| !part.is_empty()).map(|part| part.replace('\0', "/"));
@@ -75,14 +78,15 @@ fn steps(path: &str) -> Vec<Step> {
     steps.collect()
 }
 
-/// `field`, which is a map or null, with `entries`. Without `adds`, only the keys that it has change.
+/// Returns `field`, a map or null, with `entries` set, or `None` if nothing changes. Unless `adds`
+/// is true, only existing keys are set.
 pub(crate) fn with_entries(
     field: &Node,
-    trail: &str,
+    field_path: &str,
     entries: &[(String, String)],
     adds: bool,
 ) -> Result<Option<Node>> {
-    ensure!(field.is_null() || field.as_map().is_some(), "`{trail}` is not a map");
+    ensure!(field.is_null() || field.as_map().is_some(), "`{field_path}` is not a map");
     let mut new = None;
     for (key, value) in entries {
         if field.get(key).map_or(adds, |current| current.as_str() != Some(value)) {

@@ -1,4 +1,5 @@
-//! Selects fields. Every built-in's own notation for paths is read into these steps.
+//! Selects and updates fields by path. Each built-in function parses its own path syntax into these
+//! steps.
 
 use std::fmt::Write;
 
@@ -9,36 +10,39 @@ use regex::Regex;
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
     Key(String),
-    /// A list's element, or a map's key of these digits.
+    /// The list element at this index, or the map entry whose key is this number.
     Index(usize),
     AnyKey,
     AnyElement,
     AnyChild,
-    /// The elements whose field `key` matches, or that match themselves if `key` is empty.
+    /// The list elements whose field `key` matches. If `key` is empty, the element itself is
+    /// compared.
     Where {
         key: String,
         value: String,
         pattern: Option<Regex>,
     },
-    /// Through as many lists as there are, or none.
+    /// Descends through zero or more levels of lists.
     Lists,
-    /// Through as many maps and lists as there are, or none.
+    /// Descends through zero or more levels of maps and lists.
     AnyDepth,
 }
 
-/// The steps that a walk may take next, one bit for each. The bit after the last marks a match.
+/// The state set of a nondeterministic automaton: bit N is set if step N may come next. The bit
+/// after the last step means that the path has matched.
 type States = u128;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FieldPath {
     steps: Vec<Step>,
-    /// The first step that makes the field that it does not find.
+    /// The index of the first step that creates its field if it is missing.
     creates_from: usize,
-    /// Whether a key with dots counts as a key for each of its parts.
+    /// Whether a key such as `a.b` matches the two steps `a` and `b`.
     splits_keys: bool,
 }
 
-/// Is given a field and its path, as in `spec.ports[0].name`, and may return a new value for it.
+/// A callback that receives a field and its path, such as `spec.ports[0].name`, and may return a
+/// new value.
 pub(crate) type Visitor<'a> = dyn FnMut(&Node, &str) -> Result<Option<Node>> + 'a;
 
 impl FieldPath {
@@ -47,12 +51,12 @@ impl FieldPath {
         Ok(Self { steps, creates_from: usize::MAX, splits_keys: false })
     }
 
-    /// Every value, at any depth.
+    /// Returns a path that selects every value, at any depth.
     pub(crate) fn everything() -> Self {
         Self { steps: vec![Step::AnyDepth], creates_from: usize::MAX, splits_keys: false }
     }
 
-    /// Makes missing fields, from the step at `position` on. The visitor sees them as null.
+    /// Creates missing fields from the step at `position` onwards. The visitor sees them as null.
     pub(crate) fn creating_from(self, position: usize) -> Self {
         Self { creates_from: position, ..self }
     }
@@ -61,10 +65,10 @@ impl FieldPath {
         Self { splits_keys: true, ..self }
     }
 
-    /// Visits each selected field. Maps and lists are copied only on the way to a new value.
+    /// Visits each selected field. Only the maps and lists that lead to a changed value are copied.
     pub(crate) fn update(&self, root: &mut Node, visitor: &mut Visitor<'_>) -> Result<()> {
-        let mut walk = Walk { path: self, trail: String::with_capacity(64), visitor };
-        if let Some(new) = walk.node(root, self.reach(1))? {
+        let mut walk = Walk { path: self, field_path: String::with_capacity(64), visitor };
+        if let Some(new) = walk.node(root, self.with_skipped(1))? {
             *root = new;
         }
         Ok(())
@@ -88,8 +92,8 @@ impl FieldPath {
         })
     }
 
-    /// Adds the states that follow steps which may be skipped.
-    fn reach(&self, states: States) -> States {
+    /// Adds the states that are reached by skipping steps that can match zero levels.
+    fn with_skipped(&self, states: States) -> States {
         self.active(states).fold(states, |states, (position, _)| {
             let skipped =
                 self.steps[position..].iter().take_while(|step| matches!(step, Step::Lists | Step::AnyDepth));
@@ -97,11 +101,12 @@ impl FieldPath {
         })
     }
 
-    /// The states at a child, which `passes` a step or `stays` at it.
+    /// Returns the states for a child node. `passes` says whether the child completes a step, and
+    /// `stays` whether the step can repeat below it.
     fn advance(&self, states: States, passes: impl Fn(&Step) -> bool, stays: fn(&Step) -> bool) -> States {
         let next =
             |(position, step)| (States::from(passes(step)) << 1 | States::from(stays(step))) << position;
-        self.reach(self.active(states).map(next).fold(0, |all, some| all | some))
+        self.with_skipped(self.active(states).map(next).fold(0, |all, some| all | some))
     }
 
     fn at_key(&self, states: States, key: &str) -> States {
@@ -131,16 +136,23 @@ impl FieldPath {
     }
 }
 
+#[derive(Clone, Copy)]
+enum Child<'a> {
+    Index(usize),
+    Key(&'a str),
+}
+
 struct Walk<'a, 'v> {
     path: &'a FieldPath,
-    trail: String,
+    field_path: String,
     visitor: &'a mut Visitor<'v>,
 }
 
 impl Walk<'_, '_> {
     fn node(&mut self, node: &Node, states: States) -> Result<Option<Node>> {
         let path = self.path;
-        let mut new = if states >> path.steps.len() == 1 { (self.visitor)(node, &self.trail)? } else { None };
+        let mut new =
+            if states >> path.steps.len() == 1 { (self.visitor)(node, &self.field_path)? } else { None };
         if path.active(states).next().is_none() {
             return Ok(new);
         }
@@ -151,7 +163,7 @@ impl Walk<'_, '_> {
                 for (index, (key, child)) in map.iter().enumerate() {
                     let states = path.at_key(states, key);
                     found |= states != 0;
-                    if let Some(child) = self.child(Err(key), child, states)?
+                    if let Some(child) = self.child(Child::Key(key), child, states)?
                         && let Some(map) = new.get_or_insert_with(|| current.clone()).as_map_mut()
                     {
                         map.set_at(index, child);
@@ -162,7 +174,7 @@ impl Walk<'_, '_> {
                 for (index, child) in seq.iter().enumerate() {
                     let states = path.at_element(states, index, child);
                     found |= states != 0;
-                    if let Some(child) = self.child(Ok(index), child, states)?
+                    if let Some(child) = self.child(Child::Index(index), child, states)?
                         && let Some(seq) = new.get_or_insert_with(|| current.clone()).as_seq_mut()
                     {
                         seq[index] = child;
@@ -173,19 +185,20 @@ impl Walk<'_, '_> {
         }
         match path.active(states).last() {
             Some((position, step)) if !found && position >= path.creates_from => {
-                Ok(self.create(current, step, path.reach(2 << position))?.or(new))
+                Ok(self.create(current, step, path.with_skipped(2 << position))?.or(new))
             }
             _ => Ok(new),
         }
     }
 
-    /// `parent` with the child that `step` names, if the visitor gives something below it a value.
+    /// Returns `parent` with the missing child that `step` names, if the visitor sets a value at or
+    /// below that child.
     fn create(&mut self, mut parent: Node, step: &Step, states: States) -> Result<Option<Node>> {
         let length = parent.elements().len();
         let takes_elements = parent.is_null() || parent.as_seq().is_some();
         let seed = match step {
             Step::Key(key) if parent.is_null() || parent.as_map().is_some() => {
-                let child = self.child(Err(key), &Node::NULL, states)?;
+                let child = self.child(Child::Key(key), &Node::NULL, states)?;
                 return Ok(child.map(|child| {
                     parent.ensure_map(&[]).map(|map| map.insert(key.as_str(), child));
                     parent
@@ -198,40 +211,40 @@ impl Walk<'_, '_> {
             }
             _ => return Ok(None),
         };
-        let Some(element) = self.child(Ok(length), &seed, states)? else { return Ok(None) };
+        let Some(element) = self.child(Child::Index(length), &seed, states)? else { return Ok(None) };
         parent.set(parent.elements().iter().cloned().chain([element]).collect::<Vec<_>>());
         Ok(Some(parent))
     }
 
-    /// Walks a child, which has an index or else a key.
-    fn child(&mut self, place: Result<usize, &str>, child: &Node, states: States) -> Result<Option<Node>> {
+    /// Walks into a child, and extends the current path with its index or key.
+    fn child(&mut self, place: Child<'_>, child: &Node, states: States) -> Result<Option<Node>> {
         if states == 0 {
             return Ok(None);
         }
-        let length = self.trail.len();
+        let length = self.field_path.len();
         match place {
-            Ok(index) => write!(self.trail, "[{index}]")?,
-            Err(key) => self.trail.extend([if length == 0 { "" } else { "." }, key]),
+            Child::Index(index) => write!(self.field_path, "[{index}]")?,
+            Child::Key(key) => self.field_path.extend([if length == 0 { "" } else { "." }, key]),
         }
         let new = self.node(child, states);
-        self.trail.truncate(length);
+        self.field_path.truncate(length);
         new
     }
 }
 
-/// `field` with another value, in its place and with its comment.
+/// Returns a copy of `field` with a new value, keeping its position and comment.
 pub(crate) fn with_value(field: &Node, value: impl Into<Node>) -> Node {
     let mut new = field.clone();
     new.set(value);
     new
 }
 
-/// `field` with the value that `text` means there. Quotes keep it a string, and so does a field
-/// that Kubernetes allows only strings in.
-pub(crate) fn with_text(field: &Node, trail: &str, text: &str) -> Node {
+/// Returns a copy of `field` set to `text`, typed as unquoted YAML would be. The value stays a
+/// string if the field is quoted, or if Kubernetes allows only strings there.
+pub(crate) fn with_text(field: &Node, field_path: &str, text: &str) -> Node {
     let is_string = text.is_empty()
         || field.as_str().is_some() && field.style() != funi_yaml::Style::Plain
-        || (field.as_str().is_some() || field.is_null()) && takes_only_strings(trail);
+        || (field.as_str().is_some() || field.is_null()) && takes_only_strings(field_path);
     if is_string {
         return with_value(field, text);
     }
@@ -239,24 +252,24 @@ pub(crate) fn with_text(field: &Node, trail: &str, text: &str) -> Node {
     boolean.unwrap_or_else(|| with_value(field, Node::plain(text)))
 }
 
-/// `field` with this value, if Kubernetes reads it as a boolean. Set as text, `no` would be written
-/// in quotes, which Kubernetes refuses there.
+/// Returns a copy of `field` set to `value`, if Kubernetes reads the field as a boolean. Setting
+/// `no` as text would write it in quotes, which Kubernetes rejects in a boolean field.
 pub(crate) fn with_boolean(field: &Node, value: bool) -> Option<Node> {
     let current = field.as_bool().or(field.as_old_boolean())?;
     Some(if current == value { field.clone() } else { with_value(field, value) })
 }
 
-fn takes_only_strings(trail: &str) -> bool {
+fn takes_only_strings(field_path: &str) -> bool {
     const MAPS: [&str; 5] =
         ["metadata.labels.", "metadata.annotations.", ".matchLabels.", ".nodeSelector.", "spec.selector."];
-    let list_of = |trail: &str| {
-        trail
+    let list_of = |field_path: &str| {
+        field_path
             .strip_suffix(']')
-            .and_then(|trail| Some(trail.rsplit_once('[')?.0.rsplit('.').next()?.to_owned()))
+            .and_then(|field_path| Some(field_path.rsplit_once('[')?.0.rsplit('.').next()?.to_owned()))
     };
-    MAPS.iter().any(|map| trail.contains(map))
-        || ["data.", "stringData."].iter().any(|map| trail.starts_with(map))
-        || ["metadata.name", "metadata.namespace"].iter().any(|field| trail.ends_with(field))
-        || matches!(list_of(trail).as_deref(), Some("args" | "command"))
-        || trail.strip_suffix(".value").and_then(list_of).as_deref() == Some("env")
+    MAPS.iter().any(|map| field_path.contains(map))
+        || ["data.", "stringData."].iter().any(|map| field_path.starts_with(map))
+        || ["metadata.name", "metadata.namespace"].iter().any(|field| field_path.ends_with(field))
+        || matches!(list_of(field_path).as_deref(), Some("args" | "command"))
+        || field_path.strip_suffix(".value").and_then(list_of).as_deref() == Some("env")
 }

@@ -1,4 +1,4 @@
-//! `set-image`.
+//! The `set-image` function, which changes the name, tag or digest of container images.
 
 use anyhow::{Result, ensure};
 
@@ -9,7 +9,7 @@ use crate::builtins::fields::with_value;
 
 const SETTINGS: [&str; 5] = ["name", "newName", "newTag", "digest", "tagSuffix"];
 
-/// The name, tag and digest of an image.
+/// Splits an image reference into its name, tag and digest.
 fn split(image: &str) -> [&str; 3] {
     let (named, digest) = image.split_once('@').unwrap_or((image, ""));
     let (name, tag) = named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((named, ""));

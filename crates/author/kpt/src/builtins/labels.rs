@@ -1,4 +1,4 @@
-//! `set-labels`.
+//! The `set-labels` function, which labels resources, their pod templates and their selectors.
 
 use anyhow::{Result, ensure};
 
@@ -15,7 +15,7 @@ const SELECTORS: [(&str, &str); 6] = [
     ("apps//StatefulSet", "+spec/selector/matchLabels"),
 ];
 
-/// Selectors that get labels only if they exist.
+/// Selectors that are updated only if they already exist.
 const OPTIONAL_SELECTORS: [(&str, &str); 6] = [
     ("batch//Job", "spec/selector"),
     ("batch//CronJob", "spec/jobTemplate/spec/selector"),
@@ -30,8 +30,8 @@ const AFFINITY_TERMS: [&str; 2] = [
     "requiredDuringSchedulingIgnoredDuringExecution",
 ];
 
-/// The maps that are created for the labels.
-fn created(is_old: bool) -> Result<Vec<FieldSpec>> {
+/// Returns the label maps that are created if they are missing.
+fn created_maps(is_v0_1: bool) -> Result<Vec<FieldSpec>> {
     let mut specs = vec![FieldSpec::of("", "+metadata/labels")?];
     for (types, path) in SELECTORS {
         specs.push(FieldSpec::of(types, path)?);
@@ -40,16 +40,16 @@ fn created(is_old: bool) -> Result<Vec<FieldSpec>> {
         [("batch//CronJob", "spec/jobTemplate"), ("apps//StatefulSet", "spec/volumeClaimTemplates[]")];
     for (types, holder) in others.into_iter().chain(POD_TEMPLATES) {
         let path =
-            if is_old { format!("+{holder}/metadata/labels") } else { format!("{holder}/+metadata/labels") };
+            if is_v0_1 { format!("+{holder}/metadata/labels") } else { format!("{holder}/+metadata/labels") };
         specs.push(FieldSpec::of(types, &path)?);
     }
     Ok(specs)
 }
 
-fn optional(is_old: bool) -> Result<Vec<FieldSpec>> {
+fn optional_selectors(is_v0_1: bool) -> Result<Vec<FieldSpec>> {
     let mut selectors: Vec<_> = OPTIONAL_SELECTORS.map(|(types, path)| (types, path.to_owned())).into();
     let spread = |template| format!("{template}/spec/topologySpreadConstraints/labelSelector");
-    if is_old {
+    if is_v0_1 {
         for types in ["apps//Deployment", "apps//StatefulSet"] {
             selectors.push((types, spread("spec/template")));
             for affinity in ["podAffinity", "podAntiAffinity"] {
@@ -65,8 +65,8 @@ fn optional(is_old: bool) -> Result<Vec<FieldSpec>> {
 }
 
 pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
-    let is_old = call.version <= Version::minor(1);
-    if !is_old && call.items.iter().all(is_local_config) {
+    let is_v0_1 = call.version <= Version::minor(1);
+    if !is_v0_1 && call.items.iter().all(is_local_config) {
         call.info("no input resources");
         return Ok(());
     }
@@ -76,25 +76,25 @@ pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
         call.config.and_then(|config| config.at(&["metadata", "name"])?.as_str()) == Some("function-input");
     if labels.is_empty() {
         const MESSAGE: &str = "the configuration has no labels";
-        ensure!(!is_old && !is_unnamed, MESSAGE);
+        ensure!(!is_v0_1 && !is_unnamed, MESSAGE);
         call.findings.push(crate::krm::Finding::new(crate::krm::Severity::Warning, MESSAGE));
         return Ok(());
     }
-    let (mut created, optional) = (created(is_old)?, optional(is_old)?);
+    let (mut created, optional) = (created_maps(is_v0_1)?, optional_selectors(is_v0_1)?);
     created.extend(FieldSpec::additional(config, "additionalLabelFields")?);
     let counts = call.each(|item| {
         let mut count = 0;
-        if is_old || !is_local_config(item) {
-            for (specs, adds) in [(&created, true), (&optional, is_old)] {
-                FieldSpec::update_all(specs, item, &mut |field, trail| {
+        if is_v0_1 || !is_local_config(item) {
+            for (specs, adds) in [(&created, true), (&optional, is_v0_1)] {
+                FieldSpec::update_all(specs, item, &mut |field, field_path| {
                     count += labels.len();
-                    with_entries(field, trail, &labels, adds)
+                    with_entries(field, field_path, &labels, adds)
                 })?;
             }
         }
         Ok(count)
     })?;
-    if !is_old {
+    if !is_v0_1 {
         call.info(format!("set {} labels in total", counts.iter().sum::<usize>()));
     }
     Ok(())

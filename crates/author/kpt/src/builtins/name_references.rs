@@ -1,10 +1,10 @@
-//! The fields in which one resource names another.
+//! The fields in which one resource refers to another by name.
 
 use anyhow::Result;
 
 use crate::builtins::field_spec::{FieldSpec, POD_TEMPLATES};
 
-/// Kinds, and the paths below a pod's spec that name one of them.
+/// For each kind, the paths in a pod spec that refer to a resource of that kind.
 const IN_PODS: [(&str, &[&str]); 5] = [
     ("ConfigMap", &["volumes/configMap/name", "volumes/projected/sources/configMap/name"]),
     (
@@ -21,9 +21,9 @@ const IN_CONTAINERS: [(&str, &[&str]); 2] = [
     ("Secret", &["env/valueFrom/secretKeyRef/name", "envFrom/secretRef/name"]),
 ];
 
-/// The kind that is named, the type that names it, and the path. Where the kind is empty, the field
-/// is a map with `kind` and `name`.
-const ELSEWHERE: [(&str, &str, &str); 38] = [
+/// Each row has the kind referred to, the type that refers to it, and the field's path. An empty
+/// kind means that the field is a map with its own `kind` and `name`.
+const OUTSIDE_PODS: [(&str, &str, &str); 38] = [
     ("", "HorizontalPodAutoscaler", "spec/scaleTargetRef"),
     ("", "RoleBinding", "roleRef"),
     ("", "RoleBinding", "subjects[]"),
@@ -68,7 +68,7 @@ const ELSEWHERE: [(&str, &str, &str); 38] = [
     ("Secret", "ServiceAccount", "secrets/name"),
 ];
 
-/// Each kind, with the fields that name a resource of it.
+/// Returns each kind with the fields that refer to resources of that kind.
 pub(crate) fn all() -> Result<Vec<(&'static str, Vec<FieldSpec>)>> {
     let mut references: Vec<(&str, Vec<FieldSpec>)> = Vec::new();
     let mut add = |kind, types: &str, path: &str| {
@@ -90,6 +90,6 @@ pub(crate) fn all() -> Result<Vec<(&'static str, Vec<FieldSpec>)>> {
             }
         }
     }
-    ELSEWHERE.into_iter().try_for_each(|(kind, types, path)| add(kind, types, path))?;
+    OUTSIDE_PODS.into_iter().try_for_each(|(kind, types, path)| add(kind, types, path))?;
     Ok(references)
 }

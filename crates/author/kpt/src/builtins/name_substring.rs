@@ -1,4 +1,5 @@
-//! `ensure-name-substring`.
+//! The `ensure-name-substring` function, which adds a prefix or suffix to names and updates
+//! references to them.
 
 use std::collections::HashMap;
 
@@ -13,14 +14,15 @@ use crate::builtins::namespace::is_namespaced;
 use crate::builtins::{Call, name_references};
 use crate::krm::Resource;
 
-/// The names of these mean something to Kubernetes or kpt.
-const KEPT_NAMES: [&str; 4] = ["CustomResourceDefinition", "APIService", "Namespace", "Kptfile"];
+/// These kinds are never renamed, because their names have a meaning to Kubernetes or kpt.
+const NEVER_RENAMED: [&str; 4] = ["CustomResourceDefinition", "APIService", "Namespace", "Kptfile"];
 
-/// By their former name, the kind and namespace of the renamed resources.
+/// The kind and namespace of each renamed resource, keyed by its old name.
 struct Renamed(HashMap<String, Vec<(String, Option<String>)>>);
 
 impl Renamed {
-    /// An empty `kind`, and no `namespace`, match all.
+    /// Whether such a resource was renamed. An empty `kind`, or a `namespace` of `None`, matches
+    /// anything.
     fn has(&self, kind: &str, namespace: Option<&str>, name: &str) -> bool {
         self.0.get(name).into_iter().flatten().any(|(own_kind, own_namespace)| {
             (kind.is_empty() || kind == own_kind)
@@ -29,7 +31,7 @@ impl Renamed {
     }
 }
 
-/// `None` for a resource of the whole cluster.
+/// Returns the resource's namespace, or `None` if it is cluster-scoped.
 fn namespace_of(item: &Resource) -> Option<String> {
     let namespace = if item.namespace().is_empty() { "default" } else { item.namespace() };
     (is_namespaced(item) != Some(false)).then(|| namespace.into())
@@ -55,23 +57,22 @@ pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     let mut specs = vec![FieldSpec::of("", "metadata/name")?];
     specs.extend(FieldSpec::additional(config, "additionalNameFields")?);
 
-    let former =
-        call.each(|item| {
-            let name = item.name().to_owned();
-            if !KEPT_NAMES.contains(&item.kind()) {
-                FieldSpec::update_all(&specs, item, &mut |field, trail| {
-                    match crate::builtins::config::scalar_text(field) {
-                        Some(name) => {
-                            Ok((!name.contains(&substring)).then(|| with_value(field, extended(&name))))
-                        }
-                        None => bail!("`{trail}` is not a string"),
+    let previous = call.each(|item| {
+        let name = item.name().to_owned();
+        if !NEVER_RENAMED.contains(&item.kind()) {
+            FieldSpec::update_all(&specs, item, &mut |field, field_path| {
+                match crate::builtins::config::scalar_text(field) {
+                    Some(name) => {
+                        Ok((!name.contains(&substring)).then(|| with_value(field, extended(&name))))
                     }
-                })?;
-            }
-            Ok((name != item.name()).then(|| (name, (item.kind().to_owned(), namespace_of(item)))))
-        })?;
+                    None => bail!("`{field_path}` is not a string"),
+                }
+            })?;
+        }
+        Ok((name != item.name()).then(|| (name, (item.kind().to_owned(), namespace_of(item)))))
+    })?;
     let mut renamed = Renamed(HashMap::new());
-    for (name, identity) in former.into_iter().flatten() {
+    for (name, identity) in previous.into_iter().flatten() {
         renamed.0.entry(name).or_default().push(identity);
     }
 

@@ -1,4 +1,5 @@
-//! `set-namespace`, which was written anew for v0.3 and again for v0.4.
+//! The `set-namespace` function. kpt changed its behaviour in v0.3 and again in v0.4, and all three
+//! are implemented.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -22,7 +23,8 @@ const NAMESPACED: &str = "Binding CSIStorageCapacity ConfigMap ControllerRevisio
     NetworkPolicy PersistentVolumeClaim Pod PodDisruptionBudget PodTemplate ReplicaSet \
     ReplicationController ResourceQuota Role RoleBinding Secret Service ServiceAccount StatefulSet";
 
-/// Whether the resource has a namespace, if it is of a kind that Kubernetes itself has.
+/// Whether the resource's kind is namespaced. Returns `None` for a kind that is not built into
+/// Kubernetes.
 pub(crate) fn is_namespaced(resource: &Resource) -> Option<bool> {
     static SCOPES: std::sync::LazyLock<std::collections::HashMap<&str, bool>> =
         std::sync::LazyLock::new(|| {
@@ -36,7 +38,7 @@ pub(crate) fn is_namespaced(resource: &Resource) -> Option<bool> {
 
 pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     if call.config.is_none() && call.version > Version::minor(2) {
-        // These versions report the mistake, and let the pipeline go on.
+        // These versions report a missing configuration, but let the pipeline continue.
         call.findings
             .extend(call.config().err().map(|error| Finding::new(Severity::Error, error.to_string())));
         return Ok(());
@@ -57,7 +59,7 @@ pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     }
 }
 
-/// The fields outside of `metadata` that name a namespace.
+/// Returns the fields besides `metadata.namespace` that name a namespace.
 fn references(bindings: &[&str], service: &str) -> Result<Vec<FieldSpec>> {
     let fixed = [
         ("v1/Namespace", "metadata/name"),
@@ -71,7 +73,8 @@ fn references(bindings: &[&str], service: &str) -> Result<Vec<FieldSpec>> {
     fixed.into_iter().chain(subjects).map(|(types, path)| FieldSpec::of(types, path)).collect()
 }
 
-/// Sets the field `namespace` of a map. A new one goes after the name, where people put it.
+/// Sets the `namespace` field of a map. A new field goes after `name`, where people usually write
+/// it.
 fn put_namespace(holder: &mut Node, namespace: &str) {
     let Some(map) = holder.ensure_map(&[]) else { return };
     match map.get_mut("namespace") {
@@ -82,7 +85,7 @@ fn put_namespace(holder: &mut Node, namespace: &str) {
     }
 }
 
-fn set_own(item: &mut Resource, namespace: &str) {
+fn set_metadata_namespace(item: &mut Resource, namespace: &str) {
     if item.namespace() != namespace
         && let Some(root) = item.node.as_map_mut()
     {
@@ -90,7 +93,8 @@ fn set_own(item: &mut Resource, namespace: &str) {
     }
 }
 
-/// Up to v0.2.
+/// Implements v0.2 and earlier, which set the namespace of every resource that is not
+/// cluster-scoped.
 fn set_everywhere(call: &mut Call<'_>, config: Config<'_>, namespace: &str) -> Result<()> {
     let mut specs = references(&[], "+spec/service/namespace")?;
     specs.extend(FieldSpec::additional(config, "additionalNamespaceFields")?);
@@ -101,10 +105,10 @@ fn set_everywhere(call: &mut Call<'_>, config: Config<'_>, namespace: &str) -> R
     let accounts: HashSet<String> = accounts.map(|account| account.name().into()).collect();
     call.each(|item| {
         if is_namespaced(item) != Some(false) {
-            set_own(item, namespace);
+            set_metadata_namespace(item, namespace);
         }
-        FieldSpec::update_all(&specs, item, &mut |field, trail| {
-            ensure!(field.is_scalar(), "`{trail}` is not a string");
+        FieldSpec::update_all(&specs, item, &mut |field, field_path| {
+            ensure!(field.is_scalar(), "`{field_path}` is not a string");
             Ok(Some(with_value(field, namespace)))
         })?;
         FieldSpec::update_all(&subjects, item, &mut |subject, _| {
@@ -119,7 +123,7 @@ fn set_everywhere(call: &mut Call<'_>, config: Config<'_>, namespace: &str) -> R
     Ok(())
 }
 
-/// v0.3 replaces the one namespace that the package is in.
+/// Implements v0.3, which replaces the single namespace that the package uses.
 fn replace_one(call: &mut Call<'_>, namespace: &str, matcher: String) -> Result<()> {
     let mut specs = references(&["RoleBinding", "ClusterRoleBinding"], "spec/service/namespace")?;
     specs.push(FieldSpec::of("", "metadata/namespace")?);
@@ -163,7 +167,8 @@ fn replace_one(call: &mut Call<'_>, namespace: &str, matcher: String) -> Result<
     Ok(())
 }
 
-/// From v0.4 on.
+/// Implements v0.4 and later, which replace every namespace, or those that match
+/// `namespaceMatcher`.
 fn replace_matching(call: &mut Call<'_>, namespace: &str, matcher: &str) -> Result<()> {
     let specs = references(&["ClusterRoleBinding"], "spec/service/namespace")?;
     let followed = follow_dependencies(call, namespace, matcher);
@@ -186,7 +191,7 @@ fn replace_matching(call: &mut Call<'_>, namespace: &str, matcher: &str) -> Resu
                 Ok(field.as_str().is_some_and(&mut note_match).then(|| with_value(field, namespace)))
             })?;
         } else if note_match(item.namespace()) {
-            set_own(item, namespace);
+            set_metadata_namespace(item, namespace);
         }
         Ok(replaced)
     })?;
@@ -209,7 +214,8 @@ fn replace_matching(call: &mut Call<'_>, namespace: &str, matcher: &str) -> Resu
     Ok(())
 }
 
-/// Points `depends-on` at the new namespace of targets in the package. Returns the old namespaces.
+/// Updates `depends-on` annotations whose targets are in the package to the new namespace. Returns
+/// the old namespaces.
 fn follow_dependencies(call: &mut Call<'_>, namespace: &str, matcher: &str) -> Vec<String> {
     let mut followed = Vec::new();
     if !call.items.iter().any(depends_on::is_used_by) {

@@ -1,4 +1,4 @@
-//! The functions that work on the package itself.
+//! The built-in functions that work on the package as a whole.
 
 use anyhow::{Context, Result, ensure};
 use funi_yaml::{Map, Node};
@@ -11,7 +11,7 @@ use crate::krm::{Finding, KPTFILE, Resource, Severity, parent_of};
 /// The name of the ConfigMap that `gen-pkg-context` writes.
 pub(crate) const CONTEXT: &str = "kptfile.kpt.dev";
 
-/// `gen-pkg-context`.
+/// Implements `gen-pkg-context`, which records each package's name in a ConfigMap.
 pub(crate) fn generate_context(call: &mut Call<'_>) -> Result<()> {
     let kptfiles =
         call.items.iter().filter(|item| item.kind() == KPTFILE && item.path.as_deref() == Some(KPTFILE));
@@ -46,7 +46,7 @@ pub(crate) fn generate_context(call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `remove-local-config-resources`.
+/// Implements `remove-local-config-resources`.
 #[expect(clippy::unnecessary_wraps, reason = "all built-ins have one signature")]
 pub(crate) fn remove_local_config(call: &mut Call<'_>) -> Result<()> {
     let is_local =
@@ -62,20 +62,22 @@ pub(crate) fn remove_local_config(call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `include-file`.
+/// Implements `include-file`, which fills each field marked `# include-file: PATH` with that file's
+/// text.
 pub(crate) fn include_files(call: &mut Call<'_>) -> Result<()> {
     let (files, everything) = (call.files, FieldPath::everything());
     let any = call.report_each(|item| {
         let (path, mut findings) = (item.full_path(), Vec::new());
         let folders = [parent_of(&path), &item.package];
-        everything.update(&mut item.node, &mut |field, trail| {
+        everything.update(&mut item.node, &mut |field, field_path| {
             let marker =
                 field.comment().and_then(|comment| comment[1..].trim_start().strip_prefix("include-file:"));
             let Some(name) = marker.map(str::trim) else { return Ok(None) };
-            ensure!(field.is_scalar(), "`{trail}` is marked `include-file`, but is not a string");
-            let file = files.read(name, &folders).with_context(|| format!("`{trail}`"))?;
-            findings.push(Finding::info(format!("included {}", file.path)).at_field(trail));
-            // The same file gives the same value, however Git checked it out.
+            ensure!(field.is_scalar(), "`{field_path}` is marked `include-file`, but is not a string");
+            let file = files.read(name, &folders).with_context(|| format!("`{field_path}`"))?;
+            findings.push(Finding::info(format!("included {}", file.path)).at_field(field_path));
+            // Normalise line endings, so that the value does not depend on how Git checked the file
+            // out.
             let text = file.text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
             Ok(Some(with_value(field, text)))
         })?;

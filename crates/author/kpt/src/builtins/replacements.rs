@@ -1,4 +1,4 @@
-//! `apply-replacements`.
+//! The `apply-replacements` function, which copies a value from one field to others.
 
 mod select;
 
@@ -13,7 +13,7 @@ use crate::krm::Resource;
 
 const DEFAULT_PATH: &str = "metadata.name";
 
-/// Reads `a.0.[name=b].*.[c.d]`.
+/// Parses a kustomize field path, such as `a.0.[name=b].*.[c.d]`.
 fn path(text: &str) -> Result<FieldPath> {
     let mut steps = Vec::new();
     let mut rest = text.trim_start_matches('.');
@@ -67,7 +67,8 @@ impl Options {
         Ok(text.split(&self.delimiter).map(String::from).collect())
     }
 
-    /// `target` with `value` in it.
+    /// Returns `target` with `value` written into it, or into one part of it if there is a
+    /// delimiter.
     fn put(&self, target: &Node, value: &Node) -> Result<Node> {
         let mut text = scalar_text(value).map(String::from);
         if !self.delimiter.is_empty() {
@@ -79,7 +80,7 @@ impl Options {
             }
             text = Some(parts.join(&self.delimiter));
         }
-        // A scalar keeps its type.
+        // A scalar target keeps its type, so a boolean or a string stays one.
         let boolean = value.as_bool().or(value.as_old_boolean()).filter(|_| self.delimiter.is_empty());
         if let Some(new) = boolean.and_then(|value| with_boolean(target, value)) {
             return Ok(new);

@@ -1,4 +1,4 @@
-//! `starlark`: runs a script over the resources.
+//! The `starlark` function, which runs a script over the resources.
 
 mod guard;
 
@@ -19,7 +19,7 @@ use starlark::values::structs::{AllocStruct, StructRef};
 use starlark::values::{Heap, Value};
 
 use crate::builtins::Call;
-use crate::builtins::config::{NOTHING, field, text};
+use crate::builtins::config::{NULL, field, text};
 use crate::krm::annotations::{claimed_position, pair, receive};
 use crate::krm::{Finding, Severity, parent_of};
 
@@ -27,7 +27,7 @@ pub(crate) const SOURCE_KEYS: [&str; 2] = ["source", "sourceFile"];
 
 static GLOBALS: LazyLock<Globals> = LazyLock::new(|| funi_starlark::globals().with(reporting).build());
 
-/// What `report` was called with.
+/// The findings that the script passed to `report`, each with the identity of its resource.
 type Reports = std::rc::Rc<RefCell<Vec<(Finding, Option<Node>)>>>;
 
 #[starlark_module]
@@ -57,17 +57,17 @@ fn reporting(builder: &mut GlobalsBuilder) {
 }
 
 struct Script {
-    /// What errors call it.
+    /// The script's name in error messages.
     name: String,
     source: String,
-    /// Where its `load`s start.
+    /// The folder against which the script's `load` paths are resolved.
     folder: String,
     params: Node,
 }
 
 impl Script {
     fn read(call: &Call<'_>) -> Result<Self> {
-        let config = call.config.unwrap_or(NOTHING);
+        let config = call.config.unwrap_or(NULL);
         let (settings, mut params) = match &*text(config, "kind")? {
             "StarlarkRun" if config.get("data").is_none() => (config, field(config, "params").clone()),
             "StarlarkRun" | "ConfigMap" => {
@@ -115,20 +115,20 @@ impl Script {
     }
 }
 
-/// Does, on another thread, the few milliseconds of work that the first script would start with.
+/// Warms up the interpreter on another thread, which saves the first script a few milliseconds.
 pub fn prepare_starlark() {
     rayon::spawn(|| _ = Host::new(&GLOBALS).define("", "''.strip(), [].append(0), {}.get(0)"));
 }
 
-/// Needs a thread with [`funi_starlark::STACK_BYTES`] of stack.
+/// Runs the script. The calling thread must have [`funi_starlark::STACK_BYTES`] of stack.
 pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
     let script = Script::read(call)?;
     let inputs = call.items.par_iter().with_min_len(64).enumerate();
     let inputs: Vec<_> =
         inputs.map(|(position, item)| item.for_function(position, call.render_root)).collect();
     let (log, reports) = (RefCell::new(String::new()), Reports::default());
-    let outputs = guard::guarded(&script.name, call.timed_out, |passed| {
-        evaluate(call, &script, &inputs, &log, &reports, passed)
+    let outputs = guard::guarded(&script.name, call.timed_out, |exceeded| {
+        evaluate(call, &script, &inputs, &log, &reports, exceeded)
     });
     call.log = log.take();
     for (finding, identity) in reports.take() {
@@ -165,7 +165,7 @@ fn evaluate(
     inputs: &[Node],
     log: &RefCell<String>,
     reports: &Reports,
-    passed: &OnceLock<&str>,
+    exceeded: &OnceLock<&str>,
 ) -> Result<Vec<Node>> {
     let ast = funi_starlark::parse(&script.name, &script.source)?;
     let print = |line: &str| log.borrow_mut().extend([line, "\n"]);
@@ -174,7 +174,7 @@ fn evaluate(
         let file = call.script_files.0.read(path, &[folder, call.package])?;
         Ok(SourceFile { name: file.path, text: file.text })
     };
-    let cancelled = || passed.get().is_some();
+    let cancelled = || exceeded.get().is_some();
     Module::with_temp_heap(|module| {
         module.set("ctx", context(call, script, inputs, module.heap()));
         let mut host = Host::new(&GLOBALS);
@@ -184,10 +184,10 @@ fn evaluate(
         host.set_state(Reports::clone(reports));
         module.set_extra_value(module.get("ctx").context("ctx is set")?);
         let mut evaluator = host.evaluator(&module);
-        // Collecting would copy all resources, to free little.
+        // Garbage collection would copy every resource and free very little.
         evaluator.disable_gc();
         evaluator.eval_module(ast, &GLOBALS).map_err(Failure::from).map_err(|failure| Failure {
-            message: passed.get().copied().map_or(failure.message, String::from),
+            message: exceeded.get().copied().map_or(failure.message, String::from),
             ..failure
         })?;
         read_items(module.extra_value(), inputs, module.heap())

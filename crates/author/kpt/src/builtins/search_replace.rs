@@ -1,4 +1,5 @@
-//! `search-replace`.
+//! The `search-replace` function, which finds fields by value or path and may set their value or
+//! comment.
 
 use anyhow::{Context, Result, ensure};
 use funi_yaml::Node;
@@ -17,14 +18,15 @@ struct Search {
     value: Option<String>,
     pattern: Option<Regex>,
     path: Option<FieldPath>,
-    /// The path again, if a missing field is to be made.
+    /// A variant of `path` that creates missing fields, for when the search finds nothing.
     creating: Option<FieldPath>,
     file: Option<GlobMatcher>,
     put_value: Option<String>,
     put_comment: Option<String>,
 }
 
-/// Reads `a.b[0].c`, with `[*]` for any element, `*` for any key and `**` for any depth.
+/// Parses a path such as `a.b[0].c`, with `[*]` for any element, `*` for any key and `**` for any
+/// depth.
 fn steps(path: &str) -> Result<Vec<Step>> {
     let mut steps = Vec::new();
     for part in path.split('.') {
@@ -70,7 +72,8 @@ impl Search {
         })
     }
 
-    /// `template` with `${1}` and so on filled in from the pattern's match in `text`.
+    /// Fills `${1}`, `${2}` and so on in `template` with the groups that the pattern captures in
+    /// `text`.
     fn expand(&self, template: &str, text: &str) -> Result<String> {
         let Some(groups) = self.pattern.as_ref().and_then(|pattern| pattern.captures(text)) else {
             return Ok(template.into());
@@ -82,8 +85,8 @@ impl Search {
         })
     }
 
-    /// What a field that matches becomes.
-    fn apply(&self, field: &Node, trail: &str) -> Result<Option<Node>> {
+    /// Returns the field's replacement, or `None` if the field does not match.
+    fn apply(&self, field: &Node, field_path: &str) -> Result<Option<Node>> {
         let Some(text) = scalar_text(field) else {
             let comment =
                 self.put_comment.as_ref().filter(|_| self.path.is_some() && field.as_seq().is_some());
@@ -102,7 +105,7 @@ impl Search {
             return Ok(None);
         }
         let mut new = match &self.put_value {
-            Some(value) => with_text(field, trail, &self.expand(value, &text)?),
+            Some(value) => with_text(field, field_path, &self.expand(value, &text)?),
             None => field.clone(),
         };
         if let Some(comment) = &self.put_comment {
@@ -125,19 +128,19 @@ pub(crate) fn run(call: &mut Call<'_>) -> Result<()> {
             if !findings.is_empty() {
                 break;
             }
-            path.update(&mut item.node, &mut |field, trail| {
+            path.update(&mut item.node, &mut |field, field_path| {
                 ensure!(
                     search.creating.is_none() || field.is_scalar(),
-                    "put-value cannot replace all of `{trail}`"
+                    "put-value cannot replace all of `{field_path}`"
                 );
-                let Some(new) = search.apply(field, trail)? else { return Ok(None) };
+                let Some(new) = search.apply(field, field_path)? else { return Ok(None) };
                 let value = scalar_text(&new).map_or_else(|| new.to_json().to_string(), String::from);
                 let message = if puts {
                     format!("Mutated field value to {value:?}")
                 } else {
                     format!("Matched field value {value:?}")
                 };
-                findings.push(Finding::info(message).at_field(trail));
+                findings.push(Finding::info(message).at_field(field_path));
                 Ok(puts.then_some(new))
             })?;
         }

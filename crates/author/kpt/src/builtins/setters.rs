@@ -1,4 +1,5 @@
-//! Setters: fields whose line comment is `# kpt-set: PATTERN`, with `${name}` for each value.
+//! Setters are fields with the line comment `# kpt-set: PATTERN`, where the pattern has a `${name}`
+//! for each value.
 
 mod apply;
 mod create;
@@ -11,18 +12,18 @@ pub(crate) use self::apply::apply;
 pub(crate) use self::create::create;
 pub(crate) use self::list::list;
 
-const MARK: &str = "kpt-set: ";
+const COMMENT_PREFIX: &str = "kpt-set: ";
 
 fn pattern_of(field: &Node) -> Option<&str> {
     field
         .comment()?
         .strip_prefix("# ")?
-        .strip_prefix(MARK)
+        .strip_prefix(COMMENT_PREFIX)
         .map(str::trim)
         .filter(|pattern| !pattern.is_empty())
 }
 
-/// Each stretch of plain text, with the name of the `${…}` that follows it.
+/// Splits a pattern into pairs of literal text and the name of the `${…}` that follows it.
 fn pieces(pattern: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     let mut rest = Some(pattern);
     std::iter::from_fn(move || {
@@ -41,14 +42,15 @@ fn names(pattern: &str) -> impl Iterator<Item = &str> {
     pieces(pattern).filter_map(|(_, name)| name)
 }
 
-/// `pattern` with each `${name}` replaced, in one pass.
+/// Replaces each `${name}` in `pattern`, in a single pass.
 pub(crate) fn fill(pattern: &str, mut value_of: impl FnMut(&str) -> Result<String>) -> Result<String> {
     pieces(pattern)
         .map(|(plain, name)| Ok(plain.to_owned() + &name.map_or(Ok(String::new()), &mut value_of)?))
         .collect()
 }
 
-/// The values that filled `pattern` to give `text`, each as long as it can be. None if one is empty.
+/// Infers the values that turned `pattern` into `text`, matching greedily. Returns nothing if any
+/// value would be empty.
 fn current_values<'a>(pattern: &'a str, text: &'a str) -> Vec<(&'a str, &'a str)> {
     let pieces: Vec<_> = pieces(pattern).collect();
     let split = || {
@@ -65,7 +67,7 @@ fn current_values<'a>(pattern: &'a str, text: &'a str) -> Vec<(&'a str, &'a str)
     split().unwrap_or_default()
 }
 
-/// The list that a setter's value is the text of.
+/// Parses a setter's value as a YAML list, if it is one.
 fn as_list(value: &str) -> Option<Node> {
     funi_yaml::parse_one(value, SourceId::NONE).ok().filter(|node| node.as_seq().is_some())
 }

@@ -1,4 +1,5 @@
-//! The annotations that tell a function where a resource is kept, and pair its output with its input.
+//! The annotations that tell a function where each resource is stored, and that match its outputs
+//! to its inputs.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;
@@ -13,37 +14,38 @@ const INDEX: [&str; 2] = ["internal.config.kubernetes.io/index", "config.kuberne
 const ID: [&str; 2] = ["internal.config.kubernetes.io/id", "config.k8s.io/id"];
 const LIST_INDENT: &str = "internal.config.kubernetes.io/seqindent";
 const PACKAGE: &str = "internal.config.kubernetes.io/package-path";
-const PLACE: [&str; 5] = [PATH[0], PATH[1], INDEX[0], INDEX[1], LIST_INDENT];
+const LOCATION: [&str; 5] = [PATH[0], PATH[1], INDEX[0], INDEX[1], LIST_INDENT];
 const ALL: [&str; 8] = [PATH[0], PATH[1], INDEX[0], INDEX[1], LIST_INDENT, ID[0], ID[1], PACKAGE];
 
 const ANNOTATIONS: [&str; 2] = ["metadata", "annotations"];
 
 impl Resource {
-    /// The node with annotations for its file, its position and its style of lists.
-    pub fn with_place(&self) -> Node {
+    /// Returns the node with annotations for its file, its index in that file and its list
+    /// indentation.
+    pub fn with_location(&self) -> Node {
         let mut node = self.node.clone();
         if self.path.is_some()
             && let Some(annotations) = node.ensure_map(&ANNOTATIONS)
         {
-            self.write_place(annotations);
+            self.write_location(annotations);
             annotations.insert(LIST_INDENT, if self.layout().list_indent > 0 { "wide" } else { "compact" });
         }
         node
     }
 
-    fn write_place(&self, annotations: &mut Map) {
+    fn write_location(&self, annotations: &mut Map) {
         for (path, index) in PATH.into_iter().zip(INDEX).rev() {
             self.index.map(|value| annotations.insert(index, value.to_string()));
             self.path.as_deref().map(|value| annotations.insert(path, value));
         }
     }
 
-    /// The node as a function gets it. `position` is the resource's among the function's items, and
-    /// `root` the folder of the package that is being rendered.
+    /// Returns the node as a function receives it. `position` is its index among the function's
+    /// items, and `root` is the folder of the package being rendered.
     pub fn for_function(&self, position: usize, root: Option<&Path>) -> Node {
         let mut node = self.node.clone();
         if let Some(annotations) = node.ensure_map(&ANNOTATIONS) {
-            self.write_place(annotations);
+            self.write_location(annotations);
             for key in ID {
                 annotations.insert(key, (position + 1).to_string());
             }
@@ -55,15 +57,16 @@ impl Resource {
         node
     }
 
-    /// Moves what the annotations of a resource from a stream say of its place into its fields.
-    pub(crate) fn take_place(&mut self) -> Result<(), Error> {
+    /// Moves the location annotations of a resource that came from a stream into the fields of
+    /// `self`.
+    pub(crate) fn take_location(&mut self) -> Result<(), Error> {
         self.wide_lists = self.annotation(LIST_INDENT).is_some_and(|style| style == "wide");
-        self.read_place(&self.node.clone())?;
-        strip(&mut self.node, &PLACE, &Node::NULL);
+        self.read_location(&self.node.clone())?;
+        strip(&mut self.node, &LOCATION, &Node::NULL);
         Ok(())
     }
 
-    /// Drops the annotations with which another program paired its inputs and outputs.
+    /// Removes the ID annotations that another program added to match its inputs and outputs.
     pub fn forget_ids(&mut self) {
         const BOOKKEEPING: [&str; 5] = [
             ID[0],
@@ -75,14 +78,15 @@ impl Resource {
         strip(&mut self.node, &BOOKKEEPING, &Node::NULL);
     }
 
-    fn read_place(&mut self, node: &Node) -> Result<(), Error> {
-        let fault = |reason| Error::file(&self.describe(), reason);
-        let path = changed_twin(node, PATH, self.path.as_deref()).map_err(fault)?;
-        let index =
-            changed_twin(node, INDEX, self.index.map(|index| index.to_string()).as_deref()).map_err(fault)?;
+    fn read_location(&mut self, node: &Node) -> Result<(), Error> {
+        let invalid = |reason: String| Error::file(&self.describe(), reason);
+        let conflict = |conflict: Conflict| invalid(conflict.to_string());
+        let path = changed_annotation(node, PATH, self.path.as_deref()).map_err(conflict)?;
+        let index = changed_annotation(node, INDEX, self.index.map(|index| index.to_string()).as_deref())
+            .map_err(conflict)?;
         if let Some(index) = index {
             self.index =
-                Some(index.parse().map_err(|_| fault(format!("the index `{index}` is no position")))?);
+                Some(index.parse().map_err(|_| invalid(format!("the index `{index}` is no position")))?);
         }
         if let Some(path) = path {
             self.path = Some(path.into());
@@ -91,21 +95,33 @@ impl Resource {
     }
 }
 
+/// An annotation and its legacy equivalent were changed to different values.
+#[derive(Debug, thiserror::Error)]
+#[error("{} is `{}`, but {} is `{}`", keys[0], values[0], keys[1], values[1])]
+struct Conflict {
+    keys: [&'static str; 2],
+    values: [String; 2],
+}
+
 fn annotation<'a>(node: &'a Node, key: &str) -> Option<std::borrow::Cow<'a, str>> {
     node.at(&ANNOTATIONS)?.get(key).filter(|value| !value.is_null())?.text().filter(|text| !text.is_empty())
 }
 
-/// The value of the one of two annotations that no longer says `former`.
-fn changed_twin(node: &Node, keys: [&str; 2], former: Option<&str>) -> Result<Option<String>, String> {
-    match keys.map(|key| annotation(node, key).filter(|value| Some(&**value) != former)) {
-        [Some(new), Some(old)] if new != old => {
-            Err(format!("{} is `{new}`, but {} is `{old}`", keys[0], keys[1]))
-        }
+/// Returns the new value if either an annotation or its legacy equivalent differs from `previous`.
+/// It is an error if both changed and they disagree.
+fn changed_annotation(
+    node: &Node,
+    keys: [&'static str; 2],
+    previous: Option<&str>,
+) -> Result<Option<String>, Conflict> {
+    match keys.map(|key| annotation(node, key).filter(|value| Some(&**value) != previous)) {
+        [Some(new), Some(old)] if new != old => Err(Conflict { keys, values: [new.into(), old.into()] }),
         [new, old] => Ok(new.or(old).map(Into::into)),
     }
 }
 
-/// Takes `keys` out of the annotations, and leaves what `original` had of them.
+/// Removes `keys` from the annotations, except that those present in `original` get their original
+/// values back.
 fn strip(node: &mut Node, keys: &[&str], original: &Node) {
     let own = original.at(&ANNOTATIONS);
     let has_any = |annotations: &Map| annotations.keys().any(|key| keys.contains(&key.as_str()));
@@ -130,13 +146,13 @@ fn strip(node: &mut Node, keys: &[&str], original: &Node) {
     }
 }
 
-/// The position among a function's items of the one that `output` claims to be.
+/// Returns the input position that the ID annotation of `output` names.
 pub fn claimed_position(output: &Node) -> Option<usize> {
     ID.iter().find_map(|key| annotation(output, key))?.parse::<usize>().ok()?.checked_sub(1)
 }
 
-/// For each output, the position of the input that it was. One that lost its annotations is still
-/// recognized by its kind and name.
+/// Returns, for each output, the position of the input that it came from. An output that lost its
+/// annotations is matched by kind and name.
 pub fn pair(inputs: &[Resource], outputs: &[Node]) -> Vec<Option<usize>> {
     let claim = |output| claimed_position(output).filter(|position| *position < inputs.len());
     let mut partners: Vec<_> = outputs.iter().map(claim).collect();
@@ -164,10 +180,10 @@ pub fn pair(inputs: &[Resource], outputs: &[Node]) -> Vec<Option<usize>> {
     partners
 }
 
-/// The resource that a function's `output` is. A new one belongs to `package`.
+/// Converts a function's output back into a resource. A new resource belongs to `package`.
 pub fn receive(mut output: Node, input: Option<&Resource>, package: &Arc<str>) -> Result<Resource, Error> {
     let mut resource = input.cloned().unwrap_or_else(|| Resource::new(output.clone(), Arc::clone(package)));
-    resource.read_place(&output)?;
+    resource.read_location(&output)?;
     strip(&mut output, &ALL, input.map_or(&Node::NULL, |input| &input.node));
     resource.node = input.map(|input| input.node.updated_to(&output)).unwrap_or(output);
     Ok(resource)

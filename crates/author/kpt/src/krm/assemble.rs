@@ -1,4 +1,4 @@
-//! Turns resources back into the texts of files.
+//! Turns resources back into file contents.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
@@ -7,17 +7,17 @@ use std::sync::Arc;
 use funi_yaml::{Document, Layout, Node, emit_styled};
 use rayon::prelude::*;
 
-use crate::krm::package::is_json;
-use crate::krm::resource::list_items;
+use crate::krm::identity::list_items;
+use crate::krm::source_file::is_json;
 use crate::krm::{Error, File, Resource, missing_identity};
 
-/// What becomes of one file.
+/// The change to one file.
 pub struct Change {
-    /// From the root package.
+    /// The file's path, relative to the root package.
     pub path: String,
-    /// `None` if the file is new.
+    /// The file as it was read, or `None` if it is new.
     pub old: Option<Arc<File>>,
-    /// `None` if the file goes.
+    /// The new text, or `None` if the file is to be deleted.
     pub new: Option<String>,
 }
 
@@ -27,7 +27,8 @@ impl Change {
     }
 }
 
-/// The new text of each file that `resources` are kept in, or that resources of `files` have left.
+/// Computes the new text of each file that holds one of `resources`, and of each of `files` that
+/// used to hold a resource.
 pub fn assemble(files: &[Arc<File>], resources: &[Resource]) -> Result<Vec<Change>, Error> {
     type Content<'a> = (Option<&'a Arc<File>>, Vec<&'a Resource>);
     let mut contents: BTreeMap<Cow<'_, str>, Content<'_>> =
@@ -53,7 +54,7 @@ pub fn assemble(files: &[Arc<File>], resources: &[Resource]) -> Result<Vec<Chang
     changes.into_iter().collect()
 }
 
-/// The resources as one run of documents.
+/// Renders the resources as a plain multi-document YAML stream.
 pub fn unwrapped(resources: &[Resource]) -> Result<String, Error> {
     let texts: Vec<_> =
         resources.par_iter().with_min_len(32).map(|resource| text_of(resource, None)).collect();
@@ -71,65 +72,71 @@ fn holds_resource(document: &Document, path: &str) -> bool {
         .is_some_and(|root| list_items(root).unwrap_or(std::slice::from_ref(root)).iter().any(is_resource))
 }
 
-/// What one document of the new text holds.
-struct Unit<'a> {
-    /// The document of the same file that it was.
-    former: Option<usize>,
+/// The contents of one document of the new file.
+struct OutputDocument<'a> {
+    /// The index of the document in the old file that this one came from.
+    previous: Option<usize>,
     /// One resource, or the items of a `List`.
     resources: Vec<&'a Resource>,
 }
 
-fn units<'a>(old: Option<&Arc<File>>, resources: &[&'a Resource]) -> Vec<Unit<'a>> {
-    let mut units: Vec<Unit<'_>> = Vec::with_capacity(resources.len());
+fn output_documents<'a>(old: Option<&Arc<File>>, resources: &[&'a Resource]) -> Vec<OutputDocument<'a>> {
+    let mut output_documents: Vec<OutputDocument<'_>> = Vec::with_capacity(resources.len());
     let mut lists = HashMap::new();
     for resource in resources {
         let origin =
             resource.origin.as_ref().filter(|origin| old.is_some_and(|old| Arc::ptr_eq(old, &origin.file)));
         match origin
             .filter(|origin| origin.in_list)
-            .map(|origin| *lists.entry(origin.document).or_insert(units.len()))
+            .map(|origin| *lists.entry(origin.document).or_insert(output_documents.len()))
         {
-            Some(list) if list < units.len() => units[list].resources.push(resource),
-            _ => units.push(Unit { former: origin.map(|origin| origin.document), resources: vec![resource] }),
+            Some(list) if list < output_documents.len() => output_documents[list].resources.push(resource),
+            _ => output_documents.push(OutputDocument {
+                previous: origin.map(|origin| origin.document),
+                resources: vec![resource],
+            }),
         }
     }
-    units
+    output_documents
 }
 
 fn file_text(path: &str, old: Option<&Arc<File>>, resources: &[&Resource]) -> Result<Option<String>, Error> {
     let documents = old.map_or(&[][..], |old| &old.documents);
     let is_other = |document: &Document| !holds_resource(document, path);
     let others = documents.iter().filter(|document| document.root().is_some() && is_other(document)).count();
-    let units = units(old, resources);
-    if units.is_empty() && others == 0 {
+    let output_documents = output_documents(old, resources);
+    if output_documents.is_empty() && others == 0 {
         return Ok(None);
     }
     let old_text = old.map_or("", |old| &old.text);
-    if is_json(path) && (units.len() + others > 1 || documents.is_empty() && !old_text.is_empty()) {
+    if is_json(path) && (output_documents.len() + others > 1 || documents.is_empty() && !old_text.is_empty())
+    {
         return Err(Error::file(path, "a JSON file has room for one document only"));
     }
     let crlf = old_text.split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n"));
-    let unit_text = |unit: &Unit<'_>| match (unit.former.map(|former| &documents[former]), unit.resources[0])
-    {
-        (Some(list), first) if first.document().is_none() => list_text(list, path, &unit.resources),
+    let document_text = |output: &OutputDocument<'_>| match (
+        output.previous.map(|previous| &documents[previous]),
+        output.resources[0],
+    ) {
+        (Some(list), first) if first.document().is_none() => list_text(list, path, &output.resources),
         (Some(_), resource) => text_of(resource, None).map(Cow::into_owned),
         (None, resource) => {
             let text = text_of(resource, Some(is_json(path)))?.replace("\r\n", "\n");
             Ok(if crlf { text.replace('\n', "\r\n") } else { text })
         }
     };
-    let texts: Vec<_> = units.par_iter().with_min_len(32).map(unit_text).collect();
+    let texts: Vec<_> = output_documents.par_iter().with_min_len(32).map(document_text).collect();
 
     let body = old_text.trim_start_matches('\u{feff}');
     let line_break = if crlf { "\r\n" } else { "\n" };
     let text = String::with_capacity(old_text.len() + old_text.len() / 4);
     let mut joined = Joined { text, line_break, starts_with_marker: has_marker(body) };
-    // Documents that are no resources stay before the resource that they preceded.
+    // A document that is not a resource stays in front of the resource that it preceded.
     let mut passed = 0;
-    let last_kept = units.iter().rposition(|unit| unit.former.is_some());
-    for (position, (unit, text)) in units.iter().zip(texts).enumerate() {
-        let until =
-            if Some(position) > last_kept { documents.len() } else { unit.former.unwrap_or(0) }.max(passed);
+    let last_kept = output_documents.iter().rposition(|output| output.previous.is_some());
+    for (position, (output, text)) in output_documents.iter().zip(texts).enumerate() {
+        let until = if Some(position) > last_kept { documents.len() } else { output.previous.unwrap_or(0) }
+            .max(passed);
         documents[passed..until].iter().filter(|it| is_other(it)).for_each(|other| joined.push(other.text()));
         passed = until;
         joined.push(&text?);
@@ -139,7 +146,8 @@ fn file_text(path: &str, old: Option<&Arc<File>>, resources: &[&Resource]) -> Re
     Ok(Some(joined.text))
 }
 
-/// The resource's own text with its new values, or fresh text if it has none that is `json` or not.
+/// Returns the resource's original text with its new values. It emits fresh text if there is no
+/// original, or if `json` asks for the other format.
 fn text_of(resource: &Resource, json: Option<bool>) -> Result<Cow<'_, str>, Error> {
     let fits = |layout: Layout| json.is_none_or(|json| json == layout.json);
     match resource.document() {
@@ -173,7 +181,7 @@ fn has_marker(text: &str) -> bool {
     text.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace))
 }
 
-/// Documents with the markers that keep them apart.
+/// Joins documents, and adds the separators that they need.
 struct Joined {
     text: String,
     line_break: &'static str,

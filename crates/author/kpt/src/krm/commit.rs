@@ -1,4 +1,5 @@
-//! Writes changes so that every file stays whole: all are staged and synced before the first moves.
+//! Writes changes without ever leaving a partial file: every new file is staged and synced before
+//! the first is renamed into place.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -10,14 +11,15 @@ use rayon::prelude::*;
 use tempfile::TempPath;
 
 use crate::krm::files::PRIVATE_FOLDERS;
-use crate::krm::package::stamp;
+use crate::krm::source_file::stamp;
 use crate::krm::{Change, Error, parent_of};
 
-/// Up to this many files, a sync of each is quicker than one of the whole file system.
+/// Up to this many files, syncing each one is faster than syncing the whole file system.
 const FEW_FILES: usize = 16;
 const RENAMING_THREADS: usize = 12;
 
-/// Applies `changes` below `root`, which is made if it is missing. If staging fails, nothing has changed.
+/// Applies `changes` under `root`, which is created if it is missing. If staging fails, nothing is
+/// changed.
 pub fn commit(root: &Path, changes: &[Change]) -> Result<(), Error> {
     let mut made = NewFolders(Vec::new());
     made.ensure(root)?;
@@ -41,14 +43,15 @@ pub fn commit(root: &Path, changes: &[Change]) -> Result<(), Error> {
 
     let moves = staged.into_iter().zip(changes);
     move_into_place(moves.filter_map(|(staged, change)| Some((staged?, root.join(&change.path)))).collect())?;
-    // Last, so that a resource that moves is never in no file.
+    // Files are deleted last, so that a resource that moves is always in at least one file.
     changes.iter().filter(|change| change.new.is_none()).try_for_each(|change| {
         let target = root.join(&change.path);
         fs::remove_file(&target).map_err(Error::io("remove", &target))
     })
 }
 
-/// A rename mostly waits for the disk to free the old blocks, so more threads than cores help.
+/// Renames the staged files. A rename mostly waits for the disk to free the old blocks, so it helps
+/// to use more threads than cores.
 fn move_into_place(mut moves: Vec<(TempPath, PathBuf)>) -> Result<(), Error> {
     let apply = |moves: Vec<(TempPath, PathBuf)>| {
         moves.into_iter().try_for_each(|(staged, target)| {
@@ -69,7 +72,8 @@ fn move_into_place(mut moves: Vec<(TempPath, PathBuf)>) -> Result<(), Error> {
     })
 }
 
-/// A resource may have moved out of a private file, and must not be readable in its new one.
+/// Returns the mode for new files. It is private if any changed file is, because a resource may
+/// have moved out of that file.
 fn mode_of_new_files(root: &Path, changes: &[Change]) -> u32 {
     let is_private = |change: &Change| {
         change.old.is_some()
@@ -101,7 +105,8 @@ fn stage(root: &Path, change: &Change, new_mode: u32, sync: bool) -> Result<Opti
         if let Some(current) = &current {
             let created = file.metadata()?;
             if (created.uid(), created.gid()) != (current.uid(), current.gid()) {
-                // Only root may give a file away. Anyone else keeps it, as with any editor.
+                // Only root can change a file's owner. For other users this fails and they become
+                // the owner, as with any editor.
                 _ = fchown(&file, Some(current.uid()), Some(current.gid()));
             }
             if created.mode() != current.mode() {
@@ -117,7 +122,7 @@ fn stage(root: &Path, change: &Change, new_mode: u32, sync: bool) -> Result<Opti
     write().map(Some).map_err(Error::io("write", &target))
 }
 
-/// The folders that were made, which go again unless the list is cleared.
+/// The folders created so far. They are removed on drop unless the list is cleared.
 struct NewFolders(Vec<PathBuf>);
 
 impl NewFolders {

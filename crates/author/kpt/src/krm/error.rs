@@ -1,4 +1,4 @@
-//! Why a package could not be read or written.
+//! Errors in reading or writing a package.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use crate::krm::Error;
-use crate::krm::package::{decode, read_bytes};
+use crate::krm::source_file::{decode, read_bytes};
 
-/// Functions neither read nor write these.
+/// The folders that functions may neither read nor write.
 pub(crate) const PRIVATE_FOLDERS: [&str; 2] = [".git", ".secrets"];
 
-/// `path` without `.`, `..` and repeated slashes. `None` if it leaves the folder that it starts from.
+/// Removes `.`, `..` and repeated slashes from a path. Returns `None` if the path escapes its
+/// starting folder.
 pub fn normalize(path: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in path.split('/') {
@@ -23,13 +24,13 @@ pub fn normalize(path: &str) -> Option<String> {
     Some(parts.join("/"))
 }
 
-/// The folder of a file, which is empty at the top.
+/// Returns a file's folder, which is empty for a top-level file.
 pub fn parent_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 pub struct Found {
-    /// From the root.
+    /// The file's path, relative to the root.
     pub path: String,
     pub text: String,
 }
@@ -40,7 +41,7 @@ pub struct Files {
 }
 
 impl Files {
-    /// `root` holds no symbolic link.
+    /// `root` must be a canonical path, without symbolic links.
     pub fn new(root: PathBuf) -> Self {
         Self { root, consulted: Mutex::default() }
     }
@@ -75,7 +76,7 @@ impl Files {
         Err(failure)
     }
 
-    /// The files that were read, or were looked for in vain.
+    /// Returns every file that was looked for, whether or not it existed.
     pub fn consulted(&self) -> BTreeSet<PathBuf> {
         self.consulted.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

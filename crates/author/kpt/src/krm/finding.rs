@@ -40,7 +40,8 @@ pub struct Finding {
     reference: Option<Box<[String; 4]>>,
     pub field: Option<String>,
     pub file: Option<(Arc<str>, usize)>,
-    /// The item as an outside function wrote it, with whatever else that had to say.
+    /// The item as an external function wrote it, including the fields that this type does not
+    /// model.
     written: Option<Node>,
 }
 
@@ -72,7 +73,7 @@ impl Finding {
         self.in_file_of(resource)
     }
 
-    /// Reads the `results` of a `ResourceList`, in today's shape or an older one.
+    /// Reads the `results` of a `ResourceList`, in the current format or an older one.
     pub(crate) fn read_all(results: &Node) -> Vec<Self> {
         results.get("items").unwrap_or(results).elements().iter().map(Self::read).collect()
     }
@@ -131,7 +132,8 @@ impl Finding {
     }
 }
 
-/// `[severity] apiVersion/kind/namespace/name field: message`, with the file if no resource is named.
+/// Formats as `[severity] apiVersion/kind/namespace/name field: message`. The file is shown if no
+/// resource is named.
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "[{}]", self.severity.as_str())?;

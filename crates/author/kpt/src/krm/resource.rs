@@ -1,23 +1,26 @@
-//! A resource, and where it is kept.
+//! A resource, and where it is stored.
 
 use std::sync::Arc;
 
 use funi_yaml::{Document, Layout, Node};
 
 use crate::krm::File;
+use crate::krm::identity::list_items;
 
 #[derive(Clone, Debug)]
 pub struct Resource {
-    /// The values, without the annotations that say where the resource is kept.
+    /// The resource's content, without the annotations that give its location.
     pub node: Node,
-    /// The folder of the package that owns it, from the root package, whose own is empty.
+    /// The folder of the package that owns the resource, relative to the root package. It is empty
+    /// for the root.
     pub package: Arc<str>,
-    /// Its file, from that folder.
+    /// The resource's file, relative to `package`.
     pub path: Option<Arc<str>>,
-    /// Its position in that file.
+    /// The resource's position in its file.
     pub index: Option<usize>,
     pub(crate) origin: Option<Origin>,
-    /// Whether lists are indented, if the resource has no text to show it.
+    /// Whether to indent lists. It is used only if there is no original text to take the style
+    /// from.
     pub(crate) wide_lists: bool,
 }
 
@@ -26,26 +29,40 @@ pub struct Resource {
 pub(crate) struct Origin {
     pub(crate) file: Arc<File>,
     pub(crate) document: usize,
-    /// Whether the document is a `List`, and the resource one of its items.
+    /// Whether the resource is an item of a `List` document.
     pub(crate) in_list: bool,
 }
 
 impl Resource {
-    /// A resource of `package` that has no file yet.
+    /// Creates a resource of `package` that has no file yet.
     pub fn new(node: Node, package: Arc<str>) -> Self {
         Self { node, package, path: None, index: None, origin: None, wide_lists: false }
     }
 
-    /// The string at `keys`, or an empty one.
+    /// Returns the string at `keys`, or an empty string if there is none.
     pub fn text(&self, keys: &[&str]) -> &str {
         self.node.at(keys).and_then(Node::as_str).unwrap_or_default()
+    }
+
+    /// Returns each document of a file, or the items of a document that is a `List`. They need not
+    /// be valid resources.
+    pub(crate) fn all_in(file: &Arc<File>, package: &Arc<str>) -> impl Iterator<Item = Self> {
+        let roots =
+            file.documents.iter().enumerate().filter_map(|(index, document)| Some((index, document.root()?)));
+        roots.flat_map(move |(document, root)| {
+            let items = list_items(root);
+            items.unwrap_or(std::slice::from_ref(root)).iter().map(move |node| Self {
+                origin: Some(Origin { file: Arc::clone(file), document, in_list: items.is_some() }),
+                ..Self::new(node.clone(), Arc::clone(package))
+            })
+        })
     }
 
     pub fn api_version(&self) -> &str {
         self.text(&["apiVersion"])
     }
 
-    /// Empty for the core group.
+    /// Returns the API group, which is empty for the core group.
     pub fn group(&self) -> &str {
         self.api_version().rsplit_once('/').map_or("", |(group, _)| group)
     }
@@ -66,18 +83,18 @@ impl Resource {
         self.text(&["metadata", "namespace"])
     }
 
-    /// An annotation's text, even if it was written without the quotes that it needs.
+    /// Returns an annotation's text, even if it was written as an unquoted number or boolean.
     pub fn annotation(&self, key: &str) -> Option<std::borrow::Cow<'_, str>> {
         self.node.at(&["metadata", "annotations", key])?.text()
     }
 
-    /// Its file, from the root package.
+    /// Returns the resource's file, relative to the root package.
     pub fn full_path(&self) -> String {
         let path = self.path.as_deref().unwrap_or_default();
         if self.package.is_empty() { path.into() } else { format!("{}/{path}", self.package) }
     }
 
-    /// Makes the resource the root package's, in the same file.
+    /// Transfers the resource to the root package, without changing which file it is in.
     pub fn move_to_root_package(&mut self) {
         if !self.package.is_empty() {
             self.path = Some(self.full_path().into());
@@ -85,7 +102,7 @@ impl Resource {
         }
     }
 
-    /// The file of a resource that was given none.
+    /// Returns the file for a resource that has no path.
     pub fn default_path(&self) -> String {
         let name = format!("{}_{}.yaml", self.kind().to_lowercase(), self.name());
         if self.namespace().is_empty() { name } else { format!("{}/{name}", self.namespace()) }
@@ -97,7 +114,7 @@ impl Resource {
         format!("{file}{} `{}`", self.kind(), self.name())
     }
 
-    /// The document that holds this resource and no other.
+    /// Returns the document that the resource was read from, unless that was a `List`.
     pub(crate) fn document(&self) -> Option<&Document> {
         self.origin
             .as_ref()
@@ -112,30 +129,4 @@ impl Resource {
             None => Layout::COMPACT,
         }
     }
-}
-
-/// The first field that `node`, in the file `path`, lacks to be a resource.
-pub fn missing_identity(node: &Node, path: &str) -> Option<&'static str> {
-    let text = |keys: &[&str]| {
-        node.at(keys).filter(|value| !value.is_null()).and_then(Node::text).unwrap_or_default()
-    };
-    let (api_version, kind) = (text(&["apiVersion"]), text(&["kind"]));
-    let is_kustomization = api_version.starts_with("kustomize.config.k8s.io")
-        || api_version.is_empty() && kind == "Kustomization"
-        || matches!(path.rsplit('/').next(), Some("kustomization.yaml" | "kustomization.yml"));
-    match () {
-        () if is_kustomization && node.as_map().is_some() => None,
-        () if api_version.is_empty() => Some("apiVersion"),
-        () if kind.is_empty() => Some("kind"),
-        () if text(&["metadata", "name"]).is_empty() && text(&["metadata", "generateName"]).is_empty() => {
-            Some("metadata.name")
-        }
-        () => None,
-    }
-}
-
-/// The items of a `List` or `ResourceList`.
-pub(crate) fn list_items(node: &Node) -> Option<&[Node]> {
-    let items = matches!(node.get("kind")?.as_str()?, "List" | "ResourceList").then(|| node.get("items"))?;
-    items.filter(|items| !items.is_null()).map_or(Some(&[]), |items| items.as_seq().map(|items| &items[..]))
 }

@@ -1,10 +1,10 @@
-//! Which resources a function is given.
+//! Selects the resources that a function receives.
 
 use funi_yaml::{Map, Node};
 
 use crate::krm::Resource;
 
-/// Matches the resources that have all that it names. Empty fields name nothing.
+/// Matches the resources that meet all of its conditions. An empty field sets no condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selector {
     pub api_version: String,
@@ -32,10 +32,11 @@ impl Selector {
             && is(&self.name, resource.name())
             && is(&self.namespace, resource.namespace())
             && has(&resource.node, "labels", &self.labels)
-            && (self.annotations.is_empty() || has(&resource.with_place(), "annotations", &self.annotations))
+            && (self.annotations.is_empty()
+                || has(&resource.with_location(), "annotations", &self.annotations))
     }
 
-    /// The selector as a Kptfile has it.
+    /// Returns the selector in the form that a Kptfile uses.
     pub fn to_node(&self) -> Node {
         let texts = [
             ("apiVersion", &self.api_version),
@@ -57,8 +58,8 @@ impl Selector {
     }
 }
 
-/// The resources that match any of `selectors`, or all if there are none, less those that match
-/// any of `exclusions`.
+/// Selects the resources that match any of `selectors` and none of `exclusions`. With no selectors,
+/// only the exclusions apply.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub selectors: Vec<Selector>,

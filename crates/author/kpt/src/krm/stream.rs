@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use funi_yaml::{Layout, Map, Node, SourceId, emit_styled};
 
-use crate::krm::resource::list_items;
+use crate::krm::identity::list_items;
 use crate::krm::{Error, File, Finding, Resource, missing_identity};
 
-/// A `ResourceList`, or a bare run of documents.
+/// A `ResourceList`, or a plain stream of YAML documents.
 pub struct Stream {
     file: Arc<File>,
     package: Arc<str>,
 }
 
 impl Stream {
-    /// Errors call the stream `name`.
+    /// Parses a stream. `name` is its name in error messages.
     pub fn parse(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
         Ok(Self {
             file: Arc::new(File::parse(name, bytes, SourceId(u32::MAX - 1))?),
@@ -42,11 +42,11 @@ impl Stream {
         self.list_field("results").map(Finding::read_all).unwrap_or_default()
     }
 
-    /// The items of a list have no text of their own, and JSON's quotes and brackets are no choice
-    /// of their author.
+    /// Returns the documents or list items. A list item loses its link to the original text. In
+    /// JSON it loses its style too, because the author did not choose those quotes and brackets.
     fn values(&self) -> impl Iterator<Item = Resource> {
         let is_json = self.file.documents.first().is_some_and(|document| document.layout().json);
-        File::values(&self.file, &self.package).map(move |mut value| {
+        Resource::all_in(&self.file, &self.package).map(move |mut value| {
             if value.origin.take_if(|origin| origin.in_list).is_some() && is_json {
                 value.node = value.node.to_json().into();
             }
@@ -54,15 +54,15 @@ impl Stream {
         })
     }
 
-    /// The items as they were written, annotations and all.
+    /// Returns the items as they were written, with all their annotations.
     pub fn items(&self) -> Vec<Node> {
         self.values().map(|value| value.node).collect()
     }
 
-    /// The items, each in the place that its annotations name.
+    /// Returns the items as resources, each at the location that its annotations give.
     pub fn resources(&self) -> Result<Vec<Resource>, Error> {
         let place = |mut resource: Resource| {
-            resource.take_place()?;
+            resource.take_location()?;
             match missing_identity(&resource.node, resource.path.as_deref().unwrap_or_default()) {
                 Some(field) => {
                     Err(self.file.error(resource.node.span(), format!("this resource lacks `{field}`")))
@@ -74,7 +74,7 @@ impl Stream {
     }
 }
 
-/// The text of a `ResourceList`.
+/// Renders a `ResourceList` as YAML.
 pub fn resource_list(items: Vec<Node>, config: Option<&Node>, findings: &[Finding]) -> String {
     let mut list = Map::from_iter([("apiVersion", "config.kubernetes.io/v1"), ("kind", "ResourceList")]);
     list.insert("items", items);

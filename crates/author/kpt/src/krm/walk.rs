@@ -7,12 +7,12 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use crate::krm::files::PRIVATE_FOLDERS;
-use crate::krm::package::has_extension;
+use crate::krm::source_file::has_extension;
 use crate::krm::{Error, KPTFILE};
 
 #[derive(Default)]
 pub(crate) struct Listing {
-    /// Each file's path from the root, and its package's, in lexical order.
+    /// The path of each file and of its package, relative to the root and in lexical order.
     pub(crate) files: Vec<(String, Arc<str>)>,
     pub(crate) subpackages: Vec<Arc<str>>,
     pub(crate) folders: Vec<PathBuf>,
@@ -35,7 +35,8 @@ pub(crate) fn list(root: &Path) -> Result<Listing, Error> {
 }
 
 impl Listing {
-    /// An ignored folder is searched too, since nothing can hide a subpackage.
+    /// Lists a folder recursively. Ignored folders are searched too, because `.krmignore` cannot
+    /// hide a subpackage.
     fn folder(
         &mut self,
         folder: &Path,
@@ -87,14 +88,14 @@ impl Listing {
     }
 }
 
-/// The `.krmignore` of a folder, for paths from that folder.
+/// Reads the `.krmignore` of a folder. Its patterns match paths relative to that folder.
 pub fn read_ignore_file(folder: &Path) -> Result<Gitignore, Error> {
     let path = folder.join(".krmignore");
     let text = fs::read_to_string(&path).map_err(Error::io("read", &path))?;
-    let fault = |error: ignore::Error| Error::file(&path.to_string_lossy(), error.to_string());
+    let to_error = |error: ignore::Error| Error::file(&path.to_string_lossy(), error.to_string());
     let mut builder = GitignoreBuilder::new(".");
     for line in text.trim_start_matches('\u{feff}').split(['\r', '\n']) {
-        builder.add_line(None, line).map_err(fault)?;
+        builder.add_line(None, line).map_err(to_error)?;
     }
-    builder.build().map_err(fault)
+    builder.build().map_err(to_error)
 }

@@ -14,7 +14,8 @@ use crate::pipeline::{Journal, Options, on_workers};
 pub enum ConfigSource {
     None,
     Inline(Node),
-    /// A file, which is kept from the function if it is in the package.
+    /// A configuration file. If it is inside the package, it is not passed to the function as an
+    /// input.
     File(PathBuf),
 }
 
@@ -23,13 +24,13 @@ pub struct Evaluation<'a> {
     pub config: &'a ConfigSource,
     pub selection: &'a Selection,
     pub options: &'a Options,
-    /// The folder whose files the function may read, without symbolic links.
+    /// The canonical path of the folder whose files the function may read.
     pub root: &'a Path,
-    /// Whether each resource must end up with a file.
+    /// Whether every output resource must be assigned a file.
     pub places: bool,
 }
 
-/// The configuration that `key=value` arguments, or a step's `configMap`, stand for.
+/// Builds the configuration for `key=value` arguments, or for a step's `configMap`.
 pub fn function_input(kind: &str, data: Map) -> Node {
     let metadata = Map::from_iter([("name", "function-input")]);
     let fields = [
@@ -51,7 +52,7 @@ pub fn eval(
 
 impl Evaluation<'_> {
     fn run(&self, mut resources: Vec<Resource>, journal: &mut Journal<'_>) -> Result<Vec<Resource>> {
-        // One function sees one package, with the paths of subpackages' files from its top.
+        // The function sees a single package, so subpackage files get paths relative to the root.
         let package: Arc<str> = "".into();
         resources.iter_mut().for_each(Resource::move_to_root_package);
         let mut source = None;
@@ -73,7 +74,7 @@ impl Evaluation<'_> {
             Runner::Script(path) => Some(path),
             _ => config_file.as_ref(),
         };
-        // A script that the user names outside the package may load the files beside it.
+        // If the user names a script outside the package, it may load the files in its own folder.
         let folder = script_file.and_then(|file| file.parent()).unwrap_or(self.root);
         let beside = Files::new(folder.into());
         let script_files = match folder.strip_prefix(self.root) {

@@ -1,4 +1,4 @@
-//! Finds what runs a function.
+//! Decides how a function is run: as a built-in, a script, a program or a container.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,30 +8,30 @@ use funi_catalog::{Found, range};
 use funi_host::engine::Image;
 
 use crate::builtins::{Builtin, STARLARK, Version};
-use crate::pipeline::{Options, outside};
+use crate::pipeline::{Options, external};
 
 pub const DEFAULT_IMAGE_PREFIX: &str = "ghcr.io/kptdev/krm-functions-catalog/";
 
-const FORMER_IMAGE_PREFIX: &str = "gcr.io/kpt-fn/";
+const LEGACY_IMAGE_PREFIX: &str = "gcr.io/kpt-fn/";
 
-/// Up to these minor versions, a function was succeeded before the catalog moved. kpt can pull
-/// those images, once they are saved in a Kptfile, from the former address.
-const FORMER_SERIES: [(&str, u32); 3] = [("set-namespace", 3), ("set-labels", 1), ("starlark", 3)];
+/// Each function's last minor version that was published only under [`LEGACY_IMAGE_PREFIX`]. Saving
+/// such an image in a Kptfile with that prefix lets kpt pull it.
+const LEGACY_SERIES: [(&str, u32); 3] = [("set-namespace", 3), ("set-labels", 1), ("starlark", 3)];
 
-/// From these minor versions on, a function sorts what it returns.
+/// Each function's first minor version that sorts its output.
 const SORTING_SERIES: [(&str, u32); 4] =
     [("set-namespace", 3), ("set-labels", 2), ("set-image", 1), ("apply-replacements", 1)];
 
-/// The images below these are built in.
-const CATALOGS: [&str; 3] = [DEFAULT_IMAGE_PREFIX, FORMER_IMAGE_PREFIX, "builtins/"];
+/// The image prefixes under which a known function name runs as a built-in.
+const BUILTIN_PREFIXES: [&str; 3] = [DEFAULT_IMAGE_PREFIX, LEGACY_IMAGE_PREFIX, "builtins/"];
 
 #[derive(Clone, Debug)]
 pub struct Function {
     /// The image or the command, as logs and results show it.
     pub(crate) name: String,
     pub(crate) runner: Runner,
-    /// Its entry in a catalog, if it was found through one.
-    pub(crate) listing: Option<Arc<Found>>,
+    /// The function's catalog entry, if it was found through a catalog.
+    pub(crate) catalog_entry: Option<Arc<Found>>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ pub(crate) enum Runner {
     Builtin(&'static Builtin, Version),
     /// The built-in Starlark, with this file as its script.
     Script(PathBuf),
-    /// The built-in Starlark, with a script from the files of a catalog's entry.
+    /// The built-in Starlark, with a script from a catalog entry.
     Published {
         folder: PathBuf,
         script: String,
@@ -49,22 +49,24 @@ pub(crate) enum Runner {
 }
 
 impl Function {
-    /// `tag` takes the place of the image's own, and may be a range of versions.
+    /// Resolves a function by its image. `tag` overrides the image's own tag, and may be a version
+    /// range.
     pub fn image(image: &str, tag: Option<&str>, options: &Options) -> Result<Self> {
         let image: Image = with_prefix(image, options).parse()?;
         let repository = image.repository();
-        let builtin = CATALOGS.iter().find_map(|catalog| Builtin::named(repository.strip_prefix(catalog)?));
+        let builtin =
+            BUILTIN_PREFIXES.iter().find_map(|catalog| Builtin::named(repository.strip_prefix(catalog)?));
         let image = match tag {
             Some(range) if range::is_range(range) => {
                 let known = (1..=5).flat_map(|minor| (0..10).map(move |patch| format!("v0.{minor}.{patch}")));
-                let (tags, holder, mend) = match builtin {
+                let (tags, holder, hint) = match builtin {
                     Some(_) => (known.collect(), "funi has", ""),
                     None if options.catalogs.are_named() => {
                         (options.catalogs.tags(repository)?, "the trusted catalogs list", "")
                     }
-                    None => (outside::local_tags(&image)?, "this machine has", "; pull one"),
+                    None => (external::local_tags(&image)?, "this machine has", "; pull one"),
                 };
-                let missing = || format!("{holder} no {repository} with a tag in `{range}`{mend}");
+                let missing = || format!("{holder} no {repository} with a tag in `{range}`{hint}");
                 format!("{repository}:{}", range::newest(range, tags)?.with_context(missing)?).parse()?
             }
             Some(tag) => format!("{repository}:{tag}").parse()?,
@@ -75,32 +77,32 @@ impl Function {
             Some((builtin, version)) => Runner::Builtin(builtin, version),
             None => Runner::Container(image),
         };
-        Ok(Self { name, runner, listing: None })
+        Ok(Self { name, runner, catalog_entry: None })
     }
 
-    /// `command` is split into words as a shell would, but no shell runs it. A relative path that
-    /// leads nowhere from the current folder is tried from `folder`.
+    /// Resolves a function by its command, which is split into words as a shell would but not run
+    /// by one. A relative path that does not exist in the current folder is tried in `folder`.
     pub fn program(command: &str, folder: &Path) -> Result<Self> {
         let words = shlex::split(command).filter(|words| !words.is_empty());
         let mut words = words.with_context(|| format!("`{command}` is not a command"))?;
         if words[0].contains('/') && !Path::new(&words[0]).exists() && folder.join(&words[0]).exists() {
             words[0] = folder.join(&words[0]).to_string_lossy().into();
         }
-        Ok(Self { name: command.into(), runner: Runner::Program(words), listing: None })
+        Ok(Self { name: command.into(), runner: Runner::Program(words), catalog_entry: None })
     }
 
     pub fn script(path: &Path) -> Result<Self> {
         let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { name: path.display().to_string(), runner: Runner::Script(real), listing: None })
+        Ok(Self { name: path.display().to_string(), runner: Runner::Script(real), catalog_entry: None })
     }
 
-    /// The built-in function that a configuration's kind is meant for.
+    /// Returns the built-in function for a configuration's kind.
     pub fn for_config(config: &funi_yaml::Node) -> Option<Self> {
         let builtin = Builtin::for_config(config)?;
         Some(Self {
             name: builtin.name.into(),
             runner: Runner::Builtin(builtin, Version::LATEST),
-            listing: None,
+            catalog_entry: None,
         })
     }
 
@@ -118,7 +120,8 @@ impl Function {
         })
     }
 
-    /// Gets the function ready while the caller reads the package.
+    /// Starts the function's warm-up in the background, so that it overlaps with reading the
+    /// package.
     pub fn prepare(&self) {
         if self.builtin().is_some_and(|(builtin, _)| builtin.name == STARLARK.name) {
             crate::builtins::prepare_starlark();
@@ -136,15 +139,15 @@ impl Function {
 
 pub(crate) fn with_prefix(image: &str, options: &Options) -> String {
     let (name, tag) = image.split_once(':').unwrap_or((image, ""));
-    let is_former =
+    let is_legacy =
         |&(known, minor)| name == known && Version::from_tag(tag).is_some_and(|it| it.minor <= minor);
     let default =
-        if FORMER_SERIES.iter().any(is_former) { FORMER_IMAGE_PREFIX } else { DEFAULT_IMAGE_PREFIX };
+        if LEGACY_SERIES.iter().any(is_legacy) { LEGACY_IMAGE_PREFIX } else { DEFAULT_IMAGE_PREFIX };
     let prefix = options.image_prefix.as_deref().unwrap_or(default).trim_end_matches('/');
     if image.contains('/') { image.into() } else { format!("{prefix}/{image}") }
 }
 
-/// The same for every way to name one image of the catalog.
+/// Strips the catalog's prefix, so that different names for the same image compare equal.
 pub(crate) fn short_name(image: &str) -> &str {
-    CATALOGS.iter().find_map(|catalog| image.strip_prefix(catalog)).unwrap_or(image)
+    BUILTIN_PREFIXES.iter().find_map(|catalog| image.strip_prefix(catalog)).unwrap_or(image)
 }

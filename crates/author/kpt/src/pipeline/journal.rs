@@ -1,4 +1,4 @@
-//! What the functions reported, for people and for `results.yaml`.
+//! Records what the functions reported, for the terminal and for `results.yaml`.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use funi_yaml::{Layout, Map, Node, emit_styled};
 use crate::krm::{Finding, Resource, Severity};
 use crate::pipeline::function::{Function, Runner};
 
-/// A function failed. The journal has already told the rest.
+/// The error for a failed function. The journal has already reported the details.
 #[derive(Debug, thiserror::Error)]
 #[error("the function {function:?} failed{}", reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default())]
 pub struct Failed {
@@ -16,7 +16,7 @@ pub struct Failed {
     reason: Option<String>,
 }
 
-/// How one function ended.
+/// The outcome of one function.
 #[derive(Default)]
 pub(crate) struct Report {
     pub(crate) code: i32,
@@ -25,7 +25,7 @@ pub(crate) struct Report {
 }
 
 pub struct Journal<'a> {
-    /// Gets the progress as it happens. Without it, the text is kept.
+    /// Receives progress messages as they happen. Without a listener, they are buffered in `text`.
     listener: Option<&'a (dyn Fn(&str) + Sync)>,
     text: String,
     steps: Vec<(Function, Report)>,
@@ -43,7 +43,7 @@ impl<'a> Journal<'a> {
         }
     }
 
-    /// Goes on with what a journal without a listener has kept.
+    /// Appends the buffered messages and the steps of a journal that had no listener.
     pub(crate) fn append(&mut self, other: Journal<'_>) {
         self.say(&other.text);
         self.steps.extend(other.steps);
@@ -53,8 +53,8 @@ impl<'a> Journal<'a> {
         self.steps.len()
     }
 
-    /// Puts `resources` in the order in which kpt prints them after these functions. Files do not
-    /// depend on it, so the functions themselves spare the time.
+    /// Sorts `resources` as kpt would print them after these functions. The functions skip this
+    /// sort, because it does not affect files.
     pub fn order(&self, resources: &mut [Resource]) {
         if self.steps.iter().any(|(function, _)| function.sorts_its_output()) {
             resources
@@ -66,7 +66,7 @@ impl<'a> Journal<'a> {
         self.steps.iter().flat_map(|(_, report)| &report.findings)
     }
 
-    /// What the functions wrote to standard error.
+    /// Returns what each function wrote to standard error.
     pub fn logs(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().map(|(_, report)| report.stderr.as_str())
     }
@@ -94,7 +94,7 @@ impl<'a> Journal<'a> {
         failure.map_or(Ok(()), Err)
     }
 
-    /// The text of a `FunctionResultList`.
+    /// Renders the results as a `FunctionResultList`.
     pub fn results(&self, failed: bool) -> String {
         let item = |(function, report): &(Function, Report)| {
             let key = if matches!(function.runner, Runner::Program(_)) { "exec" } else { "image" };

@@ -1,4 +1,4 @@
-//! Reads the pipeline of a Kptfile, and refuses fields that kpt does not have.
+//! Reads the pipeline of a Kptfile, and rejects fields that kpt does not know.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -28,17 +28,18 @@ const OTHER_FIELDS: [(&str, &[&str]); 5] = [
 ];
 
 pub(crate) struct Kptfile {
-    pub(crate) mutators: Vec<Declared>,
-    pub(crate) validators: Vec<Declared>,
+    pub(crate) mutators: Vec<DeclaredStep>,
+    pub(crate) validators: Vec<DeclaredStep>,
     pub(crate) parents_first: bool,
     pub(crate) saves_on_failure: bool,
 }
 
 /// One step of a pipeline.
-pub(crate) struct Declared {
+pub(crate) struct DeclaredStep {
     pub(crate) function: Function,
     pub(crate) config: Option<Node>,
-    /// The file of `config`, from the package. Earlier steps may change it.
+    /// The path of the configuration's file, relative to the package. Earlier steps may edit that
+    /// file.
     pub(crate) config_path: Option<String>,
     pub(crate) config_file: Option<Arc<File>>,
     pub(crate) selection: Selection,
@@ -48,12 +49,13 @@ pub(crate) fn path_of(package: &str) -> String {
     if package.is_empty() { KPTFILE.into() } else { format!("{package}/{KPTFILE}") }
 }
 
-/// Whether a package with this Kptfile needs rendering. One that is broken does, so that its fault is
-/// reported and its validators are not passed over.
+/// Whether a package with this Kptfile needs rendering. An invalid Kptfile counts, so that its
+/// error is reported and its validators are not skipped.
 pub fn may_have_steps(kptfile: Vec<u8>) -> bool {
     let Ok(file) = File::parse(KPTFILE, kptfile, SourceId::NONE) else { return true };
     let Ok(root) = file.only_resource() else { return true };
-    // Earlier versions have other fields, and no pipeline.
+    // Earlier Kptfile versions have different fields and no pipeline, so their unknown fields do
+    // not count.
     let is_current = root.get("apiVersion").and_then(Node::as_str) == Some(API_VERSION);
     let mut keys = root.as_map().into_iter().flatten().map(|(key, _)| key.as_str());
     keys.any(|key| key == "pipeline" || is_current && !FIELDS.contains(&key))
@@ -61,7 +63,7 @@ pub fn may_have_steps(kptfile: Vec<u8>) -> bool {
 
 pub(crate) struct Reader<'a> {
     pub(crate) root: &'a Package,
-    /// The folder of the Kptfile, from the root.
+    /// The Kptfile's folder, relative to the root.
     pub(crate) package: &'a str,
     pub(crate) file: &'a Arc<File>,
     pub(crate) files: &'a Files,
@@ -73,7 +75,9 @@ impl Reader<'_> {
         let root = self.file.only_resource()?;
         for (key, expected) in [("apiVersion", API_VERSION), ("kind", KPTFILE)] {
             if self.text(root, key)?.as_deref() != Some(expected) {
-                return Err(self.fault(root.get(key).unwrap_or(root), format!("`{key}` must be {expected}")));
+                return Err(
+                    self.error_at(root.get(key).unwrap_or(root), format!("`{key}` must be {expected}"))
+                );
             }
         }
         self.fields(root, &FIELDS)?;
@@ -100,36 +104,36 @@ impl Reader<'_> {
         })
     }
 
-    fn fault(&self, node: &Node, message: impl std::fmt::Display) -> anyhow::Error {
+    fn error_at(&self, node: &Node, message: impl std::fmt::Display) -> anyhow::Error {
         self.file.error(node.span(), format!("{message:#}")).into()
     }
 
     fn fields(&self, node: &Node, known: &[&str]) -> Result<()> {
         if !node.is_null() && node.as_map().is_none() {
-            return Err(self.fault(node, format!("expected a map with some of {}", known.join(", "))));
+            return Err(self.error_at(node, format!("expected a map with some of {}", known.join(", "))));
         }
         let Some((key, _)) =
             node.as_map().into_iter().flatten().find(|(key, _)| !known.contains(&key.as_str()))
         else {
             return Ok(());
         };
-        let mend = match known.iter().find(|known| strsim::osa_distance(known, key) <= 2) {
+        let hint = match known.iter().find(|known| strsim::osa_distance(known, key) <= 2) {
             Some(close) => format!("did you mean `{close}`?"),
             None => format!("the fields here are {}", known.join(", ")),
         };
-        bail!(self.file.error(key.span(), format!("unknown field `{key}`; {mend}")))
+        bail!(self.file.error(key.span(), format!("unknown field `{key}`; {hint}")))
     }
 
     fn text(&self, node: &Node, key: &str) -> Result<Option<String>> {
         let Some(value) = node.get(key).filter(|value| !value.is_null()) else { return Ok(None) };
-        let text = value.text().ok_or_else(|| self.fault(value, format!("`{key}` must be a string")))?;
+        let text = value.text().ok_or_else(|| self.error_at(value, format!("`{key}` must be a string")))?;
         Ok(Some(text.into_owned()).filter(|text| !text.is_empty()))
     }
 
     fn list<'n>(&self, node: &'n Node, key: &str) -> Result<&'n [Node]> {
         match node.get(key) {
             Some(value) if !value.is_null() && value.as_seq().is_none() => {
-                Err(self.fault(value, format!("`{key}` must be a list")))
+                Err(self.error_at(value, format!("`{key}` must be a list")))
             }
             value => Ok(value.map_or(&[], Node::elements)),
         }
@@ -137,35 +141,35 @@ impl Reader<'_> {
 
     fn pairs(&self, node: &Node, key: &str) -> Result<Vec<(String, String)>> {
         let Some(value) = node.get(key).filter(|value| !value.is_null()) else { return Ok(Vec::new()) };
-        let map =
-            value.as_map().ok_or_else(|| self.fault(value, format!("`{key}` must be a map of strings")))?;
-        let pair =
-            |(name, value): &funi_yaml::Entry| match value.text() {
-                Some(_) if value.is_null() => Ok((name.to_string(), String::new())),
-                Some(text) => Ok((name.to_string(), text.into())),
-                None => Err(self
-                    .fault(value, format!("`{key}.{name}` must be a string; quote it, or use `configPath`"))),
-            };
+        let map = value
+            .as_map()
+            .ok_or_else(|| self.error_at(value, format!("`{key}` must be a map of strings")))?;
+        let pair = |(name, value): &funi_yaml::Entry| match value.text() {
+            Some(_) if value.is_null() => Ok((name.to_string(), String::new())),
+            Some(text) => Ok((name.to_string(), text.into())),
+            None => Err(self
+                .error_at(value, format!("`{key}.{name}` must be a string; quote it, or use `configPath`"))),
+        };
         map.iter().map(pair).collect()
     }
 
-    /// `named` are the catalogs of this Kptfile.
+    /// Resolves a step's function. `named` holds the catalogs that this Kptfile names.
     fn function(&self, step: &Node, config: Option<&Node>, named: &[Arc<Catalog>]) -> Result<Function> {
         let (folder, options) = (self.root.root.join(self.package), self.options);
         let function = match (self.text(step, "image")?, self.text(step, "exec")?, config) {
             (Some(image), None, _) => Function::image(&image, self.text(step, "tag")?.as_deref(), options)
                 .and_then(|function| function.only_as_listed(named, options)),
             (None, Some(command), _) if options.allow_exec => Function::program(&command, &folder),
-            (None, Some(command), _) => Function::vouched_for(&command, &folder, named, options),
+            (None, Some(command), _) => Function::verified_program(&command, &folder, named, options),
             (None, None, Some(config)) if step.get("tag").is_none() => {
                 Function::configured_by(config, named, options)
             }
             _ => Err(anyhow::anyhow!("a step needs one of `image` and `exec`, or else only a `configPath`")),
         };
-        function.map_err(|error| self.fault(step, error))
+        function.map_err(|error| self.error_at(step, error))
     }
 
-    fn step(&self, step: &Node, named: &[Arc<Catalog>]) -> Result<Declared> {
+    fn step(&self, step: &Node, named: &[Arc<Catalog>]) -> Result<DeclaredStep> {
         self.fields(step, &STEP_FIELDS)?;
         let mut config_file = None;
         let data = self.pairs(step, "configMap")?;
@@ -175,38 +179,38 @@ impl Reader<'_> {
             (Some(path), true) => {
                 let (config, file, path) = self
                     .config_file(&path)
-                    .map_err(|error| self.fault(step.get("configPath").unwrap_or(step), error))?;
+                    .map_err(|error| self.error_at(step.get("configPath").unwrap_or(step), error))?;
                 config_file = Some(file);
                 (Some(config), Some(path))
             }
             (Some(_), false) => {
-                return Err(self.fault(step, "a step takes `configMap` or `configPath`, not both"));
+                return Err(self.error_at(step, "a step takes `configMap` or `configPath`, not both"));
             }
         };
         let function = self.function(step, config_path.as_ref().and(config.as_ref()), named)?;
         let selectors = |key| self.list(step, key)?.iter().map(|it| self.selector(it)).collect::<Result<_>>();
         let selection = Selection { selectors: selectors("selectors")?, exclusions: selectors("exclude")? };
-        Ok(Declared { function, config, config_path, config_file, selection })
+        Ok(DeclaredStep { function, config, config_path, config_file, selection })
     }
 
-    /// The configuration at `path`, its file, and that path made tidy.
+    /// Returns the configuration at `path`, its file, and the normalised path.
     fn config_file(&self, path: &str) -> Result<(Node, Arc<File>, String)> {
-        let Some(tidy) = normalize(path).filter(|_| !path.starts_with('/')) else {
+        let Some(normalized) = normalize(path).filter(|_| !path.starts_with('/')) else {
             bail!("`configPath` must lead from the Kptfile to a file of its package")
         };
         let folder = self.root.root.join(self.package);
-        let mut between = Path::new(&tidy).ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
+        let mut between = Path::new(&normalized).ancestors().skip(1).filter(|it| !it.as_os_str().is_empty());
         if let Some(subpackage) = between.find(|it| folder.join(it).join(KPTFILE).exists()) {
             bail!("`configPath` leads into the subpackage {}", subpackage.display());
         }
-        let full_path = format!("{}/{tidy}", self.package);
+        let full_path = format!("{}/{normalized}", self.package);
         let file = if let Some(file) = self.root.file(full_path.trim_start_matches('/')) {
             Arc::clone(file)
         } else {
-            let found = self.files.read(&tidy, &[self.package])?;
+            let found = self.files.read(&normalized, &[self.package])?;
             Arc::new(File::parse(&found.path, found.text.into(), SourceId::NONE)?)
         };
-        Ok((file.only_resource()?.clone(), file, tidy))
+        Ok((file.only_resource()?.clone(), file, normalized))
     }
 
     fn selector(&self, node: &Node) -> Result<Selector> {

@@ -1,4 +1,4 @@
-//! Functions that a catalog lists: how they are found, and what their entries allow.
+//! Finds functions in catalogs, and enforces what their entries allow.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,12 +11,13 @@ use funi_yaml::{Node, SourceId};
 use crate::builtins::{Builtin, Version};
 use crate::krm::{File, Finding, Package, Severity, parent_of};
 use crate::pipeline::function::{Function, Runner};
-use crate::pipeline::{Options, outside};
+use crate::pipeline::{Options, external};
 
-/// Where kustomize's users ask for a network or mounts.
+/// The annotations in which kustomize users request network access or mounts.
 const RUNTIME_ANNOTATIONS: [&str; 2] = ["config.kubernetes.io/function", "config.k8s.io/function"];
 
-/// Opens the catalogs that the package's Kptfiles and Functions name, or fails with the grant that is missing.
+/// Opens the catalogs that the package's Kptfiles and Functions name. If one is not trusted, the
+/// error says how to trust it.
 pub fn open_catalogs(package: &Package, options: &Options) -> Result<()> {
     let mut naming: Vec<_> =
         package.resources.iter().filter_map(|it| Some((it, named_catalogs(&it.node)?))).collect();
@@ -39,10 +40,11 @@ fn identity(config: &Node) -> [&str; 2] {
 }
 
 impl Function {
-    /// The function whose configuration has this group, version and kind. `first` are searched before other catalogs.
+    /// Finds the function for a configuration's API version and kind. The catalogs in `first` are
+    /// searched before the others.
     pub fn configured_by(config: &Node, first: &[Arc<Catalog>], options: &Options) -> Result<Self> {
         let [api_version, kind] = identity(config);
-        // The built-in functions have older kinds too, which the catalog does not list.
+        // The built-in functions also accept older kinds, which the catalog does not list.
         let may_be_builtin = kind == "ConfigMap" || api_version.split('/').next() == Some(builtin::GROUP);
         match (
             Self::for_config(config).filter(|_| may_be_builtin),
@@ -61,7 +63,8 @@ impl Function {
         }
     }
 
-    /// Takes the most confined of the entry's runtimes that this machine has.
+    /// Builds a function from a catalog entry, choosing the most isolated runtime that this machine
+    /// supports.
     pub fn listed(found: Found, options: &Options) -> Result<Self> {
         let (Found { entry, version }, cache) = (&found, &options.catalogs.cache);
         let own =
@@ -73,15 +76,16 @@ impl Function {
                     entry.file(&script.path).with_context(|| format!("{} lacks its script", entry.id()))?;
                 Runner::Published { folder: cache.unpack(entry)?, script: file.path.clone() }
             }
-            (.., Some(container)) if version.platform().is_none() || outside::has_engine() => {
+            (.., Some(container)) if version.platform().is_none() || external::has_engine() => {
                 Runner::Container(container.pinned().with_context(|| entry.id())?)
             }
             _ => Runner::Program(vec![cache.program(entry, version, None)?.to_string_lossy().into()]),
         };
-        Ok(Self { name: entry.id(), runner, listing: Some(Arc::new(found)) })
+        Ok(Self { name: entry.id(), runner, catalog_entry: Some(Arc::new(found)) })
     }
 
-    /// Once a package names a catalog, an image runs only as a trusted catalog lists it.
+    /// If the package names any catalog, requires a trusted catalog to list the image, and pins the
+    /// image to the listed digest.
     pub fn only_as_listed(self, first: &[Arc<Catalog>], options: &Options) -> Result<Self> {
         let image: &Image = match &self.runner {
             Runner::Container(image) if options.catalogs.are_named() => image,
@@ -94,11 +98,16 @@ impl Function {
             )
         })?;
         let container = found.version.runtime.container.as_ref().context("the entry has no image")?;
-        Ok(Self { runner: Runner::Container(container.pinned()?), listing: Some(Arc::new(found)), ..self })
+        Ok(Self {
+            runner: Runner::Container(container.pinned()?),
+            catalog_entry: Some(Arc::new(found)),
+            ..self
+        })
     }
 
-    /// A program that the user has not allowed runs if it takes no arguments, and a trusted catalog has its digest.
-    pub(crate) fn vouched_for(
+    /// Resolves a command without `--allow-exec`. It must have no arguments, and a trusted catalog
+    /// must list the executable's digest.
+    pub(crate) fn verified_program(
         command: &str,
         folder: &Path,
         first: &[Arc<Catalog>],
@@ -112,26 +121,28 @@ impl Function {
                 if options.catalogs.are_named() { ", and no trusted catalog has its SHA-256" } else { "" };
             bail!("this step runs `{command}` on this machine{unlisted}; pass --allow-exec to let it");
         };
-        // The copy that was checked runs, and not a file that could change meanwhile.
+        // Run the verified copy in the cache, because the original could change after the check.
         let program = options.catalogs.cache.program(&found.entry, &found.version, Some(&file))?;
         let runner = Runner::Program(vec![program.to_string_lossy().into()]);
-        Ok(Self { name: command.into(), runner, listing: Some(Arc::new(found)) })
+        Ok(Self { name: command.into(), runner, catalog_entry: Some(Arc::new(found)) })
     }
 
-    /// What its entry grants to its container.
+    /// Returns the container settings of the function's catalog entry, including the access that it
+    /// grants.
     pub(crate) fn container(&self) -> Option<&Container> {
-        self.listing.as_ref()?.version.runtime.container.as_ref()
+        self.catalog_entry.as_ref()?.version.runtime.container.as_ref()
     }
 
-    /// Checks a configuration against the function's entry, and gives it with its defaults. `file` holds it.
-    pub(crate) fn admit(
+    /// Validates a configuration against the function's catalog entry, and returns it with defaults
+    /// filled in. `file` is used to locate errors.
+    pub(crate) fn validate_config(
         &self,
         config: Option<&Node>,
         file: Option<&File>,
         options: &Options,
         findings: &mut Vec<Finding>,
     ) -> Result<Option<Node>> {
-        let (Some(Found { entry, version }), Some(config)) = (self.listing.as_deref(), config) else {
+        let (Some(Found { entry, version }), Some(config)) = (self.catalog_entry.as_deref(), config) else {
             return Ok(config.cloned());
         };
         self.refuse_undeclared(config, options).with_context(|| entry.id())?;
@@ -157,7 +168,8 @@ impl Function {
         Ok(Some(config))
     }
 
-    /// To run without what the configuration counts on would fail in obscure ways, or give a wrong result.
+    /// Rejects a configuration that requests network access or mounts that are not granted. Running
+    /// without them would fail obscurely, or give a wrong result.
     fn refuse_undeclared(&self, config: &Node, options: &Options) -> Result<()> {
         let text =
             RUNTIME_ANNOTATIONS.iter().find_map(|key| config.at(&["metadata", "annotations", key])?.as_str());

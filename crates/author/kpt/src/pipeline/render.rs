@@ -7,15 +7,15 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 
 use crate::krm::{Files, Package, Resource, parent_of};
-use crate::pipeline::kptfile::{self, Declared, Kptfile};
+use crate::pipeline::kptfile::{self, DeclaredStep, Kptfile};
 use crate::pipeline::step::Step;
 use crate::pipeline::{Journal, Options, on_workers};
 
 pub struct Rendered {
     pub resources: Vec<Resource>,
     pub package_count: usize,
-    /// Only if the Kptfile asks to keep what was reached: `resources` are then as the step that
-    /// failed was given them.
+    /// The error of a failed step, if the Kptfile asks to save on failure. `resources` then holds
+    /// that step's input.
     pub failure: Option<anyhow::Error>,
 }
 
@@ -69,7 +69,8 @@ fn is_below(folder: &str, ancestor: &str) -> bool {
 }
 
 impl Tree {
-    /// `subpackages` lists each before those below it.
+    /// Builds the tree of packages from `folder` down. `subpackages` must list parents before their
+    /// children.
     fn read(
         folder: Arc<str>,
         subpackages: &mut VecDeque<Arc<str>>,
@@ -92,7 +93,7 @@ impl Tree {
         }
     }
 
-    /// Hands the resources of each subpackage, and of those below it, back to it.
+    /// Moves resources back to the child whose subtree they belong to.
     fn scatter(&mut self) {
         let positions: HashMap<_, usize> =
             self.children.iter().map(|child| Arc::clone(&child.folder)).zip(0..).collect();
@@ -115,15 +116,16 @@ impl Tree {
 struct Renderer<'a> {
     files: &'a Files,
     options: &'a Options,
-    /// Of the root package's folder.
+    /// The name of the root package's folder.
     name: &'a str,
-    /// Whether a package whose step fails keeps the resources that the step was given.
+    /// Whether to keep a step's input resources if the step fails.
     keeps_input: bool,
 }
 
 impl Renderer<'_> {
     fn children_first(&self, tree: &mut Tree, journal: &mut Journal<'_>) -> Result<()> {
-        // Built-in functions leave no trace, so those after a failure may run and be forgotten.
+        // Built-in functions have no side effects, so subpackages can render in parallel, and
+        // results after a failure can be discarded.
         if !self.keeps_input && tree.children.iter().all(Tree::is_all_built_in) {
             let render = |child: &mut Tree| {
                 let mut journal = Journal::new(None);
@@ -155,7 +157,7 @@ impl Renderer<'_> {
         if !kptfile.mutators.is_empty() || !kptfile.validators.is_empty() {
             journal.say(&format!("Package {:?}:\n", format!("{}/{folder}", self.name).trim_end_matches('/')));
         }
-        let mut run = |step: &Declared, input| {
+        let mut run = |step: &DeclaredStep, input| {
             self.step(step, folder, input, journal).with_context(|| kptfile::path_of(folder))
         };
         for mutator in &kptfile.mutators {
@@ -167,7 +169,7 @@ impl Renderer<'_> {
 
     fn step(
         &self,
-        step: &Declared,
+        step: &DeclaredStep,
         package: &Arc<str>,
         input: Vec<Resource>,
         journal: &mut Journal<'_>,

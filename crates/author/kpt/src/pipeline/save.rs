@@ -17,7 +17,7 @@ pub enum Role {
 }
 
 impl Evaluation<'_> {
-    /// The step that would do the same in the package's Kptfile.
+    /// Returns the Kptfile step that is equivalent to this evaluation.
     pub fn as_step(&self) -> Result<Map> {
         let inside = |path: &Path| {
             let real = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
@@ -28,8 +28,12 @@ impl Evaluation<'_> {
         };
         let (mut step, mut data) = (Map::new(), Map::new());
         match (&self.function.runner, self.config) {
-            // Its configuration finds it.
-            _ if self.function.listing.as_ref().is_some_and(|it| it.entry.id() == self.function.name) => {}
+            // A catalog function is identified by its configuration, so the step needs no `image`.
+            _ if self
+                .function
+                .catalog_entry
+                .as_ref()
+                .is_some_and(|it| it.entry.id() == self.function.name) => {}
             (Runner::Script(_), ConfigSource::File(_)) => {
                 bail!(
                     "a step cannot have both a script and a configuration; use a StarlarkRun with `sourceFile`"
@@ -68,8 +72,8 @@ impl Evaluation<'_> {
     }
 }
 
-/// Puts `step` in the place of the one that runs the same function, or after the last. Returns what
-/// to tell the user.
+/// Replaces the step that runs the same function with `step`, or else appends it. Returns the
+/// message for the user.
 pub fn save_step(resources: &mut [Resource], step: Map, role: Role) -> Result<String> {
     let is_kptfile = |resource: &&mut Resource| resource.full_path() == KPTFILE;
     let Some(kptfile) = resources.iter_mut().find(is_kptfile) else {
@@ -97,7 +101,8 @@ pub fn save_step(resources: &mut [Resource], step: Map, role: Role) -> Result<St
         .to_owned();
     let identity = |step: &Node| {
         let image = step.get("image").and_then(Node::as_str).map(|image| short_name(image).to_owned());
-        // All scripts share one image, or have none, and are different functions even so.
+        // Script steps share one image or have none, so their script or configuration tells them
+        // apart.
         let is_script = image
             .as_ref()
             .map_or(step.get("exec").is_none(), |image| image.split(':').next() == Some(STARLARK.name));
@@ -105,8 +110,9 @@ pub fn save_step(resources: &mut [Resource], step: Map, role: Role) -> Result<St
             .map(|keys| step.at(keys).filter(|_| is_script).cloned());
         (image, step.get("exec").cloned(), script)
     };
-    let verb = if let Some(former) = steps.iter_mut().find(|former| identity(former) == identity(&step)) {
-        *former = former.updated_to(&step);
+    let verb = if let Some(previous) = steps.iter_mut().find(|previous| identity(previous) == identity(&step))
+    {
+        *previous = previous.updated_to(&step);
         "Updated"
     } else {
         steps.push(step);

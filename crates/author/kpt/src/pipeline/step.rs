@@ -1,4 +1,4 @@
-//! Runs one function on the resources that it selects, and checks what comes back.
+//! Runs one function on the resources that it selects, and checks its output.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -13,30 +13,32 @@ use crate::krm::annotations::{pair, receive};
 use crate::krm::{
     File, Files, Finding, Resource, Selection, Severity, Stream, missing_identity, normalize, resource_list,
 };
+use crate::pipeline::external::{self, Finished, TIME_LIMIT};
 use crate::pipeline::function::{Function, Runner};
 use crate::pipeline::journal::{Journal, Report};
-use crate::pipeline::outside::{self, Finished, TIME_LIMIT};
-use crate::pipeline::{Options, shown};
+use crate::pipeline::{Options, package_mount};
 
 pub(crate) struct Step<'a> {
     pub(crate) function: &'a Function,
     pub(crate) config: Option<&'a Node>,
-    /// Where `config` was read from.
+    /// The file that `config` was read from.
     pub(crate) config_file: Option<&'a File>,
     pub(crate) selection: &'a Selection,
     pub(crate) options: &'a Options,
-    /// The package whose step it is.
+    /// The package that the step belongs to.
     pub(crate) package: &'a Arc<str>,
     pub(crate) render_root: Option<&'a Path>,
     pub(crate) files: &'a Files,
-    /// The files around the script or its configuration, and the folder of that among them.
+    /// The files that a script may read, and the folder among them that holds the script or its
+    /// configuration.
     pub(crate) script_files: (&'a Files, &'a str),
-    /// Whether each resource must end up with a file.
+    /// Whether every output resource must be assigned a file.
     pub(crate) places: bool,
 }
 
 impl Step<'_> {
-    /// All resources as the function leaves them. Those that it was not given keep their place.
+    /// Runs the function and returns all resources. Those that were not selected keep their
+    /// positions.
     pub(crate) fn run(&self, resources: Vec<Resource>, journal: &mut Journal<'_>) -> Result<Vec<Resource>> {
         let is_everything = self.selection.is_everything();
         let chosen: Vec<_> =
@@ -67,10 +69,14 @@ impl Step<'_> {
     }
 
     fn call(&self, items: Vec<Resource>, report: &mut Report, start: Instant) -> Result<Vec<Resource>> {
-        let config =
-            self.function.admit(self.config, self.config_file, self.options, &mut report.findings)?;
+        let config = self.function.validate_config(
+            self.config,
+            self.config_file,
+            self.options,
+            &mut report.findings,
+        )?;
         let Some((builtin, version)) = self.function.builtin() else {
-            return self.call_outside(&items, config.as_ref(), report);
+            return self.call_external(&items, config.as_ref(), report);
         };
         let own_files;
         let (script, script_files) = match &self.function.runner {
@@ -105,13 +111,14 @@ impl Step<'_> {
         let (mut options, granted) = (self.options.clone(), self.function.container());
         options.network |= granted.is_some_and(|it| it.require_network);
         let reads_files = granted.is_some_and(|it| it.require_storage_mount);
-        let shown =
-            reads_files.then(|| shown::mount(&self.files.root().join(&**self.package))).transpose()?;
-        options.mounts.extend(shown.as_ref().map(|(mount, _)| mount.clone()));
-        outside::run_container(image, &options, input)
+        let mounted = reads_files
+            .then(|| package_mount::mount(&self.files.root().join(&**self.package)))
+            .transpose()?;
+        options.mounts.extend(mounted.as_ref().map(|(mount, _)| mount.clone()));
+        external::run_container(image, &options, input)
     }
 
-    fn call_outside(
+    fn call_external(
         &self,
         items: &[Resource],
         config: Option<&Node>,
@@ -122,7 +129,7 @@ impl Step<'_> {
         let input = resource_list(inputs.collect(), config, &[]);
         let Finished { code, stdout, stderr } = match &self.function.runner {
             Runner::Container(image) => self.run_container(image, input)?,
-            Runner::Program(words) => outside::run_program(words, input)?,
+            Runner::Program(words) => external::run_program(words, input)?,
             Runner::Builtin(..) | Runner::Script(_) | Runner::Published { .. } => {
                 bail!("{} is built in", self.function.name)
             }
@@ -152,13 +159,14 @@ impl Step<'_> {
     }
 }
 
-/// A validator that writes only its `results` does not mean to empty the package.
+/// Whether the output has an `items` field. A validator that writes only `results` must not empty
+/// the package.
 fn has_items(output: &[u8]) -> bool {
     let documents = funi_yaml::parse(&String::from_utf8_lossy(output), SourceId::NONE);
     documents.is_ok_and(|documents| documents.iter().any(|list| list.get("items").is_some()))
 }
 
-/// Puts `outputs` in the places of the resources that were `chosen`, and new ones at the end.
+/// Replaces the `chosen` resources with their `outputs`, and appends new resources at the end.
 fn merge(resources: Vec<Resource>, chosen: &[bool], outputs: Vec<Resource>) -> Vec<Resource> {
     let place = |resource: &Resource| (resource.package.clone(), resource.path.clone(), resource.index);
     let positions: HashMap<_, _> = outputs.iter().map(place).zip(0..).collect();
@@ -173,7 +181,7 @@ fn merge(resources: Vec<Resource>, chosen: &[bool], outputs: Vec<Resource>) -> V
     merged
 }
 
-/// Checks that each resource is one, and gives it a place of its own inside its package.
+/// Checks that each resource is valid, and gives it a unique file and index inside its package.
 pub fn place(mut resources: Vec<Resource>) -> Result<Vec<Resource>> {
     for resource in &mut resources {
         if let Some(field) = missing_identity(&resource.node, resource.path.as_deref().unwrap_or_default()) {
@@ -182,20 +190,25 @@ pub fn place(mut resources: Vec<Resource>) -> Result<Vec<Resource>> {
             bail!("a resource{file} lacks `{field}`");
         }
         let path = resource.path.clone().unwrap_or_else(|| resource.default_path().into());
-        let is_tidy = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
-        resource.path = Some(if is_tidy {
+        let is_normalized = path.split('/').all(|part| !matches!(part, "" | "." | ".."));
+        resource.path = Some(if is_normalized {
             path
         } else {
-            let tidy = normalize(&path).filter(|path| !path.is_empty());
-            tidy.with_context(|| {
-                format!("the path `{path}` of {} `{}` leaves its package", resource.kind(), resource.name())
-            })?
-            .into()
+            let normalized = normalize(&path).filter(|path| !path.is_empty());
+            normalized
+                .with_context(|| {
+                    format!(
+                        "the path `{path}` of {} `{}` leaves its package",
+                        resource.kind(),
+                        resource.name()
+                    )
+                })?
+                .into()
         });
     }
     let in_order = |pair: &[Resource]| pair[0].index < pair[1].index;
     let file = |resource: &Resource| (resource.package.clone(), resource.path.clone());
-    // Resources that were read and not moved stand together and in order, which is quick to see.
+    // This is the fast path: resources that did not move are still grouped by file and in order.
     let mut files = HashSet::new();
     let mut runs = resources.chunk_by(|a, b| a.path == b.path && a.package == b.package);
     if runs.all(|run| {

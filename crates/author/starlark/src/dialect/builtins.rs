@@ -1,6 +1,6 @@
-//! Built-in functions that take the place of the crate's, and the helpers that rewritten code calls.
+//! Built-in functions that replace the `starlark` crate's own, and the helpers that rewritten code
+//! calls.
 
-use std::num::NonZeroI32;
 use std::sync::LazyLock;
 
 use anyhow::anyhow;
@@ -17,21 +17,17 @@ use starlark::values::{Heap, Value};
 use super::format::{percent, repr_of, text_of};
 use super::strings;
 
-/// Only the crate's own `print` can reach an evaluator's print handler.
+/// The `starlark` crate's own `print`, which is the only way to reach an evaluator's print handler.
 static PRINT: LazyLock<Globals> =
     LazyLock::new(|| GlobalsBuilder::new().with(|builder| LibraryExtension::Print.add(builder)).build());
 
+/// The error with which `__funi_stop` ends a script that is only being checked.
+#[derive(Debug, thiserror::Error)]
+#[error("the script was stopped")]
+pub(crate) struct Stopped;
+
 fn join(values: &UnpackTuple<Value<'_>>, separator: &str) -> String {
     values.items.iter().map(|value| text_of(*value)).collect::<Vec<_>>().join(separator)
-}
-
-pub(super) fn up_to(end: i32) -> Range {
-    const STEP: NonZeroI32 = NonZeroI32::new(1).expect("one is not zero");
-    Range::new(0, end, STEP)
-}
-
-fn failure(message: &str) -> starlark::Error {
-    starlark::Error::new_native(anyhow!("fail: {message}"))
 }
 
 #[starlark_module]
@@ -52,7 +48,7 @@ pub(super) fn replacements(builder: &mut GlobalsBuilder) {
         #[starlark(args)] values: UnpackTuple<Value<'v>>,
         #[starlark(require = named, default = " ")] sep: &str,
     ) -> starlark::Result<NoneType> {
-        Err(failure(&join(&values, sep)))
+        Err(starlark::Error::new_native(anyhow!("fail: {}", join(&values, sep))))
     }
 
     fn len<'v>(#[starlark(require = pos)] value: Value<'v>, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
@@ -73,8 +69,8 @@ pub(super) fn replacements(builder: &mut GlobalsBuilder) {
 
 #[starlark_module]
 pub(super) fn helpers(builder: &mut GlobalsBuilder) {
-    fn __funi_fail(#[starlark(require = pos)] message: &str) -> starlark::Result<NoneType> {
-        Err(failure(message))
+    fn __funi_stop() -> starlark::Result<NoneType> {
+        Err(starlark::Error::new_native(Stopped))
     }
 
     fn __funi_frame() -> starlark::Result<NoneType> {
@@ -82,7 +78,7 @@ pub(super) fn helpers(builder: &mut GlobalsBuilder) {
     }
 
     fn __funi_turns() -> starlark::Result<Range> {
-        Ok(up_to(i32::MAX))
+        Ok(strings::up_to(i32::MAX))
     }
 
     fn __funi_while<'v>(
@@ -98,7 +94,7 @@ pub(super) fn helpers(builder: &mut GlobalsBuilder) {
         #[starlark(require = pos)] bits: Value<'v>,
         heap: Heap<'v>,
     ) -> starlark::Result<Value<'v>> {
-        // The crate drops the high bits of a small integer that is shifted by less than 32.
+        // The `starlark` crate drops the high bits when a small integer is shifted by less than 32.
         match (number.unpack_i32(), bits.unpack_i32()) {
             (Some(number), Some(bits @ 0..32)) => Ok(heap.alloc(i64::from(number) << bits)),
             _ => number.left_shift(bits, heap),

@@ -1,4 +1,4 @@
-//! Values as text, the way Go's interpreter writes them.
+//! Formats values as Go's interpreter does.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -11,7 +11,7 @@ use starlark::values::list::ListRef;
 use starlark::values::tuple::TupleRef;
 use starlark::values::{Heap, Value, ValueLike};
 
-/// What `str` gives.
+/// Implements `str`.
 pub fn text_of(value: Value<'_>) -> Cow<'_, str> {
     match value.unpack_str() {
         Some(text) => text.into(),
@@ -20,14 +20,16 @@ pub fn text_of(value: Value<'_>) -> Cow<'_, str> {
     }
 }
 
-/// What `repr` gives. The crate's own escapes all beyond ASCII, and rounds large floats to 7 digits.
+/// Implements `repr`. The `starlark` crate's version escapes all non-ASCII text and rounds large
+/// floats to 7 digits.
 pub(super) fn repr_of(value: Value<'_>) -> String {
     let mut out = String::new();
     write_repr(&mut out, value, &mut Vec::new());
     out
 }
 
-/// `open` lists the containers that are being written, so that one inside itself ends.
+/// Appends the `repr` of a value. `open` lists the enclosing containers, to detect one that
+/// contains itself.
 fn write_repr<'v>(out: &mut String, value: Value<'v>, open: &mut Vec<Value<'v>>) {
     if let Some(text) = value.unpack_str() {
         return write_quoted(out, text);
@@ -75,7 +77,7 @@ fn write_quoted(out: &mut String, text: &str) {
     out.push('"');
 }
 
-/// Go's `%g`, with a point if it would look like an integer.
+/// Formats a float like Go's `%g`, adding `.0` if it would otherwise look like an integer.
 pub(crate) fn float_text(number: f64) -> String {
     let scientific = format!("{number:e}");
     match scientific.split_once('e').map(|(digits, exponent)| (digits, exponent.parse::<i32>())) {
@@ -84,7 +86,7 @@ pub(crate) fn float_text(number: f64) -> String {
     }
 }
 
-/// `format % operand`.
+/// Implements the string operator in `format % operand`.
 pub(super) fn percent<'v>(format: &str, operand: Value<'v>, heap: Heap<'v>) -> starlark::Result<String> {
     let single = [operand];
     let mut positional = TupleRef::from_value(operand).map_or(&single[..], TupleRef::content).iter().copied();

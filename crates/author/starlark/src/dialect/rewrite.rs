@@ -1,20 +1,22 @@
-//! Rewrites Go's dialect into the crate's. Every token stays on its line, but for marked breaks.
+//! Rewrites Go's dialect into the `starlark` crate's. Every token stays on its line, except where a
+//! marked line break is inserted.
 
 use std::borrow::Cow;
 
 use super::strings::BRIDGED_METHODS;
 use super::tokens::{Kind, Token, tokenize};
-use super::{INSERTED_BREAK, KEEP_FRAME};
+use crate::markers::{INSERTED_BREAK, KEEP_FRAME};
 
 const MAX_BRACKETS: usize = 200;
-/// The parser and the compiler recurse for each operator of an expression, and for each `elif`.
+/// The limit on chained operators and on `elif`s, because the parser and compiler recurse once for
+/// each.
 const MAX_CHAIN: usize = 5000;
 
-/// Where a source passes a limit, and which.
+/// The byte offset at which a source exceeds a nesting limit, and the error message.
 pub(super) struct TooDeep(pub(super) usize, pub(super) String);
 
 fn check_depth(tokens: &[Token<'_>]) -> Result<(), TooDeep> {
-    // For each open bracket, the length of the chain that leads to it.
+    // This holds the length of the operator chain so far at each bracket depth.
     let mut chains = [0; MAX_BRACKETS + 2];
     let mut branches = 0;
     for &Token { kind, text, start, depth } in tokens.iter().filter(|token| token.kind != Kind::Blank) {
@@ -58,15 +60,15 @@ pub(super) fn rewrite(source: &str) -> Result<String, TooDeep> {
     Ok(out)
 }
 
-/// The columns that the white space at the start of `line` takes.
+/// Returns the width of a line's indentation, with tab stops every 8 columns.
 fn width(line: &str) -> usize {
     let blanks = line.bytes().take_while(|byte| matches!(byte, b' ' | b'\t'));
     blanks.fold(0, |column, byte| if byte == b'\t' { column / 8 * 8 + 8 } else { column + 1 })
 }
 
-/// What a token becomes.
+/// The replacement for one token.
 struct Edit<'a> {
-    /// Calls that open before the token, innermost first.
+    /// The openings of helper calls to insert before the token, innermost first.
     before: Vec<&'static str>,
     text: Cow<'a, str>,
 }
@@ -94,7 +96,7 @@ impl Rewriter<'_> {
         }
     }
 
-    /// The next token of this statement that is `wanted` and in no brackets.
+    /// Finds the next `wanted` token of this statement that is outside all brackets.
     fn find(&self, from: usize, wanted: &str) -> Option<usize> {
         let mut statement = self.tokens[from..].iter().take_while(|token| token.kind != Kind::Newline);
         Some(from + statement.position(|token| token.depth == 0 && token.text == wanted)?)
@@ -104,7 +106,7 @@ impl Rewriter<'_> {
         width(&self.source[self.source[..token.start].rfind('\n').map_or(0, |end| end + 1)..])
     }
 
-    /// `while x:` becomes a long `for` whose body starts with `if not x: break`.
+    /// Rewrites `while x:` as a very long `for` loop whose body starts with `if not x: break`.
     fn while_loop(&mut self, index: usize) -> Option<()> {
         let colon = self.find(index, ":")?;
         let on_one_line = self.tokens.get(colon + 1)?.kind != Kind::Newline;
@@ -119,7 +121,8 @@ impl Rewriter<'_> {
         Some(())
     }
 
-    /// The crate inlines a function that only returns, and so drops it from tracebacks.
+    /// Stops the `starlark` crate from inlining a function that only returns, which would drop it
+    /// from tracebacks.
     fn keep_frame(&mut self, index: usize) -> Option<()> {
         let body = self.find(index, ":")? + 1;
         let is_code = |token: &Token<'_>| !matches!(token.kind, Kind::Newline | Kind::String);
@@ -128,7 +131,7 @@ impl Rewriter<'_> {
             .then(|| self.edits[first].text = format!("{KEEP_FRAME}return").into())
     }
 
-    /// `for x in 1, 2:` gets brackets.
+    /// Adds parentheses to the tuple in `for x in 1, 2:`.
     fn bare_tuple(&mut self, index: usize) -> Option<()> {
         let keyword = self.find(index, "in")?;
         let colon = self.find(keyword, ":")?;
@@ -138,7 +141,7 @@ impl Rewriter<'_> {
         Some(())
     }
 
-    /// `x <<= n` becomes a multiplication, which does not overflow.
+    /// Rewrites `x <<= n` as a multiplication, which does not overflow.
     fn shift_in_place(&mut self, index: usize) {
         let ends = |token: &Token<'_>| token.kind == Kind::Newline || token.text == ";";
         let last =
@@ -147,9 +150,9 @@ impl Rewriter<'_> {
         self.edits[last].text.to_mut().push(')');
     }
 
-    /// Sends subscripts and some methods through helpers, which count a string's bytes.
+    /// Routes subscripts and some method calls through helpers that use byte offsets in strings.
     fn operands(&mut self) {
-        // For each depth of brackets, the token at which the current operand starts.
+        // This holds the first token of the current operand at each bracket depth.
         let mut starts = [0; MAX_BRACKETS + 1];
         for (index, token) in self.tokens.iter().enumerate() {
             let previous = index.checked_sub(1).map(|previous| self.tokens[previous]);
@@ -178,7 +181,8 @@ impl Rewriter<'_> {
     }
 }
 
-/// Spells a raw string with escapes, if it has a backslash before a quote, which the crate drops.
+/// Rewrites a raw string as an ordinary one if it has a backslash before a quote, because the
+/// `starlark` crate drops that backslash.
 fn without_raw(literal: &str) -> Cow<'_, str> {
     let (prefix, quoted) = literal.split_at(literal.find(['"', '\'']).unwrap_or(0));
     if !prefix.contains('r') || !quoted.contains("\\\"") && !quoted.contains("\\'") {

@@ -1,13 +1,15 @@
-//! Strings whose offsets count bytes, as Go's do. The crate counts characters.
+//! String operations whose offsets count bytes, as in Go. The `starlark` crate counts characters.
 
 #![expect(unsafe_code, reason = "the derive of `ProvidesStaticType` writes an `unsafe impl`")]
 
 use std::fmt;
+use std::num::NonZeroI32;
 
 use allocative::Allocative;
 use anyhow::{Context, Result, anyhow, ensure};
 use starlark::starlark_simple_value;
 use starlark::values::list::AllocList;
+use starlark::values::range::Range;
 use starlark::values::{
     Heap, NoSerialize, ProvidesStaticType, StarlarkPagablePanic, StarlarkValue, Value, starlark_value,
 };
@@ -34,7 +36,8 @@ pub(super) const BRIDGED_METHODS: [&str; 15] = [
     "startswith",
 ];
 
-/// The result of a string's method, or `None` if the crate's own is right.
+/// Calls a string method. Returns `None` if the `starlark` crate's own method already behaves as
+/// Go's does.
 pub(super) fn call<'v>(
     text: &str,
     name: &str,
@@ -85,7 +88,7 @@ fn search<'v>(
     Ok(found.map_or_else(|| heap.alloc(-1), |offset| heap.alloc(start + offset)))
 }
 
-/// What a subscript of `value` is applied to.
+/// Wraps a non-ASCII string so that subscripts count bytes. Other values are returned unchanged.
 pub(super) fn indexed<'v>(value: Value<'v>, heap: Heap<'v>) -> Value<'v> {
     match value.unpack_str() {
         Some(text) if !text.is_ascii() => heap.alloc(Utf8(text.into())),
@@ -93,7 +96,7 @@ pub(super) fn indexed<'v>(value: Value<'v>, heap: Heap<'v>) -> Value<'v> {
     }
 }
 
-/// What `format` is given for `value`, so that it writes what `str` would.
+/// Wraps an argument of `format` so that it is written as `str` would write it.
 pub(super) fn printable<'v>(value: Value<'v>, heap: Heap<'v>) -> Value<'v> {
     if matches!(value.get_type(), "list" | "dict" | "tuple" | "float") {
         heap.alloc(Verbatim(repr_of(value)))
@@ -120,7 +123,7 @@ struct Utf8(String);
 starlark_simple_value!(Utf8);
 
 impl Utf8 {
-    /// The string of the bytes whose offsets `offsets` lists.
+    /// Builds a string from the bytes at `offsets`.
     fn pick<'v>(
         &self,
         offsets: impl Iterator<Item = Value<'v>>,
@@ -137,7 +140,7 @@ impl Utf8 {
 
     fn offsets<'v>(&self, heap: Heap<'v>) -> starlark::Result<Value<'v>> {
         let length = i32::try_from(self.0.len()).map_err(starlark::Error::new_other)?;
-        Ok(heap.alloc(super::builtins::up_to(length)))
+        Ok(heap.alloc(up_to(length)))
     }
 }
 
@@ -162,4 +165,9 @@ impl fmt::Display for Utf8 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+pub(super) fn up_to(end: i32) -> Range {
+    const STEP: NonZeroI32 = NonZeroI32::new(1).expect("one is not zero");
+    Range::new(0, end, STEP)
 }

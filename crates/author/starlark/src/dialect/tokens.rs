@@ -1,5 +1,5 @@
-//! Splits a source into as many tokens as rewriting it needs. The crate's own lexer stops at the
-//! very things that are to be rewritten. Mistakes pass through here, for the parser to report.
+//! A minimal tokenizer for the rewriter. The `starlark` crate's lexer cannot be used, because it
+//! rejects the constructs that need rewriting. Syntax errors pass through for the parser to report.
 
 const KEYWORDS: [&str; 16] = [
     "and", "break", "continue", "def", "elif", "else", "for", "if", "in", "lambda", "load", "not", "or",
@@ -8,7 +8,7 @@ const KEYWORDS: [&str; 16] = [
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// Spaces, a comment, or a line break that ends no statement.
+    /// Spaces, a comment, or a line break that does not end a statement.
     Blank,
     Newline,
     Keyword,
@@ -58,7 +58,8 @@ pub(super) fn tokenize(source: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-/// The length of the string literal that `text` starts with. One that is not closed takes all.
+/// Returns the length of the string literal at the start of `text`. An unterminated one runs to the
+/// end.
 fn string_length(text: &str) -> Option<usize> {
     let bytes = text.as_bytes();
     let prefix = bytes.iter().take(2).take_while(|byte| matches!(byte, b'r' | b'b')).count();

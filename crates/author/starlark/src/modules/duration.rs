@@ -16,7 +16,7 @@ use starlark::values::{
 
 const SECOND: i64 = 1_000_000_000;
 
-/// Each unit's name, suffix and nanoseconds.
+/// Each unit's name, suffix and length in nanoseconds.
 pub(super) const UNITS: [(&str, &str, i64); 6] = [
     ("hour", "h", 3600 * SECOND),
     ("minute", "m", 60 * SECOND),
@@ -26,13 +26,13 @@ pub(super) const UNITS: [(&str, &str, i64); 6] = [
     ("nanosecond", "ns", 1),
 ];
 
-/// Nanoseconds.
+/// A duration in nanoseconds.
 #[derive(Clone, Copy, Debug, ProvidesStaticType, NoSerialize, StarlarkPagablePanic, Allocative)]
 pub(super) struct Duration(pub(super) i64);
 starlark_simple_value!(Duration);
 
 impl Duration {
-    /// Reads Go's form, such as `1h30m` or `-1.5s`.
+    /// Parses Go's duration syntax, such as `1h30m` or `-1.5s`.
     pub(super) fn parse(text: &str) -> Result<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
         let total = if unsigned == "0" { Some(0) } else { sum_of_parts(&unsigned.replace("us", "µs")) };

@@ -1,4 +1,4 @@
-//! JSON, YAML, Base64, CSV and hashes.
+//! The JSON, YAML, Base64, CSV and hash modules.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
@@ -13,7 +13,7 @@ use starlark::values::{Heap, Value};
 use crate::dialect::float_text;
 use crate::{from_json, from_node, to_node};
 
-/// A copy of `node` with its keys sorted, as Go writes them.
+/// Returns a copy of `node` with its keys sorted, as Go writes them.
 fn sorted(node: &Node) -> Node {
     match node.value() {
         Yaml::Seq(seq) => seq.iter().map(sorted).collect::<Seq>().into(),
@@ -26,7 +26,7 @@ fn sorted(node: &Node) -> Node {
     }
 }
 
-/// Writes the very bytes that Go does, since scripts put hashes of them into annotations.
+/// Writes exactly the JSON that Go does, because scripts put hashes of it into annotations.
 fn write_json(out: &mut String, node: &Node) -> Result<()> {
     match node.value() {
         Yaml::Seq(seq) => {
@@ -47,7 +47,7 @@ fn write_json(out: &mut String, node: &Node) -> Result<()> {
         }
         Yaml::String(text) => out.push_str(&json_string(text)?),
         Yaml::Float(number) if !number.is_finite() => bail!("json.encode: JSON has no {number}"),
-        // A float node without a point is a long integer.
+        // A float node without a decimal point is an integer too large for 64 bits.
         Yaml::Float(number) if node.text().is_some_and(|text| text.contains('.')) => {
             out.push_str(&float_text(*number));
         }
@@ -56,7 +56,8 @@ fn write_json(out: &mut String, node: &Node) -> Result<()> {
     Ok(())
 }
 
-/// Go escapes HTML's signs, but only in a string that is not all printable ASCII.
+/// Quotes a string. Go escapes `<`, `>` and `&`, but only in a string that is not all printable
+/// ASCII.
 fn json_string(text: &str) -> Result<String> {
     let quoted = serde_json::to_string(text)?;
     if !text.contains(|c| !(' '..='~').contains(&c)) {
@@ -65,7 +66,7 @@ fn json_string(text: &str) -> Result<String> {
     Ok(quoted.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026"))
 }
 
-/// kpt's `yaml.loads` follows YAML 1.1, which has more booleans.
+/// Converts words such as `yes` and `off` to booleans, because kpt's `yaml.loads` follows YAML 1.1.
 fn read_old_booleans(node: &mut Node) {
     if let Some(value) = node.as_old_boolean() {
         node.set(value);
@@ -186,7 +187,7 @@ pub(super) fn csv(builder: &mut GlobalsBuilder) {
     }
 }
 
-/// Drops the spaces before each field, so that a quote after them opens it.
+/// Removes the spaces before each field, so that a quote after them starts a quoted field.
 fn without_leading_space(source: &str, comma: char) -> String {
     let (mut quoted, mut at_start) = (false, true);
     let kept = source.chars().filter(|&c| {

@@ -1,11 +1,11 @@
-//! `krmfn.star`: tests on resources.
+//! The `krmfn.star` module, which matches resources by type, name or namespace.
 
 use starlark::environment::GlobalsBuilder;
 use starlark::starlark_module;
 use starlark::values::Value;
 use starlark::values::dict::DictRef;
 
-/// The string at `key`, which is empty if there is none.
+/// Returns the string at `key`, or an empty string if there is none.
 fn text<'v>(dict: &DictRef<'v>, key: &str) -> &'v str {
     dict.get_str(key).and_then(Value::unpack_str).unwrap_or_default()
 }

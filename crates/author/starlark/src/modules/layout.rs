@@ -1,4 +1,5 @@
-//! Go's time layouts, which show how `Mon Jan 2 15:04:05 MST 2006` would be written.
+//! Go's time layouts, which describe a format by showing how `Mon Jan 2 15:04:05 MST 2006` is
+//! written in it.
 
 use anyhow::{Result, anyhow};
 use jiff::ZonedDateTime;
@@ -44,7 +45,8 @@ const PARTS: [(&str, &str); 32] = [
     ("%", "%%"),
 ];
 
-/// The `strftime` form of `layout`. With `zulu`, the offsets that may be `Z` are.
+/// Converts a layout to `strftime` syntax. If `zulu` is set, offsets such as `Z07:00` become a
+/// literal `Z`.
 fn translate(layout: &str, zulu: bool, parsing: bool) -> String {
     let mut out = String::new();
     let mut rest = layout;
@@ -88,7 +90,7 @@ pub(super) fn format(time: &ZonedDateTime, layout: &str) -> Result<String> {
     Ok(strtime::format(translate(layout, time.offset().is_zero(), false), time)?)
 }
 
-/// Reads `text`, which is in `zone` unless it says otherwise.
+/// Parses `text` as a time in `zone`, unless the text gives its own zone.
 pub(super) fn parse(text: &str, layout: &str, zone: TimeZone) -> Result<ZonedDateTime> {
     let attempt = |zulu| strtime::parse(translate(layout, zulu, true), text).map(|fields| (fields, zulu));
     let (fields, zulu) = attempt(false).or_else(|error| {

@@ -1,4 +1,4 @@
-//! `math.star`.
+//! The `math.star` module.
 
 use std::f64::consts;
 use std::fmt;

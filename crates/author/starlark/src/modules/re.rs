@@ -1,4 +1,4 @@
-//! `re.star`, with the return values of kpt's module and not of Python's.
+//! The `re.star` module. Its return values follow kpt's module, which differs from Python's.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -26,7 +26,8 @@ struct Pattern(Arc<Regex>);
 starlark_simple_value!(Pattern);
 
 impl Pattern {
-    /// Scripts name the same pattern for each resource, so compiled ones are kept.
+    /// Compiles a pattern through a cache, because scripts tend to use the same pattern for every
+    /// resource.
     fn new(pattern: &str) -> Result<Self> {
         thread_local!(static CACHE: RefCell<HashMap<String, Pattern>> = RefCell::default());
         CACHE.with_borrow_mut(|cache| {
@@ -56,13 +57,13 @@ impl Pattern {
         AllocTuple(self.0.find_iter(text).map(|found| found.as_str().into()).collect())
     }
 
-    /// As in Go, an empty match at either end cuts off no piece.
-    fn split(&self, text: &str, most_pieces: i32) -> Strings {
+    /// Splits text at each match. As in Go, an empty match at either end produces no piece.
+    fn split(&self, text: &str, max_pieces: i32) -> Strings {
         let cuts = self.0.find_iter(text).filter(|cut| cut.end() > 0 && cut.start() < text.len());
-        let most_cuts = usize::try_from(most_pieces.saturating_sub(1)).unwrap_or(usize::MAX);
+        let max_cuts = usize::try_from(max_pieces.saturating_sub(1)).unwrap_or(usize::MAX);
         let mut start = 0;
         let mut pieces: Vec<String> = cuts
-            .take(most_cuts)
+            .take(max_cuts)
             .map(|cut| text[std::mem::replace(&mut start, cut.end())..cut.start()].into())
             .collect();
         pieces.push(text[start..].into());
@@ -89,7 +90,7 @@ impl<'v> StarlarkValue<'v> for Pattern {
     }
 }
 
-// kpt takes `flags` and `count` and ignores them. A script must give the same result here.
+// kpt accepts `flags` and `count` but ignores them, and a script must give the same result here.
 
 #[starlark_module]
 fn methods(builder: &mut MethodsBuilder) {

@@ -1,4 +1,4 @@
-//! `time.star`. The local zone is UTC, as it is in kpt's container.
+//! The `time.star` module. The local time zone is UTC, as it is in kpt's container.
 
 use std::cmp::Ordering;
 use std::fmt;

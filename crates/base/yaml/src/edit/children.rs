@@ -1,4 +1,5 @@
-//! Where the children of a collection stand, and what becomes of each.
+//! Locates the children of a collection in the text, and matches them with the children of the new
+//! tree.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,52 +7,54 @@ use super::{Editor, Parent, Slot};
 use crate::emit::children;
 use crate::{Entry, Key, Map, Node, Style, Value, scan};
 
-/// An entry or element in the text.
-pub(super) struct Written<'a> {
+/// A map entry or list element of the original text.
+pub(super) struct OldChild<'a> {
     pub(super) key: Option<&'a Key>,
     pub(super) node: &'a Node,
-    /// Where its key or dash starts.
+    /// The offset of the child's key or dash.
     pub(super) head: usize,
-    /// The end of its colon or dash.
+    /// The offset just after the child's colon or dash.
     pub(super) opening: usize,
     pub(super) end: usize,
 }
 
 /// An entry or element of the new tree.
-pub(super) struct Wanted<'a> {
+pub(super) struct NewChild<'a> {
     pub(super) key: Option<&'a Key>,
     pub(super) node: &'a Node,
-    /// The index of the written child that it was.
-    pub(super) former: Option<usize>,
-    /// Whether it is a `<<`, whose text stays although its anchors may have new values.
+    /// The index of the original child that this one came from.
+    pub(super) previous: Option<usize>,
+    /// Whether this is a `<<` entry, whose text is kept even if its anchors have new values.
     pub(super) is_merge: bool,
 }
 
 pub(super) struct Children<'a> {
-    pub(super) written: Vec<Written<'a>>,
-    pub(super) wanted: Vec<Wanted<'a>>,
+    pub(super) old_children: Vec<OldChild<'a>>,
+    pub(super) new_children: Vec<NewChild<'a>>,
 }
 
 impl<'a> Children<'a> {
-    /// `None` if `old` cannot become `new` child by child.
+    /// Matches the children of `old` and `new`. Returns `None` if the whole node has to be replaced
+    /// instead.
     pub(super) fn of(editor: &Editor<'_>, old: &'a Node, new: &'a Node, slot: Slot) -> Option<Self> {
         let (text, flow) = (editor.text, old.style == Style::Flow);
         let merge = old.extra.as_ref().and_then(|extra| extra.merge.as_ref());
-        let written = locate(text, old, merge)?;
-        let wanted = match (old.value(), new.value()) {
-            _ if written.is_empty() || !new.has_children() => return None,
-            (Value::Map(_), Value::Map(new)) => wanted_entries(editor, &written, new, merge),
-            (Value::Seq(_), Value::Seq(new)) => wanted_elements(&written, new),
+        let old_children = locate(text, old, merge)?;
+        let new_children = match (old.value(), new.value()) {
+            _ if old_children.is_empty() || !new.has_children() => return None,
+            (Value::Map(_), Value::Map(new)) => new_entries(editor, &old_children, new, merge),
+            (Value::Seq(_), Value::Seq(new)) => new_elements(&old_children, new),
             _ => return None,
         };
-        // Brackets on one line have no room for comments.
+        // A flow collection on one line has no room for comments, so it is replaced if it gains
+        // one.
         let in_block = matches!(slot.parent, Parent::BlockMap | Parent::BlockList);
-        (!(flow && in_block && gains_comment(old, new))).then_some(Self { written, wanted })
+        (!(flow && in_block && gains_comment(old, new))).then_some(Self { old_children, new_children })
     }
 
-    /// Whether the same children stand in the same order.
-    pub(super) fn stay(&self) -> bool {
-        self.wanted.iter().map(|child| child.former).eq((0..self.written.len()).map(Some))
+    /// Whether no child was added, removed or moved.
+    pub(super) fn are_in_place(&self) -> bool {
+        self.new_children.iter().map(|child| child.previous).eq((0..self.old_children.len()).map(Some))
     }
 }
 
@@ -72,8 +75,9 @@ fn gains_comment(old: &Node, new: &Node) -> bool {
     after.iter().any(|comment| !before.contains(comment))
 }
 
-/// `None` for the rare forms that have no place for a value: `{a, b}`, `[a: 1]`, `? a`.
-fn locate<'a>(text: &str, old: &'a Node, merge: Option<&'a Entry>) -> Option<Vec<Written<'a>>> {
+/// Finds each child in the text. Returns `None` for the rare forms that cannot be edited in place:
+/// `{a, b}`, `[a: 1]` and `? a`.
+fn locate<'a>(text: &str, old: &'a Node, merge: Option<&'a Entry>) -> Option<Vec<OldChild<'a>>> {
     let flow = old.style == Style::Flow;
     let mut own: Vec<_> = children(old).filter(|(key, _)| !key.is_some_and(|key| key.merged)).collect();
     if let Some((key, value)) = merge {
@@ -92,50 +96,56 @@ fn locate<'a>(text: &str, old: &'a Node, merge: Option<&'a Entry>) -> Option<Vec
             None => head + usize::from(!flow),
         };
         cursor = node.span.end as usize;
-        Some(Written { key, node, head, opening, end: cursor })
+        Some(OldChild { key, node, head, opening, end: cursor })
     });
     located.collect()
 }
 
-fn wanted_elements<'a>(written: &[Written<'a>], new: &'a [Node]) -> Vec<Wanted<'a>> {
-    let former = |node: &Node| {
-        let index = written.binary_search_by_key(&node.span.start, |child| child.node.span.start).ok()?;
-        (written[index].node.span == node.span).then_some(index)
+fn new_elements<'a>(old_children: &[OldChild<'a>], new: &'a [Node]) -> Vec<NewChild<'a>> {
+    let previous = |node: &Node| {
+        let index =
+            old_children.binary_search_by_key(&node.span.start, |child| child.node.span.start).ok()?;
+        (old_children[index].node.span == node.span).then_some(index)
     };
-    new.iter().map(|node| Wanted { key: None, node, former: former(node), is_merge: false }).collect()
+    new.iter().map(|node| NewChild { key: None, node, previous: previous(node), is_merge: false }).collect()
 }
 
-fn wanted_entries<'a>(
+fn new_entries<'a>(
     editor: &Editor<'_>,
-    written: &[Written<'a>],
+    old_children: &[OldChild<'a>],
     new: &'a Map,
     merge: Option<&'a Entry>,
-) -> Vec<Wanted<'a>> {
-    let former = |key: &Key| {
-        let index =
-            written.binary_search_by_key(&Some(key.span.start), |child| Some(child.key?.span.start)).ok()?;
-        (written[index].key?.span == key.span && !key.merged).then_some(index)
+) -> Vec<NewChild<'a>> {
+    let previous = |key: &Key| {
+        let index = old_children
+            .binary_search_by_key(&Some(key.span.start), |child| Some(child.key?.span.start))
+            .ok()?;
+        (old_children[index].key?.span == key.span && !key.merged).then_some(index)
     };
-    let wanted =
-        |(key, node): &'a Entry| Wanted { key: Some(key), node, former: former(key), is_merge: false };
-    let mut entries: Vec<_> = new.iter().map(wanted).collect();
-    // `<<` stays while the map has every key that it brings in. Own entries override the values.
+    let new_child =
+        |(key, node): &'a Entry| NewChild { key: Some(key), node, previous: previous(key), is_merge: false };
+    let mut entries: Vec<_> = new.iter().map(new_child).collect();
+    // `<<` is kept as long as the map still has every key that it merges in. Explicit entries
+    // override the values that differ.
     let mut find = new.finder();
     if let Some(merge) = merge
         && let Some(merged) = merged_values(editor, &merge.1)
         && merged.keys().all(|key| find(key, 0).is_some())
     {
         entries.retain(|entry| {
-            entry.former.is_some() || entry.key.and_then(|key| merged.get(key.as_str())) != Some(&entry.node)
+            entry.previous.is_some()
+                || entry.key.and_then(|key| merged.get(key.as_str())) != Some(&entry.node)
         });
-        let merge = Wanted { is_merge: true, ..wanted(merge) };
-        let place = entries.iter().rposition(|entry| entry.former.is_some() && entry.former < merge.former);
+        let merge = NewChild { is_merge: true, ..new_child(merge) };
+        let place =
+            entries.iter().rposition(|entry| entry.previous.is_some() && entry.previous < merge.previous);
         entries.insert(place.map_or(0, |before| before + 1), merge);
     }
     entries
 }
 
-/// What `<<: sources` will bring in, given the anchors' new values. `None` if an anchor is gone.
+/// Returns the entries that `<<: sources` merges in, given the anchors' new values, or `None` if an
+/// anchor was removed.
 fn merged_values<'a>(editor: &'a Editor<'_>, sources: &'a Node) -> Option<HashMap<&'a str, &'a Node>> {
     let current = |node: &'a Node| match node.extra.as_ref().and_then(|extra| extra.alias) {
         Some(anchor) => editor.anchors.get(&anchor),

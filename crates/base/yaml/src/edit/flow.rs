@@ -1,13 +1,13 @@
-//! Edits maps and lists in brackets, and so JSON.
+//! Edits flow maps and flow lists, which includes all of JSON.
 
-use super::children::{Children, Written};
+use super::children::{Children, OldChild};
 use super::{Editor, Parent, Slot};
 use crate::{Node, scan};
 
 /// The text between two children, or between one and a bracket, without the comma.
 #[derive(Clone, Copy)]
 struct Gap<'a> {
-    /// The comment that ends the line of the child before.
+    /// The comment at the end of the previous child's line.
     trailer: &'a str,
     /// White space and comment lines before the next child.
     lead: &'a str,
@@ -21,7 +21,7 @@ impl<'a> Gap<'a> {
         Self { trailer: &text[start..line_end], lead: &text[line_end..end] }
     }
 
-    /// The lead without its comments.
+    /// Returns the white space of `lead`, without its comment lines.
     fn spacing(self) -> &'a str {
         let line = self.lead.rfind('\n').map(|end| end - usize::from(self.lead[..end].ends_with('\r')));
         &self.lead[line.unwrap_or(0)..]
@@ -30,10 +30,10 @@ impl<'a> Gap<'a> {
 
 impl Editor<'_> {
     pub(super) fn flow(&mut self, old: &Node, children: &Children<'_>) {
-        let Children { written, wanted } = children;
+        let Children { old_children, new_children } = children;
         let text = self.text;
         let is_indented = self.emitter.layout.json && self.emitter.layout.indent > 0;
-        let slot = |child: &Written<'_>| {
+        let slot = |child: &OldChild<'_>| {
             let line = if is_indented { scan::line_start(text, child.head) } else { child.head };
             Slot {
                 parent: Parent::Flow,
@@ -41,47 +41,47 @@ impl Editor<'_> {
                 indent: scan::skip_spaces(text, line) - line,
             }
         };
-        if children.stay() {
-            for (written, wanted) in written.iter().zip(wanted).filter(|(_, wanted)| !wanted.is_merge) {
-                self.node(written.node, wanted.node, slot(written));
+        if children.are_in_place() {
+            for (old, new) in old_children.iter().zip(new_children).filter(|(_, new)| !new.is_merge) {
+                self.node(old.node, new.node, slot(old));
             }
             return;
         }
         let (open, close) = (old.span.start as usize + 1, old.span.end as usize - 1);
-        let starts = std::iter::once(open).chain(written.iter().map(|child| child.end));
-        let ends = written.iter().map(|child| child.head).chain([close]);
+        let starts = std::iter::once(open).chain(old_children.iter().map(|child| child.end));
+        let ends = old_children.iter().map(|child| child.head).chain([close]);
         let gaps: Vec<_> = starts.zip(ends).map(|(start, end)| Gap::new(text, start, end)).collect();
-        let spacing = match gaps[usize::from(written.len() > 1)].spacing() {
-            spacing if written.len() > 1 || spacing.contains('\n') => spacing,
+        let spacing = match gaps[usize::from(old_children.len() > 1)].spacing() {
+            spacing if old_children.len() > 1 || spacing.contains('\n') => spacing,
             _ => " ",
         };
         let indent = spacing.rsplit_once('\n').map(|(_, indent)| indent.len());
-        let ends_with_comma = scan::after(text, written[written.len() - 1].end, b',').is_some();
+        let ends_with_comma = scan::after(text, old_children[old_children.len() - 1].end, b',').is_some();
 
         self.copy_to(open);
         let mut trailer = gaps[0].trailer;
-        for (index, child) in wanted.iter().enumerate() {
-            let lead = match child.former.map(|former| gaps[former].lead) {
-                Some(lead) if lead.contains('#') || index > 0 && child.former > Some(0) => lead,
+        for (index, child) in new_children.iter().enumerate() {
+            let lead = match child.previous.map(|previous| gaps[previous].lead) {
+                Some(lead) if lead.contains('#') || index > 0 && child.previous > Some(0) => lead,
                 _ if index == 0 => gaps[0].spacing(),
                 _ => spacing,
             };
             self.between(Gap { trailer, lead }, old);
-            trailer = child.former.map_or("", |former| gaps[former + 1].trailer);
-            if let Some(former) = child.former.map(|former| &written[former]) {
-                self.cursor = former.head;
+            trailer = child.previous.map_or("", |previous| gaps[previous + 1].trailer);
+            if let Some(previous) = child.previous.map(|previous| &old_children[previous]) {
+                self.cursor = previous.head;
                 if !child.is_merge {
-                    self.node(former.node, child.node, slot(former));
+                    self.node(previous.node, child.node, slot(previous));
                 }
-                self.copy_to(former.end);
+                self.copy_to(previous.end);
             } else {
                 self.emitter.flow_child(child.key, child.node, indent);
             }
-            if index + 1 < wanted.len() || ends_with_comma {
+            if index + 1 < new_children.len() || ends_with_comma {
                 self.emitter.out.push(',');
             }
         }
-        self.between(Gap { trailer, lead: gaps[written.len()].lead }, old);
+        self.between(Gap { trailer, lead: gaps[old_children.len()].lead }, old);
         self.cursor = close;
     }
 

@@ -1,4 +1,4 @@
-//! Random documents in random styles get random edits.
+//! Property tests that apply random edits to random documents in random styles.
 
 use std::sync::Arc;
 
@@ -71,8 +71,9 @@ fn value(rng: &mut Rng, depth: usize) -> Node {
     }
 }
 
-/// Writes YAML as people do, with a number in each key and comment so that lines differ.
-struct Author {
+/// Generates YAML in the styles that people use, with a number in each key and comment to make
+/// every line unique.
+struct Generator {
     rng: Rng,
     out: String,
     serial: usize,
@@ -81,7 +82,7 @@ struct Author {
     uses_anchors: bool,
 }
 
-impl Author {
+impl Generator {
     fn name(&mut self, prefix: &str) -> String {
         self.serial += 1;
         format!("{prefix}{}", self.serial)
@@ -177,20 +178,20 @@ impl Author {
     }
 }
 
-fn author(seed: u64, uses_anchors: bool) -> (Rng, Document) {
-    let mut author = Author {
+fn generate(seed: u64, uses_anchors: bool) -> (Rng, Document) {
+    let mut generator = Generator {
         rng: Rng::with_seed(seed),
         out: String::new(),
         serial: 0,
         anchors: Vec::new(),
         uses_anchors,
     };
-    author.out += pick(&mut author.rng, &["", "---\n", "# head\n\n", "\u{feff}"]);
-    author.block(true, 0, 0);
-    author.out += pick(&mut author.rng, &["\n", "\n", "", "\n# foot\n", "\n...\n"]);
-    let text = if author.rng.bool() { author.out } else { author.out.replace('\n', "\r\n") };
+    generator.out += pick(&mut generator.rng, &["", "---\n", "# head\n\n", "\u{feff}"]);
+    generator.block(true, 0, 0);
+    generator.out += pick(&mut generator.rng, &["\n", "\n", "", "\n# foot\n", "\n...\n"]);
+    let text = if generator.rng.bool() { generator.out } else { generator.out.replace('\n', "\r\n") };
     let documents = Document::read_all(&Arc::new(text.clone()), SourceId(0));
-    (author.rng, documents.unwrap_or_else(|error| panic!("{error}\n{text}")).remove(0))
+    (generator.rng, documents.unwrap_or_else(|error| panic!("{error}\n{text}")).remove(0))
 }
 
 fn mutate(rng: &mut Rng, node: &mut Node, is_root: bool) {
@@ -217,7 +218,7 @@ fn mutate(rng: &mut Rng, node: &mut Node, is_root: bool) {
     }
 }
 
-/// What an outside function hands back: the values alone.
+/// Keeps only the values of a node, as an external function would.
 fn bare(node: &Node) -> Node {
     parse_one(&emit(node), SourceId::NONE).unwrap()
 }
@@ -235,7 +236,7 @@ fn fresh_text_reads_back() {
 #[test]
 fn the_same_values_change_no_byte() {
     for seed in 0..CASES {
-        let (_, document) = author(seed, true);
+        let (_, document) = generate(seed, true);
         let root = document.root().unwrap();
         assert_eq!(document.rewrite(&bare(root)).unwrap(), document.text());
         let styled = parse_one(&emit_styled(root, Layout::WIDE), SourceId::NONE).unwrap();
@@ -246,14 +247,19 @@ fn the_same_values_change_no_byte() {
 #[test]
 fn an_edit_reads_back() {
     for seed in 0..CASES * 3 {
-        let (mut rng, document) = author(seed, seed % 2 == 0);
+        let (mut rng, document) = generate(seed, seed % 2 == 0);
         let mut new = document.root().unwrap().clone();
         (0..rng.usize(1..4)).for_each(|_| mutate(&mut rng, &mut new, true));
         let new = if rng.bool() { bare(&new) } else { new };
         let text = document.rewrite(&new).unwrap_or_else(|_| {
             let old = document.root().unwrap();
-            let attempt =
-                super::splice(document.text(), 0, old, &old.updated_to(&new), super::Caution::QuoteAll);
+            let attempt = super::splice(
+                document.text(),
+                0,
+                old,
+                &old.updated_to(&new),
+                super::BlockScalarFallback::QuoteAll,
+            );
             panic!("seed {seed}\n{}\n{new:?}\n{attempt}", document.text())
         });
         assert_eq!(parse_one(&text, SourceId::NONE).unwrap(), new, "seed {seed}");
@@ -263,7 +269,7 @@ fn an_edit_reads_back() {
 #[test]
 fn an_edit_leaves_the_lines_of_other_entries_alone() {
     for seed in 0..CASES {
-        let (mut rng, document) = author(seed, false);
+        let (mut rng, document) = generate(seed, false);
         let (text, mut new) = (document.text(), document.root().unwrap().clone());
         let keys: Vec<_> = new.as_map().unwrap().keys().map(ToString::to_string).collect();
         let index = rng.usize(..keys.len());

@@ -1,6 +1,6 @@
-//! A shortcut for the documents that most manifests are: no anchors, tags, tabs or escapes, and no
-//! value on several lines but a literal block. It gives the general parser's events in a tenth of
-//! the time, and gives up at anything else, mistakes included.
+//! A fast path for typical manifests: no anchors, tags, tabs or escapes, and no multi-line values
+//! except literal blocks. It produces the general parser's events in a tenth of the time. On
+//! anything else, including errors, it gives up and the general parser is used.
 
 use std::borrow::Cow;
 
@@ -12,10 +12,11 @@ use crate::{quote, scan};
 const MAX_DEPTH: usize = 64;
 const MAX_KEY_BYTES: usize = 512;
 
-/// The events of the one document in `text` from `start` on.
+/// Returns the events of the single document that starts at `start`, or `None` if the fast path
+/// cannot parse it.
 pub(super) fn events(text: &str, start: usize) -> Option<Vec<Located<'_>>> {
     let part = &text[start..];
-    // Without an early exit, the compiler tests many bytes at once.
+    // A fold has no early exit, so the compiler can vectorise it.
     let is_usual = part.bytes().fold(true, |all, byte| all & matches!(byte, b' '..=b'~' | b'\n'));
     if !is_usual && part.replace("\r\n", "\n").contains(|c| c != '\n' && quote::needs_escape(c)) {
         return None;
@@ -36,13 +37,13 @@ pub(super) fn events(text: &str, start: usize) -> Option<Vec<Located<'_>>> {
 struct Scanner<'a> {
     text: &'a str,
     at: usize,
-    /// Where the line of `at` starts.
+    /// The offset at which the current line starts.
     line: usize,
     events: Vec<Located<'a>>,
 }
 
 impl<'a> Scanner<'a> {
-    /// The end of the text reads as a line feed.
+    /// Returns the byte at `at`, or a line feed past the end of the text.
     fn byte(&self, at: usize) -> u8 {
         self.text.as_bytes().get(at).copied().unwrap_or(b'\n')
     }
@@ -55,7 +56,8 @@ impl<'a> Scanner<'a> {
         self.byte(self.at) == indicator && self.is_blank(self.at + 1)
     }
 
-    /// `None`, which is less than any column, at the end of the text.
+    /// Returns the current column. At the end of the text it is `None`, which compares less than
+    /// any column.
     fn column(&self) -> Option<usize> {
         (self.at < self.text.len()).then(|| self.at - self.line)
     }
@@ -96,7 +98,7 @@ impl<'a> Scanner<'a> {
         self.is_at_line_end().then(|| self.next_token())
     }
 
-    /// A map or list, from its first key or dash to the first token after it.
+    /// Scans a block map or list, from its first key or dash to the first token after it.
     fn block(&mut self, depth: usize) -> Option<()> {
         let (indent, is_list) = (self.column().filter(|_| depth < MAX_DEPTH)?, self.is_at(b'-'));
         let start = if is_list { Event::sequence_start } else { Event::mapping_start };
@@ -112,7 +114,7 @@ impl<'a> Scanner<'a> {
         (self.column() <= Some(indent)).then_some(())
     }
 
-    /// What follows a dash or colon.
+    /// Scans the value after a dash or colon.
     fn child(&mut self, indent: usize, in_list: bool, depth: usize) -> Option<()> {
         if self.end_line().is_some() {
             if self.column() > Some(indent) || !in_list && self.column() == Some(indent) && self.is_at(b'-') {
@@ -136,7 +138,7 @@ impl<'a> Scanner<'a> {
         is_key
     }
 
-    /// Stops at the colon.
+    /// Scans a key, and stops at its colon.
     fn key(&mut self, in_flow: bool) -> Option<()> {
         let start = self.at;
         self.scalar(in_flow)?;
@@ -172,7 +174,7 @@ impl<'a> Scanner<'a> {
         (!in_flow || !value.ends_with('-')).then_some(())
     }
 
-    /// A scalar, or brackets that close on their line.
+    /// Scans a scalar, or a flow collection that closes on the same line.
     fn inline(&mut self, in_flow: bool, depth: usize) -> Option<()> {
         let (start, end, closing) = match self.byte(self.at) {
             _ if depth > MAX_DEPTH => return None,

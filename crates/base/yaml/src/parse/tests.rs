@@ -6,7 +6,7 @@ fn read(text: &str) -> Node {
     parse_one(text, SourceId(7)).unwrap()
 }
 
-fn fault(text: &str) -> ErrorKind {
+fn error_kind(text: &str) -> ErrorKind {
     parse(text, SourceId(7)).unwrap_err().kind
 }
 
@@ -69,17 +69,17 @@ fn own_keys_and_earlier_merges_win() {
 
 #[test]
 fn bad_input_names_its_cause() {
-    assert!(matches!(fault("a: 1\na: 2"), ErrorKind::DuplicateKey { key, .. } if key == "a"));
-    assert_eq!(fault("a: {{ x }}"), ErrorKind::ComplexKey);
-    assert_eq!(fault("a: &a [*a]"), ErrorKind::CyclicAlias);
-    assert_eq!(fault("<<: 1"), ErrorKind::BadMerge);
-    assert_eq!(fault(&"[".repeat(100_000)), ErrorKind::DepthLimit);
-    assert_eq!(fault(&"- ".repeat(MAX_DEPTH + 2)), ErrorKind::DepthLimit);
+    assert!(matches!(error_kind("a: 1\na: 2"), ErrorKind::DuplicateKey { key, .. } if key == "a"));
+    assert_eq!(error_kind("a: {{ x }}"), ErrorKind::ComplexKey);
+    assert_eq!(error_kind("a: &a [*a]"), ErrorKind::CyclicAlias);
+    assert_eq!(error_kind("<<: 1"), ErrorKind::BadMerge);
+    assert_eq!(error_kind(&"[".repeat(100_000)), ErrorKind::DepthLimit);
+    assert_eq!(error_kind(&"- ".repeat(MAX_DEPTH + 2)), ErrorKind::DepthLimit);
     let levels: Vec<_> = (1..40).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]", n - 1)).collect();
-    assert_eq!(fault(&format!("a0: &a0 x\n{}", levels.join("\n"))), ErrorKind::AliasLimit);
+    assert_eq!(error_kind(&format!("a0: &a0 x\n{}", levels.join("\n"))), ErrorKind::AliasLimit);
 }
 
-/// All that the editor relies on.
+/// Describes every property of a tree that the editor relies on.
 fn describe(node: &Node) -> String {
     let children = crate::emit::children(node).map(|(key, child)| format!("{key:?} {}", describe(child)));
     format!(
@@ -135,6 +135,6 @@ fn what_pasting_leaves_behind_is_named() {
         ("```yaml\na: 1\n```", "Markdown"),
         ("a: 1\n```", "Markdown"),
     ] {
-        assert!(fault(text).to_string().contains(cause), "{text:?}: {}", fault(text));
+        assert!(error_kind(text).to_string().contains(cause), "{text:?}: {}", error_kind(text));
     }
 }

@@ -1,4 +1,4 @@
-//! kustomize's selectors of resources.
+//! kustomize's resource selectors.
 
 use anyhow::{Context, Result};
 use funi_yaml::Node;
@@ -7,17 +7,17 @@ use crate::builtins::config::text;
 use crate::krm::Resource;
 
 pub(super) struct Select {
-    /// The group, version, kind, name and namespace. An empty one matches all.
+    /// The group, version, kind, name and namespace. An empty part matches anything.
     identity: Vec<String>,
     requirements: Vec<Requirement>,
 }
 
 /// One term of a label selector, such as `tier in (a, b)` or `!canary`.
 struct Requirement {
-    /// `labels` or `annotations`.
+    /// The map to look in: `labels` or `annotations`.
     map: &'static str,
     key: String,
-    /// None for any value.
+    /// The accepted values. If it is empty, any value is accepted.
     values: Vec<String>,
     negated: bool,
 }
@@ -57,7 +57,8 @@ impl Select {
         self.has_identity(item) && self.meets_requirements(item)
     }
 
-    /// As a rejection, the identity and the requirements each count alone.
+    /// Whether this selector, used in `reject`, excludes the item. A match of either the identity
+    /// or the requirements is enough.
     pub(super) fn rejects(&self, item: &Resource) -> bool {
         self.identity.iter().any(|part| !part.is_empty()) && self.has_identity(item)
             || !self.requirements.is_empty() && self.meets_requirements(item)

@@ -1,7 +1,8 @@
-//! Holds a script to its limits.
+//! Enforces a script's time and memory limits.
 //!
-//! The interpreter can be stopped only every thousand steps, and a few steps can take any time and any memory. A
-//! script that does not stop in time therefore ends the process, which has written nothing yet.
+//! The interpreter can be cancelled only every thousand steps, and a single step can take unlimited
+//! time and memory. If a script does not stop soon enough, the whole process exits. That is safe,
+//! because nothing has been written yet.
 
 use std::cell::Cell;
 use std::io::Write;
@@ -13,7 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use funi_starlark::memory_in_use;
 
-/// By how much a script may raise the memory of the process. Starlark's own count misses dicts.
+/// How much a script may increase the process's memory use. Starlark's own accounting misses dicts.
 const MEMORY_LIMIT: u64 = 2 << 30;
 const MEMORY_GRACE: u64 = 256 << 20;
 const TIME_GRACE: Duration = Duration::from_secs(2);
@@ -21,27 +22,28 @@ const PERIOD: Duration = Duration::from_millis(10);
 
 thread_local!(static IS_IN_SCRIPT: Cell<bool> = const { Cell::new(false) });
 
-/// `script` should stop once the limit that it has passed is named in its argument.
+/// Runs `script` while another thread watches the limits. When one is exceeded, its message is
+/// stored in the script's argument, and the script should then stop.
 pub(super) fn guarded<T>(
     name: &str,
     timed_out: &(dyn Fn() -> bool + Sync),
     script: impl FnOnce(&OnceLock<&'static str>) -> Result<T>,
 ) -> Result<T> {
-    let (passed, most_memory) = (&OnceLock::new(), memory_in_use() + MEMORY_LIMIT);
+    let (exceeded, max_memory) = (&OnceLock::new(), memory_in_use() + MEMORY_LIMIT);
     let (running, ended) = mpsc::channel::<()>();
     let watch = move || {
         let mut since = None;
         while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
             let memory = memory_in_use();
-            let limit = if memory > most_memory {
+            let limit = if memory > max_memory {
                 "the script took more than 2 GiB of memory"
             } else if timed_out() {
                 "the script ran for more than five minutes"
             } else {
                 continue;
             };
-            let limit = passed.get_or_init(|| limit);
-            if memory > most_memory + MEMORY_GRACE
+            let limit = exceeded.get_or_init(|| limit);
+            if memory > max_memory + MEMORY_GRACE
                 || since.get_or_insert_with(Instant::now).elapsed() > TIME_GRACE
             {
                 _ = writeln!(std::io::stderr(), "error: {name}: {limit}");
@@ -52,11 +54,11 @@ pub(super) fn guarded<T>(
     std::thread::scope(|scope| {
         std::thread::Builder::new().spawn_scoped(scope, watch)?;
         let _running = running;
-        without_panics(|| script(passed))
+        without_panics(|| script(exceeded))
     })
 }
 
-/// The interpreter panics at a string or list of more than 4 GiB.
+/// Turns a panic into an error. The interpreter panics on a string or list larger than 4 GiB.
 fn without_panics<T>(script: impl FnOnce() -> Result<T>) -> Result<T> {
     static QUIET: Once = Once::new();
     QUIET.call_once(|| {

@@ -1,4 +1,4 @@
-//! `apply-setters`.
+//! The `apply-setters` function, which gives values to the fields that are marked as setters.
 
 use std::collections::HashMap;
 
@@ -16,12 +16,13 @@ pub(crate) fn apply(call: &mut Call<'_>) -> Result<()> {
     let everything = FieldPath::everything();
     let any = call.report_each(|item| {
         let mut findings = Vec::new();
-        everything.update(&mut item.node, &mut |field, trail| {
+        everything.update(&mut item.node, &mut |field, field_path| {
             let pattern =
                 pattern_of(field).filter(|pattern| names(pattern).any(|name| setters.contains_key(name)));
             let Some(pattern) = pattern.filter(|_| field.as_map().is_none()) else { return Ok(None) };
-            let (text, new) = set(field, trail, pattern, &setters).with_context(|| format!("`{trail}`"))?;
-            findings.push(Finding::info(format!("set field value to {text:?}")).at_field(trail));
+            let (text, new) =
+                set(field, field_path, pattern, &setters).with_context(|| format!("`{field_path}`"))?;
+            findings.push(Finding::info(format!("set field value to {text:?}")).at_field(field_path));
             Ok(Some(new))
         })?;
         Ok(findings)
@@ -32,10 +33,10 @@ pub(crate) fn apply(call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The filled pattern, and the field with that value.
+/// Returns the filled-in pattern, and a copy of the field with that value.
 fn set(
     field: &Node,
-    trail: &str,
+    field_path: &str,
     pattern: &str,
     setters: &HashMap<String, String>,
 ) -> Result<(String, Node)> {
@@ -50,7 +51,7 @@ fn set(
             .with_context(|| format!("the setter `{name}` needs a value"))
     })?;
     if current.is_some() {
-        return Ok((text.clone(), with_text(field, trail, &text)));
+        return Ok((text.clone(), with_text(field, field_path, &text)));
     }
     let is_one_setter = names(pattern).next().is_some_and(|name| name.len() + 3 == pattern.len());
     ensure!(is_one_setter, "the comment of a list must name one setter and nothing else, unlike `{pattern}`");

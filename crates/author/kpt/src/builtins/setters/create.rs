@@ -1,9 +1,9 @@
-//! `create-setters`.
+//! The `create-setters` function, which adds setter comments to the fields that have given values.
 
 use anyhow::{Result, ensure};
 use funi_yaml::Node;
 
-use super::{MARK, as_list, sorted_texts};
+use super::{COMMENT_PREFIX, as_list, sorted_texts};
 use crate::builtins::Call;
 use crate::builtins::fields::FieldPath;
 use crate::krm::Finding;
@@ -32,12 +32,12 @@ pub(crate) fn create(call: &mut Call<'_>) -> Result<()> {
     let everything = FieldPath::everything();
     let any = call.report_each(|item| {
         let mut findings = Vec::new();
-        everything.update(&mut item.node, &mut |field, trail| {
+        everything.update(&mut item.node, &mut |field, field_path| {
             Ok(pattern_for(field).map(|(pattern, value)| {
-                let (comment, mut new) = (format!("{MARK}{pattern}"), field.clone());
+                let (comment, mut new) = (format!("{COMMENT_PREFIX}{pattern}"), field.clone());
                 new.set_comment(&comment);
                 let message = format!("Added line comment {comment:?} for field with value {value:?}");
-                findings.push(Finding::info(message).at_field(trail));
+                findings.push(Finding::info(message).at_field(field_path));
                 new
             }))
         })?;
@@ -47,7 +47,8 @@ pub(crate) fn create(call: &mut Call<'_>) -> Result<()> {
     Ok(())
 }
 
-/// `text` with `${name}` for each setter's value in it. Of two that start together, the first wins.
+/// Replaces each setter's value in `text` with `${name}`. If two match at the same position, the
+/// earlier setter wins.
 fn scalar_pattern(text: &str, setters: &[(String, String)]) -> Option<String> {
     if text.contains('\n') || !setters.iter().any(|(_, value)| text.contains(value)) {
         return None;

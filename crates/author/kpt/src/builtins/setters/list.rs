@@ -1,4 +1,4 @@
-//! `list-setters`.
+//! The `list-setters` function, which reports each setter's value, type and number of uses.
 
 use std::collections::BTreeMap;
 
@@ -74,7 +74,7 @@ fn uses_in(field: &Node, pattern: &str) -> Vec<(String, Setter)> {
     }
 }
 
-/// The values that the Kptfile's pipeline gives to `apply-setters`.
+/// Returns the values that the Kptfile's pipeline passes to `apply-setters`.
 fn configured(items: &[Resource]) -> Result<BTreeMap<String, String>> {
     let in_file =
         |path: &str| items.iter().find(|item| item.path.as_deref() == Some(path)).map(|item| &item.node);

@@ -1,8 +1,8 @@
-//! The types of unquoted scalars, as Go's YAML library gives them to kpt and kustomize.
+//! Resolves the types of unquoted scalars as Go's YAML library does for kpt and kustomize.
 
 use crate::Value;
 
-/// The value of an unquoted scalar, or `None` if it is a string.
+/// Returns the value of an unquoted scalar, or `None` if it is a string.
 pub(crate) fn resolve(text: &str) -> Option<Value> {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
@@ -39,7 +39,7 @@ fn number(text: &str) -> Option<Value> {
     text.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float)
 }
 
-/// Whether `text` is how `value` would be written anyway.
+/// Whether `text` is the default spelling of `value`.
 pub(crate) fn is_usual(text: &str, value: &Value) -> bool {
     match value {
         Value::Int(_) => {
@@ -49,7 +49,7 @@ pub(crate) fn is_usual(text: &str, value: &Value) -> bool {
     }
 }
 
-/// A float as text that YAML 1.1 and 1.2 both read as that float.
+/// Formats a float so that YAML 1.1 and 1.2 both read it back as the same float.
 pub(crate) fn float_text(number: f64) -> String {
     if number.is_nan() {
         return ".nan".into();
@@ -64,7 +64,8 @@ pub(crate) fn float_text(number: f64) -> String {
     format!("{mantissa}{point}e{sign}{exponent}")
 }
 
-/// The boolean that Kubernetes, which follows YAML 1.1, reads for a word that is a string here.
+/// Returns the boolean that YAML 1.1, and so Kubernetes, reads for a word that this library treats
+/// as a string.
 pub fn old_boolean(word: &str) -> Option<bool> {
     match word {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
@@ -73,8 +74,8 @@ pub fn old_boolean(word: &str) -> Option<bool> {
     }
 }
 
-/// Whether `text` without quotes is a string here, but not to Kubernetes, which follows YAML 1.1:
-/// that adds `yes`, `on`, dates and numbers in base 60.
+/// Whether YAML 1.1, and so Kubernetes, gives unquoted `text` a type although this library treats
+/// it as a string. Examples are `yes`, `on`, dates and base-60 numbers.
 pub(crate) fn is_typed_in_yaml_1_1(text: &str) -> bool {
     const WORDS: [&str; 8] = ["y", "n", "yes", "no", "on", "off", "=", "<<"];
     text.len() <= 3 && WORDS.iter().any(|word| word.eq_ignore_ascii_case(text))

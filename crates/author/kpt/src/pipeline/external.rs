@@ -14,7 +14,7 @@ use crate::pipeline::Options;
 
 pub(crate) const TIME_LIMIT: Duration = Duration::from_mins(5);
 
-/// By number, since an image built from `scratch` knows no user by name.
+/// The user `nobody`, given by number because an image built from `scratch` has no user names.
 const NOBODY: &str = "65534:65534";
 
 pub(crate) struct Finished {
@@ -68,7 +68,7 @@ pub(crate) fn run_container(image: &Image, options: &Options, input: String) -> 
         .inspect_err(|_| _ = engine.remove(&container.name).output())
 }
 
-/// Ends the program when it is dropped.
+/// A child process that is killed when this is dropped.
 struct Running(Child);
 
 impl Drop for Running {
@@ -85,8 +85,8 @@ fn run(mut command: Command, input: String, limit: Duration) -> Result<Finished>
         Running(spawned.with_context(|| format!("cannot run {}", command.get_program().display()))?);
     let pipes = child.0.stdin.take().zip(child.0.stdout.take()).zip(child.0.stderr.take());
     let ((mut stdin, stdout), stderr) = pipes.context("the program has no pipes")?;
-    // The threads are not joined: a program's own children may hold the pipes for ever.
-    // A generator need not read its input, so a closed pipe is no error.
+    // The threads are not joined, because the program's own children may keep the pipes open
+    // forever. A generator need not read its input, so a closed pipe is not an error.
     std::thread::spawn(move || _ = stdin.write_all(input.as_bytes()));
     let (sender, receiver) = mpsc::channel();
     for (index, pipe) in [Box::new(stdout) as Box<dyn Read + Send>, Box::new(stderr)].into_iter().enumerate()

@@ -12,12 +12,12 @@ use crate::{Node, Span};
 /// Up to this many entries, a scan is quicker than a hash table.
 const SCAN_LIMIT: usize = 16;
 
-/// A map's key. Every scalar counts as its text, as it does in JSON.
+/// A map key. As in JSON, every key is treated as a string.
 #[derive(Clone, Debug)]
 pub struct Key {
     pub(crate) name: CompactString,
     pub(crate) span: Span,
-    /// Whether the entry came in through `<<`.
+    /// Whether the entry was merged in through `<<`.
     pub(crate) merged: bool,
 }
 
@@ -35,7 +35,7 @@ impl Key {
         self.span
     }
 
-    /// Whether the key is digits that stood without quotes, as a port's number does.
+    /// Whether the key was written as unquoted digits, such as a port number.
     pub(crate) fn is_bare_number(&self) -> bool {
         !self.is_empty()
             && self.span.range().len() == self.len()
@@ -84,7 +84,7 @@ impl Map {
         Self::default()
     }
 
-    /// A map of entries whose keys the caller knows to differ.
+    /// Creates a map from entries whose keys the caller knows to be distinct.
     pub fn from_distinct(entries: Vec<Entry>) -> Self {
         Self(Arc::new(entries))
     }
@@ -143,7 +143,7 @@ impl Map {
         self.position(key).map(|index| &mut self.own()[index].1)
     }
 
-    /// The value of `key`, which is appended as null if it is missing.
+    /// Returns the value of `key`, after appending it as null if it is missing.
     pub fn get_or_insert(&mut self, key: &str) -> &mut Node {
         let index = self.position(key).unwrap_or_else(|| {
             self.own().push((key.into(), Node::NULL));
@@ -152,7 +152,7 @@ impl Map {
         &mut self.own()[index].1
     }
 
-    /// Replaces the entry of `key` where it stands, or appends one. Returns the former value.
+    /// Replaces the entry for `key` in place, or appends one. Returns the previous value.
     pub fn insert(&mut self, key: impl Into<Key>, value: impl Into<Node>) -> Option<Node> {
         let entry = (key.into(), value.into());
         if let Some(index) = self.position(&entry.0) {
@@ -162,7 +162,7 @@ impl Map {
         None
     }
 
-    /// Adds an entry for a key that the map lacks, before the one at `index`.
+    /// Inserts an entry at `index`. The map must not already have the key.
     pub fn insert_at(&mut self, index: usize, key: impl Into<Key>, value: impl Into<Node>) {
         self.own().insert(index, (key.into(), value.into()));
     }
@@ -180,7 +180,8 @@ impl Map {
         self.own().retain_mut(|(key, value)| keep(key, value));
     }
 
-    /// A function that gives a key's position in constant time. It tries the position `hint` first.
+    /// Returns a function that finds a key's position in constant time. That function tries the
+    /// position `hint` first.
     pub fn finder(&self) -> impl FnMut(&str, usize) -> Option<usize> {
         let mut table: Option<HashMap<&str, usize>> = None;
         move |key, hint| {
@@ -194,7 +195,7 @@ impl Map {
         }
     }
 
-    /// Whether the two are clones of which neither was changed.
+    /// Whether the two maps are unmodified clones of each other.
     pub fn shares_entries(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -204,7 +205,7 @@ impl Map {
     }
 }
 
-/// The positions of the first key that `entries` repeat.
+/// Returns both positions of the first repeated key.
 pub(crate) fn find_duplicate(entries: &[Entry]) -> Option<(usize, usize)> {
     let mut keys = entries.iter().map(|(key, _)| key.as_str()).enumerate();
     if entries.len() <= SCAN_LIMIT {
@@ -228,7 +229,7 @@ impl PartialEq for Map {
 
 impl Eq for Map {}
 
-/// Of two entries with one key, the later gives the value and the earlier the place.
+/// If a key is repeated, the last value is kept, at the position of the first.
 impl<K: Into<Key>, V: Into<Node>> FromIterator<(K, V)> for Map {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let entries: Vec<Entry> =

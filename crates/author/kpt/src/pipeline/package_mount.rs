@@ -1,4 +1,4 @@
-//! The copy of a package that a container sees, if its entry declares that it reads files.
+//! Mounts a copy of the package into a container whose catalog entry declares that it reads files.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -9,18 +9,19 @@ use funi_host::engine::Mount;
 use tempfile::TempDir;
 
 const TARGET: &str = "/package";
-const MOST_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
-/// A copy, because the folder itself holds `.git` and `.secrets`. The mount lasts as long as the folder.
+/// Mounts a copy of the package, because the real folder holds `.git` and `.secrets`. The mount is
+/// valid until the returned folder is dropped.
 pub(crate) fn mount(package: &Path) -> Result<(Mount, TempDir)> {
     let private = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
-    let shown = private.path().join("package");
-    copy(package, &shown, &mut 0)
+    let copied = private.path().join("package");
+    copy(package, &copied, &mut 0)
         .with_context(|| format!("cannot show {} to the function", package.display()))?;
-    Ok((format!("type=bind,src={},dst={TARGET}", shown.display()).parse()?, private))
+    Ok((format!("type=bind,src={},dst={TARGET}", copied.display()).parse()?, private))
 }
 
-/// Leaves out what is hidden, and symbolic links.
+/// Copies a folder recursively, skipping hidden files and symbolic links.
 fn copy(from: &Path, to: &Path, size: &mut u64) -> Result<()> {
     fs::create_dir(to)?;
     fs::set_permissions(to, Permissions::from_mode(0o755))?;
@@ -34,7 +35,7 @@ fn copy(from: &Path, to: &Path, size: &mut u64) -> Result<()> {
             copy(&item.path(), &target, size)?;
         } else if metadata.is_file() {
             *size += metadata.len();
-            ensure!(*size <= MOST_BYTES, "it is larger than {} MiB", MOST_BYTES >> 20);
+            ensure!(*size <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
             fs::copy(item.path(), &target)?;
             fs::set_permissions(&target, Permissions::from_mode(0o644))?;
         }
