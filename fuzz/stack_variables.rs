@@ -3,20 +3,20 @@
 
 use std::path::Path;
 
-use funi_model::{Chosen, File, Host, Input, ScriptFault, Source, resolve};
+use funi_model::{Chosen, File, Host, HostError, Input, ScriptProblem, Source, resolve};
 
 struct NoFiles;
 
 impl Host for NoFiles {
-    fn is_folder(&mut self, _: &Path, _: &Path) -> Result<bool, String> {
+    fn is_folder(&mut self, _: &Path, _: &Path) -> Result<bool, HostError> {
         Ok(true)
     }
 
-    fn read(&mut self, _: &Path, _: &Path) -> Result<Source, String> {
-        Err("no files".into())
+    fn read(&mut self, _: &Path, _: &Path) -> Result<Source, HostError> {
+        Err(HostError::new("no files"))
     }
 
-    fn check_starlark(&mut self, _: &str) -> Vec<ScriptFault> {
+    fn check_starlark(&mut self, _: &str) -> Vec<ScriptProblem> {
         Vec::new()
     }
 }

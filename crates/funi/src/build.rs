@@ -47,7 +47,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KIND", default_value = "latest")]
     tag: Tag,
 
-    /// Give every build an argument; beats `build_args`
+    /// Give every build an argument; overrides `build_args`
     #[arg(short = 'b', long = "build-arg", value_name = "NAME=VALUE", value_parser = crate::client::pair)]
     arguments: Vec<(String, String)>,
 
@@ -110,7 +110,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
             display.pause(|| match &outcome {
                 Ok((what, image)) => {
                     anstream::eprintln!("{id} | {what} in {:.1?}", began.elapsed());
-                    // A reader that has left stops no build.
+                    // A closed standard output must not stop the other builds.
                     let _ = writeln!(io::stdout(), "{id} {image}");
                 }
                 Err(error) => anstream::eprintln!("{id} | error: {}", printable(&format!("{error:#}"))),
@@ -124,7 +124,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Returns what was done, and the image.
+/// Builds one function. Returns a description of what was done, and the image.
 async fn build(
     workload: &Workload,
     logins: &Logins,
@@ -167,7 +167,8 @@ async fn build(
     Ok((if built.is_new { "built and pushed" } else { "found unchanged, and pushed" }, pushed))
 }
 
-/// Gives each function whose present source was pushed the digest of that image.
+/// Pins each function to the digest of its pushed image, if its source has not changed since the
+/// push.
 pub(crate) fn pin_pushed(package: &mut Package) -> anyhow::Result<()> {
     let mut pinned = HashMap::new();
     for Declared { workload, .. } in package.functions.iter_mut().chain(&mut package.runs) {

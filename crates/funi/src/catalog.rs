@@ -92,12 +92,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     outcome.map_err(|error| anyhow::anyhow!(printable(&format!("{error:#}"))))
 }
 
-/// To standard output. The text may be a publisher's.
+/// Prints to standard output. Control characters are escaped, because the text may come from a
+/// publisher.
 fn print(text: &str) -> Result<()> {
     crate::stdout::print(printable(text))
 }
 
-/// A line to standard error.
+/// Prints a line to standard error.
 fn say(text: &str) {
     anstream::eprintln!("{}", printable(text));
 }

@@ -62,7 +62,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     })
 }
 
-/// Ends the process for a mistake on the command line. Like kpt, `fn` fails with 1 only.
+/// Exits after a command-line error. As in kpt, `fn` always fails with status 1.
 pub(crate) fn exit_on_usage(error: &clap::Error) -> ! {
     _ = error.print();
     let is_fn = std::env::args_os().nth(1).is_some_and(|command| command == "fn");
@@ -86,12 +86,14 @@ fn read_standard_input() -> Result<Stream> {
     Ok(Stream::parse("standard input", bytes)?)
 }
 
-/// The process is about to end, which frees many small values far sooner than dropping them does.
-fn leave<T>(value: T) {
+/// Leaks a value. The process is about to exit, which frees many small allocations much faster than
+/// dropping them does.
+fn leak<T>(value: T) {
     std::mem::forget(value);
 }
 
-/// The lines of `-e NAME[=VALUE]`. A name alone passes on the variable, if it is set.
+/// Parses the `-e NAME[=VALUE]` flags. A name without a value passes on that environment variable,
+/// if it is set.
 fn environment(variables: &[String]) -> Vec<(String, String)> {
     let variable = |text: &String| match text.split_once('=') {
         Some((name, value)) => Some((name.into(), value.into())),

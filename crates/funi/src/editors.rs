@@ -1,4 +1,4 @@
-//! `funi completions` and `funi schema`: what shells and editors need to know.
+//! `funi completions` and `funi schema`, which support shells and editors.
 
 use crate::stdout;
 

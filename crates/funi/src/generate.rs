@@ -31,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "KIND", default_value = "latest")]
     tag: Tag,
 
-    /// Whether `${NAME}` in the stack file is replaced by that variable
+    /// Whether `${NAME}` in the stack file is replaced by that environment variable
     #[arg(long, value_name = "BOOL", default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true", action = clap::ArgAction::Set)]
     envsubst: bool,
 
@@ -77,12 +77,14 @@ fn read_stack(args: &Args) -> anyhow::Result<Vec<Deployment>> {
 }
 
 fn resource(mut function: Deployment) -> Value {
-    // faas-cli keeps an `fprocess` variable where it is, and a watchdog reads the two alike.
+    // faas-cli leaves `fprocess` among the environment variables, and the watchdog treats both
+    // forms alike.
     if let Some(process) = function.env_process.take() {
         function.env_vars.get_or_insert_default().insert("fprocess".into(), process);
     }
     let mut spec = funi_kubernetes::function_spec(&function);
-    // faas-cli prints both of these, so a switch from it shows no difference in Git.
+    // faas-cli always prints `memory` and `cpu`. Doing the same means that switching from it causes
+    // no diff in Git.
     for key in ["limits", "requests"] {
         if let Some(Value::Object(given)) = spec.get_mut(key) {
             let both = ["memory", "cpu"].map(|name| (name.to_owned(), json!("")));

@@ -1,11 +1,11 @@
-//! `funi new`: a folder with a handler, and its entry in the stack file.
+//! `funi new`, which creates a handler's folder and adds it to the stack file.
 
 mod stack;
 
 use std::path::{Component, PathBuf};
 
 use anyhow::{bail, ensure};
-use funi_build::{BUILT_IN, BuiltIn, TEMPLATE_FOLDER, Template, without_login};
+use funi_build::{BUILT_IN, BuiltIn, TEMPLATE_FOLDER, Template, without_credentials};
 use funi_model::printable;
 use funi_yaml::{Map, Node};
 
@@ -47,10 +47,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    // Of two that read the file at once, the later would undo the other's entry.
-    let turn = fs_err::File::open(".")?.into_file();
-    // Not every network file system has locks.
-    let _ = turn.lock();
+    // Lock the folder, or two concurrent runs could overwrite each other's entry in the stack file.
+    let folder_lock = fs_err::File::open(".")?.into_file();
+    // A failure is ignored, because not every network file system has locks.
+    let _ = folder_lock.lock();
     let stack = Stack::read(args.stack.clone().or_else(stack_file))?;
     let Some(name) = &args.name else { return list(&stack) };
     funi_model::validate_name(name)?;
@@ -111,17 +111,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Each template's name and description.
+/// Returns the name and description of each available template.
 fn offered(stack: &Stack) -> anyhow::Result<Vec<(String, String)>> {
     let mut rows: Vec<(String, String)> = Vec::new();
     let pulled = Template::list(&stack.folder()?)
         .into_iter()
         .map(|name| (format!("In {TEMPLATE_FOLDER}/{name}"), name));
-    let listed =
-        stack.template_sources().map(|(name, source)| (format!("From {}", without_login(&source)), name));
+    let listed = stack
+        .template_sources()
+        .map(|(name, source)| (format!("From {}", without_credentials(&source)), name));
     let built_in =
         BUILT_IN.iter().map(|built_in| (built_in.description.to_owned(), built_in.name.to_owned()));
-    // In the order in which one hides another.
+    // The templates come in order of precedence, so the first with each name wins.
     for (description, name) in pulled.chain(listed).chain(built_in) {
         if rows.iter().all(|(known, _)| *known != name) {
             rows.push((name, description));

@@ -1,4 +1,5 @@
-//! Generates the reference of commands from their definitions, and holds examples to those definitions.
+//! Generates the command reference from the CLI's definitions, and checks examples against those
+//! definitions.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-/// Every command that users see, each before its subcommands.
+/// Returns every visible command, each before its subcommands.
 fn commands() -> Vec<Command> {
     fn with_subcommands(command: &Command) -> Vec<Command> {
         let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set());
@@ -91,7 +92,7 @@ fn every_argument_is_explained_and_every_command_has_examples() {
     assert!(lacking.is_empty(), "{lacking:#?}");
 }
 
-/// Each `funi` command of a shell's line.
+/// Extracts each `funi` command from a line of shell.
 fn calls(line: &str) -> Vec<Vec<String>> {
     let words = shlex::split(line).unwrap_or_default();
     let parts = words.split(|word| ["|", "&&", "&", "<", ">", ">>", "2>&1"].contains(&word.as_str()));
@@ -100,7 +101,8 @@ fn calls(line: &str) -> Vec<Vec<String>> {
     parts.map(call).filter(|words| words.first().is_some_and(|first| first == "funi")).collect()
 }
 
-/// Tests run the `console` blocks. The `sh` blocks need what a reader brings, and are parsed.
+/// Other tests run the `console` blocks. The `sh` blocks depend on the reader's own setup, so they
+/// are only parsed.
 #[test]
 fn every_example_in_help_and_docs_is_a_valid_command() {
     let mut lines = Vec::new();
@@ -114,9 +116,9 @@ fn every_example_in_help_and_docs_is_a_valid_command() {
     }
     assert!(lines.len() > 30);
     let is_mistake = |error: &clap::Error| error.use_stderr();
-    let fault = |words: &Vec<String>| {
+    let error_of = |words: &Vec<String>| {
         Some(format!("{words:?}: {}", Cli::try_parse_from(words).err().filter(is_mistake)?))
     };
-    let faults: Vec<_> = lines.iter().filter_map(fault).collect();
-    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    let errors: Vec<_> = lines.iter().filter_map(error_of).collect();
+    assert!(errors.is_empty(), "{}", errors.join("\n"));
 }

@@ -73,7 +73,8 @@ pub(crate) fn tools() -> Tools {
     })
 }
 
-/// Ctrl-C does not reach the programs that it starts, so it ends them.
+/// Runs `work` until it finishes or is interrupted. Its child programs do not receive Ctrl-C, so
+/// this stops them.
 pub(crate) fn interruptible<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     serving::run(async {
         let mut signals = Signals::listen()?;

@@ -1,8 +1,6 @@
 //! Builds and pushes images with Docker, Podman, nerdctl or buildah.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,71 +8,53 @@ use anyhow::{Context as _, anyhow, bail};
 use funi_host::engine::Image;
 use funi_model::Workload;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 
 use crate::cache;
 use crate::context::Context;
+use crate::engine::{Engine, plain_http};
 use crate::history::History;
 use crate::logins::Logins;
+use crate::order::{Options, Order};
 use crate::tools::{Tools, blocking};
 
 const PROGRAMS: [&str; 4] = ["docker", "podman", "nerdctl", "buildah"];
-/// For a build that gives none.
+/// The time limit for a build that does not set its own.
 pub const TIMEOUT: Duration = Duration::from_hours(1);
 
 static OUTDATED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Beat the function's own.
-    pub arguments: BTreeMap<String, String>,
-    pub build_options: Vec<String>,
-    /// Beat the function's own.
-    pub platforms: Vec<String>,
-    /// Without it, an image is for this machine, whatever platforms the function lists.
-    pub is_for_registry: bool,
-    /// Builds even if nothing has changed, and uses no earlier layer.
-    pub no_cache: bool,
-    /// Builds even if nothing has changed, on the newest base images.
-    pub pulls: bool,
-}
-
-pub struct Order<'a> {
-    pub workload: &'a Workload,
-    pub options: &'a Options,
-    pub logins: &'a Logins,
-}
-
 pub struct Built {
-    /// On this machine. Builds of different inputs have different names.
+    /// The image's local name. Builds with different inputs get different names.
     pub image: String,
-    /// False if an earlier build had the same inputs.
+    /// Whether the image was built now, and not reused from an earlier build with the same inputs.
     pub is_new: bool,
-    /// For a build from a repository.
+    /// The commit that was built, if the source is a repository.
     pub commit: Option<String>,
     is_list: bool,
 }
 
 pub struct Builder {
-    name: &'static str,
-    /// Functions may share a tag, and Docker pushes only by tag.
+    engine: Engine,
+    /// A lock for each target name, because functions may share a tag and Docker pushes only by
+    /// tag.
     naming: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Builder {
-    /// `name` is that of an engine that works.
+    /// Creates a builder for the engine `name`, without checking that it works.
     pub fn new(name: &'static str) -> Self {
-        Self { name, naming: Mutex::default() }
+        Self { engine: Engine { name }, naming: Mutex::default() }
     }
 
-    /// The one that `choice` names, or else the first on `PATH` that works.
+    /// Finds the engine that `choice` names, or else the first one on `PATH` that works.
     pub async fn find(choice: Option<&str>, tools: &Tools) -> anyhow::Result<Self> {
         let mut causes = Vec::new();
         for name in
             PROGRAMS.into_iter().filter(|name| choice.is_none_or(|choice| choice == *name) && tools.has(name))
         {
-            match Self::new(name).ask(tools, &["version"]).await {
+            match Self::new(name).engine.output_of(tools, &["version"]).await {
                 Ok(_) => return Ok(Self::new(name)),
                 Err(error) => causes
                     .push(format!("{name}: {}", error.to_string().lines().last().unwrap_or_default().trim())),
@@ -85,11 +65,6 @@ impl Builder {
             Some(choice) => bail!("`{choice}` is not a docker, podman, nerdctl or buildah on PATH"),
             None => bail!("a build needs docker, podman, nerdctl or buildah, and none is on PATH"),
         }
-    }
-
-    /// Podman builds with buildah's code, and takes its options.
-    fn is_buildah(&self) -> bool {
-        matches!(self.name, "podman" | "buildah")
     }
 
     pub async fn build(&self, order: &Order<'_>, tools: &Tools) -> anyhow::Result<Built> {
@@ -107,17 +82,18 @@ impl Builder {
         Ok(built)
     }
 
-    /// The image of an earlier commit, with the function's present settings, if this machine still has it.
+    /// Returns the last image built from the repository with the function's current settings, if
+    /// this machine still has it.
     pub async fn last_built(&self, workload: &Workload, tools: &Tools) -> Option<String> {
         let history = History::of(workload);
         let (repository, tag) =
             (history.repository(), std::fs::read_to_string(history.last_tag_file().ok()?).ok()?);
-        self.tags(&repository, tools).await.contains(&tag).then(|| format!("{repository}:{tag}"))
+        self.engine.tags(&repository, tools).await.contains(&tag).then(|| format!("{repository}:{tag}"))
     }
 
     async fn build_unless_known(&self, order: &Order<'_>, tools: &Tools) -> anyhow::Result<Built> {
         let (history, options) = (History::of(order.workload), order.options);
-        let context = Context::of(order, self, tools).await?;
+        let context = Context::of(order, self.engine, tools).await?;
         let files = context.files.clone();
         let digest = blocking(move || Ok(files.digest()?)).await?;
         let secrets: Vec<_> = context.secrets.keys().collect();
@@ -125,7 +101,7 @@ impl Builder {
         let key = cache::key(&json!([digest, context.arguments, secrets, context.platforms, rebuild]));
 
         let repository = history.repository();
-        let known = self.tags(&repository, tools).await;
+        let known = self.engine.tags(&repository, tools).await;
         let built = Built {
             image: format!("{repository}:{key}"),
             is_new: options.no_cache || options.pulls || !known.contains(&key),
@@ -156,13 +132,15 @@ impl Builder {
         Ok(built)
     }
 
-    /// Podman fails a build if an image goes while it looks for a cached layer, so the last build to end does this.
+    /// Removes outdated images, unless a build is running. Podman fails a build if an image
+    /// disappears while it looks for a cached layer.
     async fn remove_outdated(&self, tools: &Tools) {
-        let Some(_alone) = building_lock().ok().filter(|lock| lock.try_lock().is_ok()) else { return };
+        let Some(_exclusive) = building_lock().ok().filter(|lock| lock.try_lock().is_ok()) else { return };
         let outdated = std::mem::take(&mut *OUTDATED.lock());
         for image in outdated {
-            // One that a container still uses stays until the next build.
-            let _ = self.ask(tools, &["rmi", &image]).await;
+            // An image that a container still uses cannot be removed, and is tried again after the
+            // next build.
+            let _ = self.engine.output_of(tools, &["rmi", &image]).await;
         }
     }
 
@@ -181,30 +159,34 @@ impl Builder {
             Ok(lock)
         })
         .await?;
-        if built.is_list && self.is_buildah() {
-            // A list that exists would be added to.
-            let _ = self.ask(tools, &["manifest", "rm", &built.image]).await;
+        if built.is_list && self.engine.is_buildah() {
+            // Remove any old manifest list first, because buildah would add to it.
+            let _ = self.engine.output_of(tools, &["manifest", "rm", &built.image]).await;
         }
 
         let words = self.build_command(context, built, options);
-        tools.with("DOCKER_BUILDKIT", "1").run(self.name, folder.path(), &words).await
+        tools.with("DOCKER_BUILDKIT", "1").run(self.engine.name, folder.path(), &words).await
     }
 
-    /// Each value is part of its option's word, so none can be taken for an option.
+    /// Returns the build command. Each value is joined to its option with `=`, so it cannot be
+    /// mistaken for an option.
     fn build_command(&self, context: &Context, built: &Built, options: &Options) -> Vec<String> {
-        let naming = if built.is_list && self.is_buildah() { "manifest" } else { "tag" };
-        let mut words = vec![self.name.to_owned(), "build".into(), format!("--{naming}={}", built.image)];
+        let naming = if built.is_list && self.engine.is_buildah() { "manifest" } else { "tag" };
+        let mut words =
+            vec![self.engine.name.to_owned(), "build".into(), format!("--{naming}={}", built.image)];
         words.push(format!("--file={}", context.dockerfile()));
-        if self.is_buildah() {
-            // It may take a layer of one platform for another's.
+        if self.engine.is_buildah() {
+            // Layer caching is off when platforms are given, because buildah may reuse a layer of
+            // the wrong platform.
             let layers = format!("--layers={}", context.platforms.is_empty());
             words.extend([layers, "--force-rm".into(), "--format=docker".into()]);
         } else {
             words.push("--progress=plain".into());
         }
         words.extend(options.no_cache.then(|| "--no-cache".into()));
-        words
-            .extend(options.pulls.then(|| if self.is_buildah() { "--pull-always" } else { "--pull" }.into()));
+        words.extend(
+            options.pulls.then(|| if self.engine.is_buildah() { "--pull-always" } else { "--pull" }.into()),
+        );
         words.extend(
             (!context.platforms.is_empty()).then(|| format!("--platform={}", context.platforms.join(","))),
         );
@@ -216,12 +198,12 @@ impl Builder {
         words
     }
 
-    /// Gives the image one more name on this machine.
+    /// Tags the built image locally as `image`.
     pub async fn name(&self, built: &Built, image: &Image, tools: &Tools) -> anyhow::Result<()> {
-        self.ask(tools, &["tag", &built.image, image.as_str()]).await.map(drop)
+        self.engine.output_of(tools, &["tag", &built.image, image.as_str()]).await.map(drop)
     }
 
-    /// Returns the digest that the registry has it under.
+    /// Pushes the image, and returns its digest in the registry.
     pub async fn push(
         &self,
         built: &Built,
@@ -231,77 +213,48 @@ impl Builder {
     ) -> anyhow::Result<String> {
         tools.say(&format!("pushing {}", image.as_str()));
         let ((tools, _logins), folder) = (logins.for_registries(tools)?, tools.scratch()?);
-        if self.is_buildah() {
+        if self.engine.is_buildah() {
             let target = format!("docker://{}", image.as_str());
             let verb: &[&str] = if built.is_list { &["manifest", "push", "--all"] } else { &["push"] };
-            let words =
-                [&[self.name], verb, plain_http(image), &["--digestfile=digest", &built.image, &target]]
-                    .concat();
-            tools.run(self.name, folder.path(), &words).await?;
+            let words = [
+                &[self.engine.name],
+                verb,
+                plain_http(image),
+                &["--digestfile=digest", &built.image, &target],
+            ]
+            .concat();
+            tools.run(self.engine.name, folder.path(), &words).await?;
             return Ok(fs_err::read_to_string(folder.path().join("digest"))?.trim().to_owned());
         }
-        let turns = Arc::clone(self.naming.lock().entry(image.as_str().into()).or_default());
-        let _turn = turns.lock().await;
+        let tag_lock = Arc::clone(self.naming.lock().entry(image.as_str().into()).or_default());
+        let _guard = tag_lock.lock().await;
         self.name(built, image, &tools).await?;
-        let every: &[&str] = if built.is_list && self.name == "nerdctl" { &["--all-platforms"] } else { &[] };
+        let every: &[&str] =
+            if built.is_list && self.engine.name == "nerdctl" { &["--all-platforms"] } else { &[] };
         tools
-            .run(self.name, folder.path(), &[&[self.name, "push"], every, &[image.as_str()]].concat())
+            .run(
+                self.engine.name,
+                folder.path(),
+                &[&[self.engine.name, "push"], every, &[image.as_str()]].concat(),
+            )
             .await?;
-        let digests =
-            self.ask(&tools, &["image", "inspect", "--format={{json .RepoDigests}}", image.as_str()]).await?;
+        let digests = self
+            .engine
+            .output_of(&tools, &["image", "inspect", "--format={{json .RepoDigests}}", image.as_str()])
+            .await?;
         digest_in(&serde_json::from_str::<Vec<String>>(&digests)?, image)
             .context("the engine gives no digest")
     }
-
-    /// Pulls the image if need be.
-    pub(crate) async fn labels(&self, image: &Image, tools: &Tools) -> anyhow::Result<Value> {
-        let inspect: &[&str] =
-            if self.name == "buildah" { &["inspect", "--type=image"] } else { &["image", "inspect"] };
-        let inspect = [inspect, &[image.as_str()]].concat();
-        let found = if let Ok(found) = self.ask(tools, &inspect).await {
-            found
-        } else {
-            tools.say(&format!("pulling {}", image.as_str()));
-            let options = if self.is_buildah() { plain_http(image) } else { &[] };
-            tools
-                .run(self.name, Path::new("/"), &[&[self.name, "pull"], options, &[image.as_str()]].concat())
-                .await?;
-            self.ask(tools, &inspect).await?
-        };
-        let found: Value = serde_json::from_str(&found)?;
-        let labels = found.pointer("/0/Config/Labels").or(found.pointer("/OCIv1/config/Labels"));
-        Ok(labels.cloned().unwrap_or_default())
-    }
-
-    async fn tags(&self, repository: &str, tools: &Tools) -> Vec<String> {
-        let field = if self.name == "buildah" { "Name" } else { "Repository" };
-        let (format, filter) =
-            (format!("--format={{{{.{field}}}}}:{{{{.Tag}}}}"), format!("--filter=reference={repository}"));
-        let names = self.ask(tools, &["images", &format, &filter]).await.unwrap_or_default();
-        // An engine lists every name of an image that has one in the repository.
-        let tag = |name: &str| Some(name.strip_prefix(repository)?.strip_prefix(':')?.to_owned());
-        names.lines().filter_map(tag).collect()
-    }
-
-    async fn ask(&self, tools: &Tools, arguments: &[&str]) -> anyhow::Result<String> {
-        tools.ask(self.name, Path::new("/"), &[&[self.name], arguments].concat()).await
-    }
 }
 
-/// The builds of every `funi` share it, and a removal of images has it alone.
+/// Opens the lock that all `funi` processes hold shared while they build, and exclusively while
+/// they remove images.
 fn building_lock() -> anyhow::Result<std::fs::File> {
     Ok(fs_err::File::create(cache::folder("")?.join("building.lock"))?.into_file())
 }
 
-/// Docker speaks plain HTTP to a registry on loopback, and buildah is told to do the same.
-fn plain_http(image: &Image) -> &'static [&'static str] {
-    let host = image.as_str().split_once('/').and_then(|(registry, _)| registry.split(':').next());
-    let is_loopback =
-        |host: &str| host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
-    if host.is_some_and(is_loopback) { &["--tls-verify=false"] } else { &[] }
-}
-
-/// Docker leaves `docker.io/library/` off the names that it lists.
+/// Finds the digest for the image's repository. Docker omits `docker.io/library/` from the names
+/// that it lists.
 fn digest_in(listed: &[String], image: &Image) -> Option<String> {
     fn short(name: &str) -> &str {
         name.trim_start_matches("docker.io/").trim_start_matches("library/")

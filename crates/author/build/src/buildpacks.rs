@@ -1,38 +1,39 @@
-//! Buildpacks on this machine: the builder's lifecycle runs as a step of a Dockerfile.
+//! Runs buildpacks locally, with the builder's lifecycle as a step of a Dockerfile.
 //!
-//! The lifecycle's own export needs a registry to push to, or the engine's socket inside the builder. This way
-//! needs neither, and works with every engine.
+//! The lifecycle's own export needs either a registry to push to or the engine's socket inside the
+//! builder. This approach needs neither, and works with every engine.
 
 use anyhow::Context;
 use funi_host::engine::Image;
 use funi_model::Build;
 use serde_json::{Value, json};
 
-use crate::builder::Builder;
+use crate::engine::Engine;
 use crate::files::Files;
 use crate::tools::Tools;
 
 const METADATA: &str = "io.buildpacks.builder.metadata";
-/// The minor versions of the Platform specification that the script knows.
+/// The minor versions of the buildpacks Platform API that the script supports.
 const PLATFORM_APIS: std::ops::RangeInclusive<u32> = 4..=13;
 
 pub(crate) async fn wrap(
     build: &Build,
     source: Files,
-    builder: &Builder,
+    engine: Engine,
     tools: &Tools,
 ) -> anyhow::Result<Files> {
     let image: Image = build.builder.as_deref().unwrap_or_default().parse()?;
-    let labels = builder.labels(&image, tools).await?;
+    let labels = engine.labels(&image, tools).await?;
     let metadata = labels[METADATA].as_str().and_then(|text| serde_json::from_str(text).ok());
     let metadata = metadata
         .with_context(|| format!("{} is no builder: it lacks the label {METADATA}", image.as_str()))?;
 
     let mut files = Files::default();
-    files.graft("source", source);
+    files.add_under("source", source);
     files.put("buildpacks.sh", crate::BUILDPACKS_SCRIPT);
     files.put("Dockerfile", dockerfile(build, &image, &metadata)?);
-    // In a file, since an engine expands `$NAME` in a Dockerfile's words.
+    // The environment variables go in a script, because the engine would expand `$NAME` in a
+    // Dockerfile.
     let quoted =
         build.environment.iter().map(|(name, value)| format!("{name}={value}").replace('\'', r"'\''"));
     let words: Vec<_> = quoted.map(|variable| format!(" '{variable}'")).collect();

@@ -1,4 +1,4 @@
-//! What is slow to make and can be made again: installed dependencies, pulled templates, and logs of builds.
+//! The cache of installed dependencies, pulled templates and build logs.
 
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -9,14 +9,15 @@ use funi_host::janitor::{Assignment, Chore, Janitor};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-/// Part of every path, so that a new layout never meets an old one.
+/// The layout version, which is part of every path so that layouts are never mixed.
 const VERSION: &str = "v1";
 const UNUSED_FOR: Duration = Duration::from_hours(24 * 30);
-/// Longer than a new scratch folder waits for its lock.
+/// The age at which an unlocked scratch folder counts as abandoned. A new folder is briefly
+/// unlocked too.
 const UNLOCKED_FOR: Duration = Duration::from_hours(1);
 const POLL: Duration = Duration::from_millis(50);
 
-/// A private folder of the cache, made if need be.
+/// Returns a private folder in the cache, creating it if necessary.
 pub(crate) fn folder(name: &str) -> anyhow::Result<PathBuf> {
     Ok(funi_host::files::cache_folder(Path::new(VERSION).join(name))?)
 }
@@ -25,7 +26,8 @@ pub(crate) fn key(parts: &serde_json::Value) -> String {
     hex::encode(&Sha256::digest(parts.to_string())[..12])
 }
 
-/// A folder that goes when it is dropped, or when this process is killed.
+/// A temporary folder that is removed when it is dropped, or by the janitor if this process is
+/// killed.
 pub(crate) struct Scratch {
     folder: TempDir,
     _assignment: Option<Assignment>,
@@ -35,11 +37,11 @@ pub(crate) struct Scratch {
 impl Scratch {
     pub(crate) fn new(janitor: Option<&Arc<Janitor>>) -> anyhow::Result<Self> {
         static SWEEP: Once = Once::new();
-        let holder = folder("work")?;
-        let folder = tempfile::Builder::new().prefix("").tempdir_in(&holder)?;
+        let parent = folder("work")?;
+        let folder = tempfile::Builder::new().prefix("").tempdir_in(&parent)?;
         let lock = fs_err::File::open(folder.path())?.into_file();
         lock.lock_shared()?;
-        SWEEP.call_once(|| drop(std::thread::spawn(move || sweep(&holder))));
+        SWEEP.call_once(|| drop(std::thread::spawn(move || sweep(&parent))));
         let assignment = janitor.map(|janitor| janitor.assign(Chore::RemoveFolder(folder.path().into())));
         Ok(Self { folder, _assignment: assignment, _lock: lock })
     }
@@ -49,21 +51,22 @@ impl Scratch {
     }
 }
 
-/// A finished entry, which nothing removes while this lives.
+/// A finished cache entry, which cannot be pruned while this value exists.
 pub(crate) struct Lease {
     pub(crate) path: PathBuf,
     _lock: File,
 }
 
-/// The entry of this key. Of all processes that want it at once, one runs `make` on an empty folder.
-pub(crate) async fn entry<Making: Future<Output = anyhow::Result<()>>>(
+/// Returns the cache entry for `key`. If it is missing, exactly one of the processes that want it
+/// runs `make` on an empty folder.
+pub(crate) async fn entry<Work: Future<Output = anyhow::Result<()>>>(
     kind: &str,
     key: &str,
-    make: impl FnOnce(PathBuf) -> Making,
+    make: impl FnOnce(PathBuf) -> Work,
 ) -> anyhow::Result<Lease> {
-    let holder = folder(kind)?;
-    let (path, done) = (holder.join(key), holder.join(format!("{key}.done")));
-    let lock = fs_err::File::create(holder.join(format!("{key}.lock")))?.into_file();
+    let parent = folder(kind)?;
+    let (path, done) = (parent.join(key), parent.join(format!("{key}.done")));
+    let lock = fs_err::File::create(parent.join(format!("{key}.lock")))?.into_file();
     loop {
         let is_done = done.exists() && path.exists();
         match if is_done { lock.try_lock_shared() } else { lock.try_lock() } {
@@ -71,7 +74,7 @@ pub(crate) async fn entry<Making: Future<Output = anyhow::Result<()>>>(
                 if !is_done {
                     remove(&path)?;
                     fs_err::create_dir(&path)?;
-                    prune(&holder);
+                    prune(&parent);
                     if let Err(error) = make(path.clone()).await {
                         let _ = remove(&path);
                         return Err(error);
@@ -96,19 +99,19 @@ fn remove(entry: &Path) -> std::io::Result<()> {
     fs_err::remove_dir_all(entry).or_else(unless_absent)
 }
 
-/// Removes the entries that are long unused, finished or not.
-fn prune(holder: &Path) {
-    for entry in listed(holder).filter(|path| path.is_dir()) {
+/// Removes the entries that have not been used for a long time, whether or not they were finished.
+fn prune(parent: &Path) {
+    for entry in listed(parent).filter(|path| path.is_dir()) {
         if let Some(_lock) = abandoned(&entry.with_extension("lock"), UNUSED_FOR) {
-            // What stays is tried again at the next install.
+            // If removal fails, it is tried again when the next entry is created.
             let _ = remove(&entry);
         }
     }
 }
 
-/// Removes the scratch folders that a loss of power has left.
-fn sweep(holder: &Path) {
-    for folder in listed(holder) {
+/// Removes abandoned scratch folders, such as those left by a power failure.
+fn sweep(parent: &Path) {
+    for folder in listed(parent) {
         if let Some(_lock) = abandoned(&folder, UNLOCKED_FOR) {
             let _ = std::fs::remove_dir_all(folder);
         }
@@ -119,7 +122,7 @@ fn listed(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// The lock on a file or folder that no process holds, and that is older than `age`.
+/// Locks a file or folder, if it is older than `age` and no other process has locked it.
 fn abandoned(path: &Path, age: Duration) -> Option<File> {
     let file = File::open(path).ok()?;
     (file.metadata().ok()?.modified().ok()?.elapsed().ok()? > age && file.try_lock().is_ok()).then_some(file)
@@ -132,8 +135,8 @@ mod tests {
     #[test]
     fn only_what_is_old_and_not_held_is_removed() {
         for (tidy, ending) in [(prune as fn(&Path), "lock"), (sweep, "")] {
-            let holder = tempfile::tempdir().unwrap();
-            let entries = ["old", "held", "new"].map(|name| holder.path().join(name));
+            let parent = tempfile::tempdir().unwrap();
+            let entries = ["old", "held", "new"].map(|name| parent.path().join(name));
             let [old, held, _] = entries.each_ref().map(|entry| {
                 std::fs::create_dir(entry).unwrap();
                 let lock = entry.with_extension(ending);
@@ -143,7 +146,7 @@ mod tests {
                 lock.set_modified(SystemTime::UNIX_EPOCH).unwrap();
             }
             held.lock_shared().unwrap();
-            tidy(holder.path());
+            tidy(parent.path());
             assert_eq!(entries.map(|entry| entry.exists()), [false, true, true]);
         }
     }

@@ -1,22 +1,24 @@
-//! Turns each kind of source into one thing: files with a Dockerfile, and its arguments.
+//! Turns each kind of source into a build context: files with a Dockerfile, and build arguments.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, bail, ensure};
 use funi_model::{Build, Handler, HandlerBuild, Workload};
 
-use crate::builder::{Builder, Order};
 use crate::cache::Scratch;
+use crate::engine::Engine;
 use crate::files::Files;
 use crate::language::{Language, NPMRC, Wrapped, unpinned};
+use crate::layout::home;
+use crate::order::Order;
 use crate::template::{TEMPLATE_FOLDER, Template};
 use crate::tools::Tools;
 use crate::{buildpacks, git, watchdog};
 
 const DOCKERFILE: &str = "dockerfile";
 const PACKAGES: &str = "ADDITIONAL_PACKAGE";
-/// The build arguments whose defaults are the variables `FUNI_<NAME>`.
+/// The build arguments that default to the environment variable `FUNI_<NAME>`.
 const IMAGE_ARGUMENTS: [&str; 5] =
     ["PYTHON_IMAGE", "NODE_IMAGE", "GO_IMAGE", "RUNTIME_IMAGE", "WATCHDOG_IMAGE"];
 
@@ -27,11 +29,11 @@ pub(crate) struct Context {
     pub(crate) secrets: BTreeMap<String, PathBuf>,
     pub(crate) platforms: Vec<String>,
     pub(crate) commit: Option<String>,
-    /// What holds `files` on disk.
-    _holders: (Option<Template>, Option<Scratch>),
+    /// The template and checkout, held so that the sources of `files` stay on disk.
+    _sources: (Option<Template>, Option<Scratch>),
 }
 
-/// Whether there is source for an image, and a way to build it. The error says what lacks.
+/// Checks that the workload has source code and a way to build it. The error says what is missing.
 pub fn can_build(workload: &Workload) -> anyhow::Result<()> {
     let Handler { lang, path, build } = match workload.code.handler() {
         Some(handler) => handler,
@@ -49,16 +51,12 @@ pub fn can_build(workload: &Workload) -> anyhow::Result<()> {
     Ok(())
 }
 
-pub(crate) fn home(workload: &Workload) -> &Path {
-    workload.directory.as_deref().unwrap_or(Path::new("/"))
-}
-
 impl Context {
-    pub(crate) async fn of(order: &Order<'_>, builder: &Builder, tools: &Tools) -> anyhow::Result<Self> {
+    pub(crate) async fn of(order: &Order<'_>, engine: Engine, tools: &Tools) -> anyhow::Result<Self> {
         can_build(order.workload)?;
         match (order.workload.code.handler(), &order.workload.build) {
             (Some(handler), _) => Self::of_handler(handler, order, tools).await,
-            (_, Some(build)) => Self::of_repository(build, order, builder, tools).await,
+            (_, Some(build)) => Self::of_repository(build, order, engine, tools).await,
             _ => bail!("it has nothing to build"),
         }
     }
@@ -125,19 +123,20 @@ impl Context {
                 .join(" ");
         }
         watchdog::supply(&mut files, arguments.get("WATCHDOG_IMAGE").map(String::as_str), &platforms)?;
-        Ok(Self { files, arguments, secrets, platforms, commit: None, _holders: (template, None) })
+        Ok(Self { files, arguments, secrets, platforms, commit: None, _sources: (template, None) })
     }
 
     async fn of_repository(
         build: &Build,
         order: &Order<'_>,
-        builder: &Builder,
+        engine: Engine,
         tools: &Tools,
     ) -> anyhow::Result<Self> {
-        let (checkout, login) = (tools.scratch()?, order.logins.for_git(tools)?);
+        let (checkout, credentials) = (tools.scratch()?, order.logins.for_git(tools)?);
         let (url, revision) = (git::locate(&build.url, home(order.workload)), build.revision.as_deref());
         let commit =
-            git::fetch(&url, revision, checkout.path(), login.as_ref().map(Scratch::path), tools).await?;
+            git::fetch(&url, revision, checkout.path(), credentials.as_ref().map(Scratch::path), tools)
+                .await?;
         let top = fs_err::canonicalize(checkout.path())?;
         let inside = |path: PathBuf| path.canonicalize().ok().filter(|real| real.starts_with(&top));
         let sub_path = build.sub_path.as_deref().unwrap_or_default();
@@ -150,35 +149,36 @@ impl Context {
                 inside(folder.join(name)).with_context(|| format!("commit {commit:.12} has no `{name}`"))?;
             context.files = Files::of_folder(&folder, None)?.filtered(|at| !at.starts_with(".funi"));
             context.files.put(".funi/Dockerfile", fs_err::read_to_string(path)?);
-            // Beside a Dockerfile, this beats `.dockerignore`.
+            // As in Docker, an ignore file named after the Dockerfile overrides `.dockerignore`.
             if let Some(ignored) = inside(folder.join(format!("{name}.dockerignore"))) {
                 context.files.put(".dockerignore", fs_err::read_to_string(ignored)?);
             }
             context.arguments = build.environment.clone();
         } else {
-            context.files = buildpacks::wrap(build, Files::of_folder(&folder, None)?, builder, tools).await?;
+            context.files = buildpacks::wrap(build, Files::of_folder(&folder, None)?, engine, tools).await?;
         }
         context.arguments.extend(order.options.arguments.clone());
-        Ok(Self { commit: Some(commit), _holders: (None, Some(checkout)), ..context })
+        Ok(Self { commit: Some(commit), _sources: (None, Some(checkout)), ..context })
     }
 
-    /// A repository's own file of that name may be another than the one to build with.
+    /// Returns the Dockerfile's path in the context. A repository's chosen Dockerfile is in
+    /// `.funi`, because the repository may have a different one named `Dockerfile`.
     pub(crate) fn dockerfile(&self) -> &'static str {
         if self.files.has(".funi/Dockerfile") { ".funi/Dockerfile" } else { "Dockerfile" }
     }
 }
 
 fn built_in(language: Language, Wrapped { app, mut dependencies }: Wrapped) -> Files {
-    // A `COPY` fails on a folder that is not there.
+    // `COPY` fails on a missing folder, so this one must never be empty.
     dependencies.put(".keep", "");
     let mut files = Files::default();
     files.put("Dockerfile", language.dockerfile());
-    files.graft("app", app);
-    files.graft("dependencies", dependencies);
+    files.add_under("app", app);
+    files.add_under("dependencies", dependencies);
     files
 }
 
-/// What it takes to compile a native extension.
+/// Returns the system packages that are needed to compile a native extension.
 fn compilers(lang: &str) -> Vec<String> {
     let packages: &[&str] = if lang.ends_with("-debian") {
         &["build-essential", "libffi-dev", "git"]

@@ -1,4 +1,5 @@
-//! `.dockerignore`: patterns that start at the folder's top, of which the last that matches decides.
+//! Reads `.dockerignore`. Patterns are anchored at the folder's top, and the last one that matches
+//! wins.
 
 use std::path::Path;
 
@@ -7,7 +8,7 @@ use globset::{GlobBuilder, GlobMatcher};
 
 #[derive(Default)]
 pub(crate) struct DockerIgnore {
-    /// Each with whether it takes a path back in.
+    /// Each pattern, and whether it is an exception (`!pattern`).
     patterns: Vec<(GlobMatcher, bool)>,
 }
 
@@ -43,13 +44,14 @@ impl DockerIgnore {
             .is_some_and(|(_, is_exception)| !is_exception)
     }
 
-    /// Whether something in an ignored folder may be wanted after all.
+    /// Whether an exception could include a file inside an ignored folder.
     pub(crate) fn has_exceptions(&self) -> bool {
         self.patterns.iter().any(|(_, is_exception)| *is_exception)
     }
 }
 
-/// Docker cleans a pattern as a path, takes braces as they are, and lets a leading `**` cross folders.
+/// Converts a Docker pattern to a glob. Docker normalises it as a path, treats braces as literals,
+/// and lets a leading `**` match across folders.
 fn to_glob(pattern: &str) -> String {
     let mut parts = Vec::new();
     for part in pattern.split('/').filter(|part| !matches!(*part, "" | ".")) {

@@ -1,5 +1,6 @@
-//! A tree of files, some on disk and some made up, that can be compared, hashed and written elsewhere.
+//! A tree of files, on disk or generated, that can be compared, hashed and copied.
 
+mod handler;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -13,22 +14,20 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, ensure};
-use funi_model::{Handler, Workload};
+use anyhow::ensure;
 use sha2::{Digest, Sha256};
 
 use crate::dockerignore::DockerIgnore;
-use crate::language::Language;
-use crate::lock::LOCK_FILE;
+use crate::layout::LOCK_FILE;
 
-const MOST_FILES: usize = 200_000;
-const MOST_DEPTH: usize = 64;
+const MAX_FILES: usize = 200_000;
+const MAX_DEPTH: usize = 64;
 const SECRETS: &str = ".secrets";
-/// What a toolchain leaves in a handler's folder, and makes again from the rest.
-const DERIVED: [&str; 6] =
+/// The folders that toolchains generate inside a handler's folder.
+const GENERATED_FOLDERS: [&str; 6] =
     ["node_modules", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".tox"];
 
-/// Two are equal if no file on disk was written between their listings.
+/// A listing of files. Two listings are equal if no file on disk was written between them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Files(BTreeMap<PathBuf, Entry>);
 
@@ -40,7 +39,8 @@ enum Entry {
     Link(PathBuf),
 }
 
-/// Tells versions of a file apart. Time and size alone do not, since `mv`, `cp -p` and archives keep the time.
+/// Identifies one version of a file. Modification time and size are not enough, because `mv`,
+/// `cp -p` and archives preserve the time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Stamp {
     inode: (u64, u64),
@@ -60,7 +60,7 @@ impl Stamp {
     }
 }
 
-/// Whether a file of this name is never code: Git's, an editor's, or ours.
+/// Whether a file of this name is never source code, because it belongs to Git, an editor or funi.
 pub fn is_litter(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     [".git", ".DS_Store", SECRETS, LOCK_FILE].contains(&&*name)
@@ -69,35 +69,17 @@ pub fn is_litter(name: &OsStr) -> bool {
 }
 
 struct Walk {
-    /// Symbolic links may lead into these, and nowhere else. Without any, links are kept as they are.
+    /// The folders that symbolic links may point into. If there are none, links are kept as links.
     bounds: Vec<PathBuf>,
     ignore: DockerIgnore,
-    skips_derived: bool,
-    /// Inodes, so that no other name gives a secret away.
-    withheld: Vec<(u64, u64)>,
+    skips_generated: bool,
+    /// The inodes of secret files, so that a link under another name cannot expose one.
+    secret_inodes: Vec<(u64, u64)>,
 }
 
 impl Files {
-    /// A function's handler folder, with what a stack's `configuration.copy` adds. Empty without such a handler.
-    pub fn of_handler(workload: &Workload) -> anyhow::Result<Self> {
-        let mut files = Self::default();
-        let Some(Handler { lang, path, build }) = workload.code.handler() else { return Ok(files) };
-        ensure!(path.is_dir(), "the handler {} is not a folder", path.display());
-        let mut walk = Walk::new(workload.directory.iter().chain([path]))?;
-        walk.ignore = DockerIgnore::of(path)?;
-        walk.skips_derived = Language::named(lang).is_some();
-        let secrets = build.secrets.values();
-        walk.withheld.extend(secrets.filter_map(|secret| Some(Stamp::of(&secret.metadata().ok()?).inode)));
-        ensure!(!walk.is_secret(path), "the handler {} is in {SECRETS}", path.display());
-        files.add(path, Path::new(""), &walk)?;
-        for (at, source) in &build.copies {
-            ensure!(!walk.is_secret(source), "`configuration.copy` cannot take {SECRETS}");
-            files.add(source, at, &walk).context("`configuration.copy` names what cannot be read")?;
-        }
-        Ok(files)
-    }
-
-    /// Symbolic links are followed within `root`. Without one they stay links, so nothing may be put below them.
+    /// Lists a folder, following symbolic links that stay within `root`. Without a `root`, links
+    /// are kept as links, so the caller must not add files below them.
     pub(crate) fn of_folder(folder: &Path, root: Option<&Path>) -> anyhow::Result<Self> {
         let mut files = Self::default();
         files.add(folder, Path::new(""), &Walk::new(root)?)?;
@@ -106,20 +88,20 @@ impl Files {
 
     fn add(&mut self, source: &Path, at: &Path, walk: &Walk) -> anyhow::Result<()> {
         ensure!(
-            self.0.len() < MOST_FILES,
-            "there are more than {MOST_FILES} files; list some in .dockerignore"
+            self.0.len() < MAX_FILES,
+            "there are more than {MAX_FILES} files; list some in .dockerignore"
         );
         ensure!(
-            at.iter().count() <= MOST_DEPTH,
-            "folders are nested more than {MOST_DEPTH} deep; is a link a loop?"
+            at.iter().count() <= MAX_DEPTH,
+            "folders are nested more than {MAX_DEPTH} deep; is a link a loop?"
         );
         let found = fs_err::metadata(source)?;
         let is_ignored = walk.ignore.ignores(at) && at != Path::new("Dockerfile");
         let (stamp, is_executable) = (Stamp::of(&found), found.permissions().mode() & 0o100 != 0);
-        if found.is_file() && !is_ignored && !walk.withheld.contains(&stamp.inode) {
+        if found.is_file() && !is_ignored && !walk.secret_inodes.contains(&stamp.inode) {
             self.0.insert(at.into(), Entry::File { source: source.into(), stamp, is_executable });
         }
-        let is_environment = || walk.skips_derived && source.join("pyvenv.cfg").exists();
+        let is_environment = || walk.skips_generated && source.join("pyvenv.cfg").exists();
         if !found.is_dir() || (is_ignored && !walk.ignore.has_exceptions()) || is_environment() {
             return Ok(());
         }
@@ -129,9 +111,10 @@ impl Files {
         for entry in fs_err::read_dir(source)? {
             let entry = entry?;
             let name = entry.file_name();
-            let is_derived = walk.skips_derived && DERIVED.iter().any(|derived| name == *derived);
+            let is_generated =
+                walk.skips_generated && GENERATED_FOLDERS.iter().any(|derived| name == *derived);
             let (mut source, at) = (entry.path(), at.join(&name));
-            if is_litter(&name) || is_derived {
+            if is_litter(&name) || is_generated {
                 continue;
             }
             if entry.file_type()?.is_symlink() {
@@ -145,7 +128,7 @@ impl Files {
                 source = target?;
             }
             match self.add(&source, &at, walk) {
-                // An editor removed it since the folder was read.
+                // The file was removed after the folder was listed, probably by an editor.
                 Err(_) if !source.exists() => {}
                 added => added?,
             }
@@ -153,7 +136,7 @@ impl Files {
         Ok(())
     }
 
-    /// The folders on disk in which an edit changes these files.
+    /// Returns the folders on disk to watch for changes to these files.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.0.values().filter_map(|entry| match entry {
             Entry::Folder(source) => Some(source.as_path()),
@@ -176,8 +159,8 @@ impl Files {
         }
     }
 
-    /// Lays `other` over the folder `at`.
-    pub(crate) fn graft(&mut self, at: impl AsRef<Path>, other: Self) {
+    /// Adds the files of `other` under the folder `at`, replacing any with the same path.
+    pub(crate) fn add_under(&mut self, at: impl AsRef<Path>, other: Self) {
         self.0.extend(other.0.into_iter().map(|(path, entry)| (at.as_ref().join(path), entry)));
     }
 
@@ -199,7 +182,7 @@ impl Files {
         if let Entry::File { source, .. } = self.0.get(Path::new(at))? { Some(source) } else { None }
     }
 
-    /// Without its byte-order mark.
+    /// Returns a file's text, without a byte order mark.
     pub(crate) fn text(&self, at: impl AsRef<Path>) -> io::Result<Option<String>> {
         Ok(match self.0.get(at.as_ref()) {
             Some(Entry::Text(text)) => Some(text.to_string()),
@@ -210,7 +193,8 @@ impl Files {
         })
     }
 
-    /// Of the names, the contents and who is executable, so it is the same in every checkout.
+    /// Hashes the names, contents and executable bits, so that the digest is the same in every
+    /// checkout.
     pub fn digest(&self) -> io::Result<String> {
         let mut all = Sha256::new();
         for (at, entry) in &self.0 {
@@ -240,7 +224,12 @@ impl Files {
 impl Walk {
     fn new(bounds: impl IntoIterator<Item = impl AsRef<Path>>) -> io::Result<Self> {
         let bounds = bounds.into_iter().map(fs_err::canonicalize).collect::<Result<_, _>>()?;
-        Ok(Self { bounds, ignore: DockerIgnore::default(), skips_derived: false, withheld: Vec::new() })
+        Ok(Self {
+            bounds,
+            ignore: DockerIgnore::default(),
+            skips_generated: false,
+            secret_inodes: Vec::new(),
+        })
     }
 
     fn is_secret(&self, path: &Path) -> bool {
@@ -249,7 +238,7 @@ impl Walk {
         inner.any(|inner| inner.iter().any(|name| name == SECRETS))
     }
 
-    /// `None` for a link that leads nowhere.
+    /// Resolves a symbolic link, which must stay in bounds. Returns `None` if the link is broken.
     fn follow(&self, link: &Path) -> Option<anyhow::Result<PathBuf>> {
         let target = link.canonicalize().ok()?;
         Some(if self.bounds.iter().any(|bound| target.starts_with(bound)) && !self.is_secret(&target) {

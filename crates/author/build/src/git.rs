@@ -1,4 +1,4 @@
-//! Fetches one commit's files, with the script that a cluster's builds run too.
+//! Fetches the files of one commit, with the same script that builds on a cluster use.
 
 use std::path::Path;
 
@@ -8,29 +8,33 @@ use percent_encoding::percent_decode_str;
 use crate::cache::Scratch;
 use crate::tools::Tools;
 
-/// Returns the commit.
+/// Fetches a revision into `folder`, and returns its commit hash.
 pub(crate) async fn fetch(
     url: &str,
     revision: Option<&str>,
     folder: &Path,
-    login: Option<&Path>,
+    credentials: Option<&Path>,
     tools: &Tools,
 ) -> anyhow::Result<String> {
     ensure!(tools.has("git"), "there is no `git` on PATH");
-    tools.say(&format!("fetching {}", without_login(url)));
+    tools.say(&format!("fetching {}", without_credentials(url)));
     let taken = take_password(url, tools)?;
-    let (url, login) = taken.as_ref().map_or((url, login), |(url, folder)| (url, Some(folder.path())));
-    let (target, login) = (folder.to_string_lossy(), login.map(Path::to_string_lossy).unwrap_or_default());
-    let words = ["sh", "-c", crate::FETCH_SCRIPT, "fetch", url, revision.unwrap_or("HEAD"), &target, &login];
-    // Only a repository of this machine may have submodules there.
+    let (url, credentials) =
+        taken.as_ref().map_or((url, credentials), |(url, folder)| (url, Some(folder.path())));
+    let (target, credentials) =
+        (folder.to_string_lossy(), credentials.map(Path::to_string_lossy).unwrap_or_default());
+    let words =
+        ["sh", "-c", crate::FETCH_SCRIPT, "fetch", url, revision.unwrap_or("HEAD"), &target, &credentials];
+    // Only a local repository may have submodules at local paths.
     let own = if url.starts_with('/') || url.starts_with("file://") { "file:" } else { "" };
     tools
         .with("GIT_ALLOW_PROTOCOL", format!("{own}git:http:https:ssh"))
-        .ask("git", Path::new("/"), &words)
+        .output_of("git", Path::new("/"), &words)
         .await
 }
 
-/// A relative path is a repository's URL too, and starts at `folder`.
+/// Resolves a repository that is given as a relative path against `folder`. A URL is returned
+/// unchanged.
 pub(crate) fn locate(url: &str, folder: &Path) -> String {
     if url.split('/').next().is_some_and(|start| start.contains(':')) {
         url.to_owned()
@@ -39,21 +43,23 @@ pub(crate) fn locate(url: &str, folder: &Path) -> String {
     }
 }
 
-/// The URL without its user and password, and those.
-fn split_login(url: &str) -> Option<(String, &str)> {
+/// Splits a URL into the URL without credentials, and the credentials.
+fn split_credentials(url: &str) -> Option<(String, &str)> {
     let (scheme, rest) = url.split_once("://")?;
-    let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
-    Some((format!("{scheme}://{}", &rest[login.len() + 1..]), login))
+    let (credentials, _) = rest.split('/').next()?.rsplit_once('@')?;
+    Some((format!("{scheme}://{}", &rest[credentials.len() + 1..]), credentials))
 }
 
-/// The URL as messages show it.
-pub fn without_login(url: &str) -> String {
-    split_login(url).map_or_else(|| url.to_owned(), |(url, _)| url)
+/// Returns the URL without its credentials, for use in messages.
+pub fn without_credentials(url: &str) -> String {
+    split_credentials(url).map_or_else(|| url.to_owned(), |(url, _)| url)
 }
 
-/// Moves a password from the URL to a folder for the script, since any user can read an argument list.
+/// Moves credentials from the URL into files for the fetch script, because any user can read a
+/// command line.
 fn take_password(url: &str, tools: &Tools) -> anyhow::Result<Option<(String, Scratch)>> {
-    let parts = split_login(url).and_then(|(url, login)| Some((url, login.split_once(':')?)));
+    let parts =
+        split_credentials(url).and_then(|(url, credentials)| Some((url, credentials.split_once(':')?)));
     let Some((url, (username, password))) = parts else { return Ok(None) };
     let folder = tools.scratch()?;
     for (name, value) in [("username", username), ("password", password)] {
@@ -67,8 +73,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn no_part_of_a_login_is_shown() {
-        assert_eq!(without_login("https://me:a@b@git.test/c@d#v1"), "https://git.test/c@d#v1");
-        assert_eq!(without_login("https://git.test/c@d"), "https://git.test/c@d");
+    fn no_part_of_the_credentials_is_shown() {
+        assert_eq!(without_credentials("https://me:a@b@git.test/c@d#v1"), "https://git.test/c@d#v1");
+        assert_eq!(without_credentials("https://git.test/c@d"), "https://git.test/c@d");
     }
 }

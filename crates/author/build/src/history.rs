@@ -1,4 +1,4 @@
-//! What this machine keeps of one function's builds: their images' name, and their logs.
+//! The local record of one function's builds: its image tags and build logs.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -13,16 +13,17 @@ const FAILED: &str = "failed";
 const SUCCEEDED: &str = "log";
 
 pub(crate) struct History {
-    /// Tells the function from those of its name in other packages.
+    /// A name that distinguishes the function from those with the same name in other packages.
     name: String,
-    /// A hash of all that an image from a repository is made of, but for the commit.
+    /// A hash of the settings of a repository build, which excludes the commit.
     settings: String,
     successes_kept: usize,
     failures_kept: usize,
     max_age: Duration,
 }
 
-/// The file that `funi build` writes when a repository has new code, so that a running `funi up` takes it.
+/// Returns the file that `funi build` writes when a repository has new code, to tell a running
+/// `funi up` to reload it.
 pub fn rebuild_signal(workload: &Workload) -> Option<PathBuf> {
     workload.build.as_ref()?;
     Some(cache::folder("rebuilt").ok()?.join(History::of(workload).name))
@@ -50,23 +51,26 @@ impl History {
         }
     }
 
-    /// Of its images, each of which is tagged with the hash of its inputs.
+    /// Returns the local repository of the function's images. Each image is tagged with the hash of
+    /// its inputs.
     pub(crate) fn repository(&self) -> String {
         format!("localhost/funi/{}", self.name)
     }
 
-    /// Notes that this tag is in use, and returns the tags to keep. An image's own date is that of its cached layers.
+    /// Records that a tag was just used, and returns the tags to keep. Image dates cannot give this
+    /// order, because an image has the date of its cached layers.
     pub(crate) fn used(&self, tag: &str) -> anyhow::Result<Vec<String>> {
         let path = self.folder()?.join("tags");
         let before = std::fs::read_to_string(&path).unwrap_or_default();
-        // The one before may still be serving.
+        // At least one older image is kept, because it may still be serving.
         let older = before.lines().filter(|older| *older != tag).take(self.successes_kept.max(1));
         let kept: Vec<_> = std::iter::once(tag).chain(older).map(str::to_owned).collect();
         fs_err::write(path, kept.join("\n"))?;
         Ok(kept)
     }
 
-    /// Holds the tag of the last image that was made with the function's present settings.
+    /// Returns the file that holds the tag of the last image built with the function's current
+    /// settings.
     pub(crate) fn last_tag_file(&self) -> anyhow::Result<PathBuf> {
         Ok(self.folder()?.join(format!("{}.tag", self.settings)))
     }
@@ -75,15 +79,17 @@ impl History {
         cache::folder(&format!("logs/{}", self.name))
     }
 
-    /// The log of a build that begins. It counts as failed until it is said to have succeeded.
+    /// Creates the log of a new build. It is named as a failure until [`Self::end`] reports
+    /// success.
     pub(crate) fn begin(&self) -> anyhow::Result<fs_err::File> {
         let name = format!("{}.{FAILED}", Timestamp::now().strftime("%Y%m%dT%H%M%S%3fZ"));
         Ok(fs_err::File::create(self.folder()?.join(name))?)
     }
 
-    /// Returns whether the log is kept.
+    /// Records a build's outcome and prunes old logs. Returns whether `log` still exists at that
+    /// path.
     pub(crate) fn end(&self, log: &Path, has_succeeded: bool) -> bool {
-        // A log that is out of place harms no build.
+        // Errors here are ignored, because a misnamed or leftover log does not affect the build.
         if has_succeeded {
             let _ = std::fs::rename(log, log.with_extension(SUCCEEDED));
         }

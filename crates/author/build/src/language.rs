@@ -15,7 +15,7 @@ macro_rules! template {
     };
 }
 
-/// What `funi new` offers.
+/// A built-in template that `funi new` offers.
 pub struct BuiltIn {
     pub name: &'static str,
     pub description: &'static str,
@@ -86,18 +86,19 @@ pub enum Language {
     Go,
 }
 
-/// A handler inside its template.
+/// A handler combined with its language template.
 pub(crate) struct Wrapped {
     /// The server, with the handler in `function/`.
     pub(crate) app: Files,
-    /// What an install reads, and nothing whose edit should repeat it. Empty if there is nothing to install.
+    /// The files that installing dependencies reads. Other files are left out, so that editing them
+    /// does not repeat the install. It is empty if there is nothing to install.
     pub(crate) dependencies: Files,
 }
 
-/// It may hold a registry's token, so it is given to the install alone.
+/// npm's configuration file. It may hold a registry token, so only the install step gets it.
 pub(crate) const NPMRC: &str = ".npmrc";
 
-/// A stack's `lang` may end in `@REVISION`, of the template's repository.
+/// Strips the `@REVISION` that a stack's `lang` may have to pin the template's repository.
 pub(crate) fn unpinned(lang: &str) -> &str {
     lang.split_once('@').map_or(lang, |(name, _)| name)
 }
@@ -120,7 +121,7 @@ impl Language {
         }
     }
 
-    /// The build arguments that name its base images, with their defaults.
+    /// Returns the build arguments that name the language's base images, with their defaults.
     pub(crate) fn base_images(self, lang: &str, python_version: Option<&str>) -> Vec<(&'static str, String)> {
         let official = |image: &str| format!("docker.io/library/{image}");
         match self {
@@ -160,7 +161,8 @@ impl Language {
                 let names = ["handler.js", "handler.mjs", "handler"];
                 ensure!(names.iter().any(|name| handler.has(name)), "the handler's folder has no handler.js");
                 app.put("index.js", template!("node/index.js"));
-                // OpenFaaS's templates took up Express 5 with node22, and it reads requests in another way.
+                // OpenFaaS's templates switched to Express 5 with node22, and it parses requests
+                // differently.
                 let is_older =
                     unpinned(lang).trim_start_matches("node").parse().is_ok_and(|version: u32| version < 22);
                 app.put("package.json", json!({"likeExpress": if is_older { 4 } else { 5 }}).to_string());
@@ -179,12 +181,13 @@ impl Language {
                 Files::default()
             }
         };
-        app.graft("function", function);
+        app.add_under("function", function);
         Ok(Wrapped { app, dependencies })
     }
 }
 
-/// OpenFaaS's template is built on Flask, so handlers import it without listing it.
+/// Whether the handler imports Flask. OpenFaaS's template includes Flask, so handlers use it
+/// without listing it.
 fn imports_flask(handler: &Files) -> std::io::Result<bool> {
     let imports = |line: &str| {
         let modules = match line.trim_start().split_once([' ', '\t']) {
@@ -212,7 +215,7 @@ fn python_dependencies(handler: &Files, with_flask: bool) -> std::io::Result<Fil
         text.extend(
             own.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(|line| [line, "\n"]),
         );
-        // A list may include others.
+        // A requirements file may include others.
         let named = mentioned(handler, &text);
         let is_list = |at: &Path| {
             at.file_name().is_some_and(|name| words(&text).any(|word| name == word))
@@ -224,9 +227,9 @@ fn python_dependencies(handler: &Files, with_flask: bool) -> std::io::Result<Fil
     }
     let is_empty = text.trim().is_empty();
     if !is_empty {
-        files.graft("", handler.filtered(|at| at == Path::new(MANIFEST)));
+        files.add_under("", handler.filtered(|at| at == Path::new(MANIFEST)));
     }
-    // With hashes, pip takes nothing that has none.
+    // If any requirement has a hash, pip rejects those without one, so Flask cannot be added.
     if with_flask && !text.contains("--hash") {
         files.rename(MANIFEST, "listed-requirements.txt");
         files.put(MANIFEST, if is_empty { "flask\n" } else { "flask\n-r listed-requirements.txt\n" });
@@ -249,7 +252,8 @@ fn node_dependencies(handler: &Files) -> anyhow::Result<Files> {
     Ok(mentioned(handler, &format!("package.json package-lock.json npm-shrinkwrap.json {}", texts.join(" "))))
 }
 
-/// The files and folders at the top whose names stand in `text`, as local packages and included lists do.
+/// Returns the top-level files and folders that `text` names, such as local packages and included
+/// requirements files.
 fn mentioned(handler: &Files, text: &str) -> Files {
     let words: HashSet<_> = words(text).map(OsStr::new).collect();
     handler.filtered(|at| at.iter().next().is_some_and(|top| words.contains(top)))

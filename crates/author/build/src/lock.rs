@@ -1,4 +1,5 @@
-//! `funi.lock`: which pushed image holds which source. It stands beside the manifest, and belongs in Git.
+//! `funi.lock` records which pushed image was built from which source. It lives next to the
+//! manifest, and belongs in Git.
 
 use std::io;
 use std::path::Path;
@@ -9,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::cache;
-use crate::context::home;
 use crate::files::Files;
-use crate::git::without_login;
+use crate::git::without_credentials;
+use crate::layout::{LOCK_FILE, home};
 
-pub const LOCK_FILE: &str = "funi.lock";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -26,18 +26,18 @@ struct Lock {
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Record {
     function: String,
-    /// The `image` of the manifest, which may differ by environment.
+    /// The manifest's `image`, which may differ between environments.
     declared: String,
-    /// Of the handler's files and the manifest's build settings.
+    /// A digest of the handler's files and the manifest's build settings.
     source: String,
     pushed: String,
 }
 
 pub enum Pushed {
     Never,
-    /// The source has changed since.
+    /// The source has changed since the last push.
     Outdated,
-    /// `REPOSITORY:TAG@DIGEST`.
+    /// The pushed image, as `REPOSITORY:TAG@DIGEST`.
     Current(String),
 }
 
@@ -68,11 +68,11 @@ impl Record {
     }
 }
 
-/// The same in every checkout of the same source.
+/// Hashes a function's source and build settings. The result is the same in every checkout.
 pub fn source_digest(workload: &Workload) -> anyhow::Result<String> {
     let Handler { lang, build: settings, .. } = workload.code.handler().cloned().unwrap_or_default();
     let files = Files::of_handler(workload)?.digest()?;
-    let (template, port) = (settings.template_source.as_deref().map(without_login), workload.port);
+    let (template, port) = (settings.template_source.as_deref().map(without_credentials), workload.port);
     Ok(cache::key(&json!([
         lang,
         files,
@@ -84,12 +84,13 @@ pub fn source_digest(workload: &Workload) -> anyhow::Result<String> {
     ])))
 }
 
-/// `source` is the [`source_digest`] from before the build, so an edit made meanwhile is not taken for pushed.
+/// Records a push. `source` must be the [`source_digest`] from before the build, so that an edit
+/// made during the build is not recorded as pushed.
 pub fn record_push(workload: &Workload, source: String, pushed: String) -> anyhow::Result<()> {
     let folder = home(workload);
-    // Builds end at the same time, in this process and in others.
-    let turn = fs_err::File::open(folder)?.into_file();
-    turn.lock()?;
+    // Lock the folder, because builds in this process and in others may finish at the same time.
+    let folder_lock = fs_err::File::open(folder)?.into_file();
+    folder_lock.lock()?;
     let path = folder.join(LOCK_FILE);
     let mut lock = Lock::read(&path)?;
     lock.images.retain(|record| !record.is_of(workload));
@@ -106,7 +107,7 @@ pub fn recorded_push(workload: &Workload) -> anyhow::Result<Pushed> {
         return Ok(Pushed::Never);
     };
     record.pushed.parse::<funi_host::engine::Image>().with_context(|| format!("cannot use {LOCK_FILE}"))?;
-    // A checkout for deploying may have the manifests without the code.
+    // A checkout that is only used for deploying may have the manifests without the code.
     let is_current = !path.exists() || record.source == source_digest(workload)?;
     Ok(if is_current { Pushed::Current(record.pushed) } else { Pushed::Outdated })
 }

@@ -1,4 +1,5 @@
-//! The secrets of a build, as files that tools are pointed to. So they are in no argument list, log or layer.
+//! Passes a build's credentials to tools as files, so that they appear in no command line, log or
+//! image layer.
 
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,8 @@ use serde_json::{Map, Value, json};
 use crate::cache::Scratch;
 use crate::tools::Tools;
 
-/// Where a function's secret is absent, Git and the engine use the user's own logins.
+/// The Git and registry credentials of a build. Where the function has no secret, Git and the
+/// engine use the user's own.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Logins {
     repository: Option<Secret>,
@@ -33,12 +35,13 @@ impl Logins {
         }
     }
 
-    /// A folder for the script that fetches.
+    /// Writes the repository's credentials into a folder for the fetch script.
     pub(crate) fn for_git(&self, tools: &Tools) -> anyhow::Result<Option<Scratch>> {
         let Some(Secret { id, files }) = &self.repository else { return Ok(None) };
         let folder = tools.scratch()?;
         for (key, value) in files {
-            // A file of `.secrets` has one key, its own name.
+            // A secret from `.secrets` has a single key that is its own name, so the content
+            // decides what it is.
             let is_key = value.starts_with(b"-----BEGIN");
             let key = if *key != id.name {
                 key
@@ -57,7 +60,8 @@ impl Logins {
         Ok(Some(folder))
     }
 
-    /// Tools that log in to registries with the secrets, for as long as the folder lives.
+    /// Returns tools that authenticate to registries with the secrets. They work until the returned
+    /// folder is dropped.
     pub(crate) fn for_registries(&self, tools: &Tools) -> anyhow::Result<(Tools, Option<Scratch>)> {
         if self.registries.is_empty() {
             return Ok((tools.clone(), None));
@@ -67,7 +71,7 @@ impl Logins {
             let file = files.get(".dockerconfigjson").or(files.get(&id.name));
             let file =
                 file.with_context(|| format!("the secret `{}` has no `.dockerconfigjson`", id.name))?;
-            // The parser's message could quote a password.
+            // The parse error is discarded, because it could quote a password.
             let config: Value =
                 serde_json::from_slice(file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file))
                     .unwrap_or_default();
@@ -79,7 +83,8 @@ impl Logins {
         let folder = tools.scratch()?;
         let (path, mut config) = (folder.path().join("config.json"), json!({"auths": logins}));
         if let Some(own) = docker_folder() {
-            // Docker keeps where its daemon is, and how it builds, beside its logins.
+            // Docker keeps its daemon contexts and build plugins in the same folder as its
+            // credentials, so those are carried over.
             for name in ["contexts", "cli-plugins", "buildx"] {
                 fs_err::os::unix::fs::symlink(own.join(name), folder.path().join(name))?;
             }

@@ -1,7 +1,7 @@
-//! A handler, ready to start with this machine's toolchain.
+//! Prepares a handler to run with this machine's toolchain.
 //!
-//! It runs from a copy. So the last good version can start again after a bad edit, and what a function writes
-//! neither lands in the user's folder nor counts as an edit.
+//! It runs from a copy, so the last good version can restart after a bad edit, and files that a
+//! function writes neither end up in the user's folder nor trigger a reload.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -22,7 +22,7 @@ pub struct Runnable {
     pub command: Vec<String>,
     pub environment: BTreeMap<OsString, OsString>,
     folder: PathBuf,
-    /// With the handler's own folder. `None` only while it is dropped.
+    /// The handler's own folder, and its copy. It is `None` only during `drop`.
     mirror: Option<(PathBuf, Mirror)>,
     _dependencies: Option<Lease>,
 }
@@ -32,14 +32,14 @@ struct Mirror {
     of: Files,
 }
 
-/// For each handler's folder, a copy that nothing runs from any more. Bringing it up to date is quicker than a new one.
+/// An unused copy of each handler's folder. Updating one is faster than making a new one.
 static SPARES: Mutex<BTreeMap<PathBuf, Mirror>> = Mutex::new(BTreeMap::new());
 
 impl Drop for Runnable {
     fn drop(&mut self) {
         let surplus = self.mirror.take().and_then(|(home, mirror)| SPARES.lock().insert(home, mirror));
         if let Some(surplus) = surplus {
-            // This thread may be serving calls.
+            // Delete the copy on another thread, because this one may be serving calls.
             std::thread::spawn(move || drop(surplus));
         }
     }
@@ -52,7 +52,8 @@ struct Toolchain {
 }
 
 impl Runnable {
-    /// `handler` are the files of the folder `home`.
+    /// Copies the handler, installs its dependencies and compiles it if necessary. `handler` lists
+    /// the files of the folder `home`.
     pub async fn prepare(lang: &str, home: &Path, handler: &Files, tools: &Tools) -> anyhow::Result<Self> {
         let language = Language::named(lang).with_context(|| format!("`{lang}` is not built in"))?;
         let Toolchain { program, version } = Toolchain::find(language, home, tools).await?;
@@ -73,13 +74,13 @@ impl Runnable {
         let mut lease = None;
         if dependencies.paths().next().is_some() {
             dependencies
-                .graft("", handler.filtered(|at| language == Language::Node && at == Path::new(NPMRC)));
+                .add_under("", handler.filtered(|at| language == Language::Node && at == Path::new(NPMRC)));
             let key = cache::key(&json!([program, version, dependencies.digest()?]));
             let make = |entry| install(language, &program, dependencies, entry, tools);
             let installed = cache::entry("dependencies", &key, make).await?;
-            let (name, holder) =
+            let (name, parent) =
                 if language == Language::Node { ("node_modules", "function") } else { (".packages", "") };
-            let link = top.join(holder).join(name.trim_start_matches('.'));
+            let link = top.join(parent).join(name.trim_start_matches('.'));
             symlink(installed.path.join(name), link)?;
             lease = Some(installed);
         }
@@ -88,7 +89,8 @@ impl Runnable {
         let command = match language {
             Language::Python => {
                 environment.insert("PYTHONPATH".into(), top.join("packages").into());
-                // As in its image, the handler sees no package that it does not list.
+                // With `-S`, the handler sees only the packages that it lists, as it would in its
+                // image.
                 vec![program, "-S".into(), "-u".into(), "index.py".into()]
             }
             Language::Node => vec![program, "index.js".into()],
@@ -119,12 +121,12 @@ impl Runnable {
         })
     }
 
-    /// Where the command starts.
+    /// Returns the command's working folder.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The copy of the handler's folder, which tracebacks name.
+    /// Returns the copy of the handler's folder, whose paths appear in tracebacks.
     pub fn copy(&self) -> PathBuf {
         self.folder().join("function")
     }
@@ -142,32 +144,34 @@ async fn install(
         tools.say("installing requirements.txt");
         let options =
             ["--no-input", "--disable-pip-version-check", "--target", ".packages", "-r", "requirements.txt"];
-        // Both guard the user's own packages, which this leaves alone.
+        // Both settings protect the user's own packages, which this install does not touch.
         let tools = tools.with("PIP_REQUIRE_VIRTUALENV", "false").with("PIP_USER", "false");
         return tools.run("pip", &entry, &[&[program, "-m", "pip", "install"][..], &options].concat()).await;
     }
     ensure!(tools.has("npm"), "package.json has dependencies, and there is no `npm` on PATH");
     tools.say("installing the dependencies of package.json");
-    // It keeps to the lock file as `npm ci` does, and also takes one that lags behind package.json.
+    // `npm install` follows the lock file as `npm ci` does, but also accepts one that lags behind
+    // package.json.
     tools.run("npm", &entry, &["npm", "install", "--omit=dev", "--no-audit", "--no-fund"]).await
 }
 
 impl Toolchain {
-    /// Asks once in each folder for the real program. A version manager's shim takes longer than a handler's start.
+    /// Finds the real interpreter, once for each folder. Going through a version manager's shim
+    /// would take longer than starting the handler.
     async fn find(language: Language, home: &Path, tools: &Tools) -> anyhow::Result<Self> {
         static FOUND: Mutex<BTreeMap<(Language, PathBuf), Toolchain>> = Mutex::new(BTreeMap::new());
         let key = (language, home.to_owned());
         if let Some(found) = FOUND.lock().get(&key).filter(|found| Path::new(&found.program).exists()) {
             return Ok(found.clone());
         }
-        let (name, question): (_, &[&str]) = match language {
+        let (name, query): (_, &[&str]) = match language {
             Language::Python => {
                 ("Python", &["python3", "-I", "-c", "import sys; print(sys.executable); print(sys.version)"])
             }
             Language::Node => ("Node.js", &["node", "-p", "process.execPath + '\\n' + process.version"]),
             Language::Go => ("Go", &["go"]),
         };
-        let program = question[0];
+        let program = query[0];
         ensure!(
             tools.has(program),
             "there is no `{program}` on PATH; install {name}, or build and run an image with `funi up --images`"
@@ -175,7 +179,7 @@ impl Toolchain {
         if language == Language::Go {
             return Ok(Self { program: program.into(), version: String::new() });
         }
-        let answer = tools.ask(program, home, question).await?;
+        let answer = tools.output_of(program, home, query).await?;
         let (program, version) =
             answer.split_once('\n').with_context(|| format!("`{program}` is not {name}"))?;
         let found = Self { program: program.into(), version: version.into() };

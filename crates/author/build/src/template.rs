@@ -1,4 +1,5 @@
-//! OpenFaaS's language templates: folders `template/LANG` with a Dockerfile, a `template.yml` and a skeleton.
+//! OpenFaaS's language templates. Each is a folder `template/LANG` with a Dockerfile, a
+//! `template.yml` and a skeleton handler.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -20,7 +21,7 @@ pub struct Template {
     folder: PathBuf,
     /// Where the handler goes in the build's context.
     handler_folder: PathBuf,
-    /// The packages of each of its `build_options`.
+    /// The packages for each of the template's `build_options`.
     pub(crate) options: BTreeMap<String, Vec<String>>,
     process: Option<String>,
     pub welcome: Option<String>,
@@ -28,7 +29,8 @@ pub struct Template {
 }
 
 impl Template {
-    /// The one in `template/` of `folder`; else the one of the repository `source`, which is fetched once.
+    /// Finds a template in `template/` under `folder`, or else in the repository `source`, which is
+    /// fetched once and cached.
     pub async fn find(
         lang: &str,
         folder: &Path,
@@ -42,7 +44,7 @@ impl Template {
         let location = git::locate(source, folder);
         let make = |entry: PathBuf| fetch(location.clone(), entry, tools);
         let lease = cache::entry("templates", &cache::key(&json!(location)), make).await?;
-        let (source, lang) = (git::without_login(source), unpinned(lang));
+        let (source, lang) = (git::without_credentials(source), unpinned(lang));
         ensure!(Self::is_in(&lease.path, lang), "{source} has no {TEMPLATE_FOLDER}/{lang}/{MANIFEST}");
         Self::read(lease.path.join(TEMPLATE_FOLDER).join(lang), Some(lease)).map(Some)
     }
@@ -51,7 +53,7 @@ impl Template {
         is_one_name(lang) && folder.join(TEMPLATE_FOLDER).join(lang).join(MANIFEST).is_file()
     }
 
-    /// The names of those in `template/` of `folder`.
+    /// Lists the names of the templates in `template/` under `folder`.
     pub fn list(folder: &Path) -> Vec<String> {
         let entries = folder.join(TEMPLATE_FOLDER).read_dir().into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
@@ -102,7 +104,7 @@ impl Template {
         })
     }
 
-    /// The package or repository that it is in.
+    /// Returns the package or repository that holds the template.
     fn top(&self) -> &Path {
         self.folder.ancestors().nth(2).unwrap_or(&self.folder)
     }
@@ -122,16 +124,18 @@ impl Template {
         Files::of_folder(&folder, Some(self.top()))
     }
 
-    /// The handler is laid over the skeleton, whose files a Dockerfile may count on.
+    /// Builds the context by laying the handler over the skeleton, because the Dockerfile may rely
+    /// on the skeleton's files.
     pub(crate) fn wrap(&self, handler: Files) -> anyhow::Result<Files> {
         let mut files = Files::of_folder(&self.folder, Some(self.top()))?;
-        // faas-cli gives it when it deploys, and here an image has all that it needs.
+        // faas-cli sets `fprocess` when it deploys. Here it goes into the image, so that the image
+        // is self-contained.
         if let Some((process, steps)) = self.process.as_ref().zip(files.text("Dockerfile")?)
             && !steps.contains("fprocess")
         {
             files.put("Dockerfile", format!("{steps}\nENV fprocess={}\n", json!(process)));
         }
-        files.graft(&self.handler_folder, handler);
+        files.add_under(&self.handler_folder, handler);
         Ok(files)
     }
 }
@@ -144,15 +148,16 @@ fn is_one_name(name: &str) -> bool {
     matches!(Path::new(name).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
 }
 
-/// `source` is a repository, with `#REVISION` if it names one.
+/// Fetches the repository `source`, which may end in `#REVISION`.
 async fn fetch(source: String, folder: PathBuf, tools: &Tools) -> anyhow::Result<()> {
     let (url, revision) =
         source.split_once('#').map_or((&*source, None), |(url, revision)| (url, Some(revision)));
     git::fetch(url, revision, &folder, None, tools).await.map(drop)
 }
 
-/// Copies a repository's templates, or `only` one, into `template/` of `folder`. Returns each name, with whether it
-/// was written: one that exists may have been edited, and stays unless `overwrites`.
+/// Copies a repository's templates, or `only` one, into `template/` under `folder`. Returns each
+/// name and whether it was written. An existing template may have been edited, so it is kept unless
+/// `overwrites` is set.
 pub async fn pull_templates(
     source: &str,
     only: Option<&str>,
@@ -164,17 +169,17 @@ pub async fn pull_templates(
     fetch(git::locate(source, folder), checkout.path().into(), tools).await?;
     let mut names = Template::list(checkout.path());
     names.retain(|name| only.is_none_or(|only| only == name));
-    let source = git::without_login(source);
+    let source = git::without_credentials(source);
     ensure!(!names.is_empty(), "{source} has no {TEMPLATE_FOLDER}/{}/{MANIFEST}", only.unwrap_or("LANG"));
-    let holder = folder.join(TEMPLATE_FOLDER);
-    fs_err::create_dir_all(&holder)?;
+    let parent = folder.join(TEMPLATE_FOLDER);
+    fs_err::create_dir_all(&parent)?;
     let pull = |name: String| {
-        let target = holder.join(&name);
+        let target = parent.join(&name);
         if target.exists() && !overwrites {
             return Ok((name, false));
         }
         let template = Template::read(checkout.path().join(TEMPLATE_FOLDER).join(&name), None)?;
-        let staged = tempfile::tempdir_in(&holder)?;
+        let staged = tempfile::tempdir_in(&parent)?;
         Files::of_folder(&template.folder, Some(checkout.path()))?.write(&staged.path().join("new"))?;
         if target.exists() {
             fs_err::rename(&target, staged.path().join("old"))?;

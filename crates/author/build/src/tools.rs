@@ -1,4 +1,5 @@
-//! Runs this machine's programs, with the user's whole environment: it holds their proxies, mirrors and logins.
+//! Runs local programs with the user's whole environment, which holds their proxies, mirrors and
+//! credentials.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{OsStr, OsString};
@@ -19,14 +20,14 @@ use tokio_util::task::TaskTracker;
 use crate::cache::Scratch;
 
 /// How many of a failed program's last lines its error shows.
-const TAIL: usize = 20;
-/// Between SIGTERM and SIGKILL.
-const STOP_TIME: Duration = Duration::from_secs(3);
+const ERROR_TAIL_LINES: usize = 20;
+/// The time between SIGTERM and SIGKILL.
+const STOP_GRACE: Duration = Duration::from_secs(3);
 
 static STOPPING: LazyLock<TaskTracker> = LazyLock::new(TaskTracker::new);
 
 pub enum Progress<'a> {
-    /// What is being done now.
+    /// A description of the step that is starting.
     Step(&'a str),
     /// A line that a program printed.
     Output(&'a str),
@@ -34,7 +35,7 @@ pub enum Progress<'a> {
 
 type Listener = Arc<dyn Fn(Progress<'_>) + Send + Sync>;
 
-/// Dropping the future of a program ends that program.
+/// Runs programs and reports their progress. Dropping the future of a running program stops it.
 #[derive(Clone)]
 pub struct Tools {
     listener: Listener,
@@ -56,12 +57,13 @@ impl Tools {
         tools
     }
 
-    /// Also writes what programs print to a file.
+    /// Returns tools that also write all progress to a file.
     pub(crate) fn logging_to(&self, file: fs_err::File) -> Self {
         let (listener, file) = (Arc::clone(&self.listener), Mutex::new(file));
         let listener = move |progress: Progress<'_>| {
             let (Progress::Step(line) | Progress::Output(line)) = progress;
-            // A full disk fails the build with a better message.
+            // A write error is ignored, because a full disk will fail the build with a clearer
+            // message.
             let _ = writeln!(file.lock(), "{line}");
             listener(progress);
         };
@@ -80,7 +82,7 @@ impl Tools {
         Program::find(&[program.into()], None, self.variables.clone()).is_ok()
     }
 
-    /// Runs `words` in `folder`. `name` is what its error calls the program.
+    /// Runs the command `words` in `folder`. `name` is the program's name in error messages.
     pub(crate) async fn run(
         &self,
         name: &str,
@@ -90,8 +92,8 @@ impl Tools {
         self.execute(name, folder, words, false).await.map(drop)
     }
 
-    /// The same, for a program whose standard output is its answer.
-    pub(crate) async fn ask(
+    /// Like [`Self::run`], but returns the program's standard output.
+    pub(crate) async fn output_of(
         &self,
         name: &str,
         folder: &Path,
@@ -105,7 +107,7 @@ impl Tools {
         name: &str,
         folder: &Path,
         words: &[impl AsRef<str>],
-        is_question: bool,
+        captures_output: bool,
     ) -> anyhow::Result<String> {
         let words: Vec<String> = words.iter().map(|word| word.as_ref().into()).collect();
         let mut program = Program::find(&words, Some(folder), self.variables.clone())?;
@@ -119,24 +121,25 @@ impl Tools {
         let tail = Arc::new(Mutex::new(VecDeque::new()));
         let (kept, listener) = (Arc::clone(&tail), Arc::clone(&self.listener));
         let lines = Lines::new(move |_, line| {
-            if !is_question {
+            if !captures_output {
                 listener(Progress::Output(line));
             }
             let mut kept = kept.lock();
             kept.push_back(format!("\n  {line}"));
-            if kept.len() > TAIL {
+            if kept.len() > ERROR_TAIL_LINES {
                 kept.pop_front();
             }
         });
         let mut answer = String::new();
         let output = async {
-            if is_question {
+            if captures_output {
                 return stdout.read_to_string(&mut answer).await.map(drop);
             }
             lines.clone().copy(stdout, Stream::Stdout).await;
             Ok(())
         };
-        // Dropping the child ends whatever it left behind, which would hold the pipes open.
+        // Dropping the child kills any processes that it left behind, which would otherwise keep
+        // the pipes open.
         let mut child = Interruptible(Some(child));
         let exit = async move { child.wait().await };
         let (exit, read, ()) = tokio::join!(exit, output, lines.clone().copy(stderr, Stream::Stderr));
@@ -153,7 +156,8 @@ impl Tools {
     }
 }
 
-/// If it is dropped while it runs, it gets time to clean up: an engine that is killed leaves its containers running.
+/// A child process that gets time to clean up if it is dropped while running. An engine that is
+/// killed outright leaves its containers running.
 struct Interruptible(Option<Child>);
 
 impl Interruptible {
@@ -167,18 +171,18 @@ impl Interruptible {
 impl Drop for Interruptible {
     fn drop(&mut self) {
         if let Some((child, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
-            STOPPING.spawn_on(child.stop(STOP_TIME), &runtime);
+            STOPPING.spawn_on(child.stop(STOP_GRACE), &runtime);
         }
     }
 }
 
-/// Waits for the programs whose work was dropped.
+/// Waits until the programs whose futures were dropped have stopped.
 pub async fn until_stopped() {
     STOPPING.close();
     STOPPING.wait().await;
 }
 
-/// Work on many files, off the threads that serve calls.
+/// Runs file-heavy work off the threads that serve calls.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {

@@ -1,4 +1,5 @@
-//! Finds a `funi-watchdog` that runs in an image: one for Linux, for the image's processor, and linked statically.
+//! Finds a `funi-watchdog` that can run in an image: a static Linux binary for the image's CPU
+//! architecture.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -7,14 +8,15 @@ use anyhow::Context;
 
 use crate::files::Files;
 
-/// In a Dockerfile, followed by the architecture.
+/// The watchdog's path in the build context, to which the architecture is appended.
 const IN_CONTEXT: &str = ".funi/watchdog-";
 const VARIABLE: &str = "FUNI_WATCHDOG_DIR";
-/// With ELF's number for each.
+/// Each CPU architecture, with its ELF machine number.
 const MACHINES: [(&str, u16); 6] =
     [("amd64", 62), ("arm64", 183), ("arm", 40), ("ppc64le", 21), ("s390x", 22), ("riscv64", 243)];
 
-/// Gives a Dockerfile that copies the watchdog what it asks for: `/fwatchdog` of `image`, or else ours.
+/// Supplies the watchdog if the Dockerfile copies it. It comes from `/fwatchdog` in `image` if that
+/// is given, and is otherwise funi's own.
 pub(crate) fn supply(context: &mut Files, image: Option<&str>, platforms: &[String]) -> anyhow::Result<()> {
     let Some(dockerfile) = context.text("Dockerfile")?.filter(|text| text.contains(IN_CONTEXT)) else {
         return Ok(());
@@ -64,7 +66,8 @@ fn runs_on(path: &Path, architecture: &str) -> bool {
     is_read && is_static_for(&start, architecture)
 }
 
-/// A program that is linked dynamically names its loader on its first page.
+/// Whether `start` begins a static ELF binary for the architecture. A dynamically linked one names
+/// its loader on its first page.
 fn is_static_for(start: &[u8], architecture: &str) -> bool {
     let Some([0x7f, b'E', b'L', b'F', _, order, .., low, high]) = start.first_chunk::<20>() else {
         return false;
@@ -79,7 +82,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_static_linux_program_of_the_right_processor_will_do() {
+    fn only_a_static_linux_program_of_the_right_architecture_is_accepted() {
         let amd64 = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e\0";
         assert!(is_static_for(amd64, "amd64"));
         assert!(!is_static_for(amd64, "arm64"));

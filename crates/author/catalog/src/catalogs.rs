@@ -14,7 +14,7 @@ use crate::access::Access;
 use crate::index::Key;
 use crate::{Cache, Catalog, Digest, Entry, Reference, Summary, Version, builtin, range, reference, schema};
 
-/// Returns the annotation in which a Kptfile, Function or FunctionRun names the catalogs that it
+/// Returns the annotation in which a Kptfile, Function or `FunctionRun` names the catalogs that it
 /// needs.
 pub fn named_catalogs(resource: &Node) -> Option<&Node> {
     let annotation = resource.at(&["metadata", "annotations", CATALOGS_ANNOTATION])?;

@@ -71,7 +71,7 @@ pub struct Summary {
 impl Summary {
     const TEMPLATE_KIND: &str = "template";
 
-    pub(crate) fn is_template(&self) -> bool {
+    pub fn is_template(&self) -> bool {
         self.kind == Self::TEMPLATE_KIND
     }
 }

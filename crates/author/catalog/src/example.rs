@@ -82,7 +82,7 @@ impl Request {
 }
 
 impl TemplateExample {
-    /// Builds a Function or FunctionRun that uses the template with this example's parameters.
+    /// Builds a `Function` or `FunctionRun` that uses the template with this example's parameters.
     pub fn resource(&self, name: &str, reference: &Json) -> Json {
         let is_run = self.request.is_none() && self.expected.is_some();
         let mut spec = json!({"functionRef": reference});

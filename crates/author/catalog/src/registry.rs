@@ -46,7 +46,7 @@ pub struct Listed {
     /// The entry's folder, relative to the registry's root.
     pub folder: String,
     /// Whether the entry itself has no errors.
-    pub is_sound: bool,
+    pub is_valid: bool,
     /// The file and line of its definition or template.
     place: String,
     /// The images that a template's examples resolve to.
@@ -166,8 +166,8 @@ fn read_entry(
     } else {
         definition::check(&entry, &folder, &manifest, is_builtin, scripts.function, problems);
     }
-    let is_sound = !problems.iter().any(|problem| problem.is_error);
-    Some(Listed { entry, folder, is_sound, place: manifest.place(manifest.root.span()), images })
+    let is_valid = !problems.iter().any(|problem| problem.is_error);
+    Some(Listed { entry, folder, is_valid, place: manifest.place(manifest.root.span()), images })
 }
 
 /// Checks the fields that functions and templates share. Values inherited from the publisher are

@@ -93,7 +93,7 @@ impl Trust {
             match grants.iter_mut().find(|previous| previous.reference == grant.reference) {
                 // Trusting the same key again must keep the rollback protection.
                 Some(previous) if previous.key.is_some() && previous.key == grant.key => {
-                    previous.advance(&grant)?
+                    previous.advance(&grant)?;
                 }
                 Some(previous) => *previous = grant.clone(),
                 None => grants.push(grant.clone()),

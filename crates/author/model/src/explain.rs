@@ -1,20 +1,20 @@
-//! Says where each value of a function came from.
+//! Explains where each value of a function came from.
 
 use std::fmt::{self, Write};
 
 use serde::Serialize;
 
-use crate::output::Resolved;
 use crate::report::{Lines, push_key};
+use crate::resolved::Resolved;
 use crate::source::Span;
 use crate::tree::{Fill, Given, Value};
 
-/// `Display` gives a table.
+/// The origins of one function's values. `Display` formats them as a table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Explanation {
     pub kind: &'static str,
     pub name: String,
-    /// A file and line.
+    /// The file and line where the function is declared.
     pub declared: String,
     /// The name and digest of the template.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -84,7 +84,7 @@ impl Explainer<'_> {
         }
         if value.text().is_some() {
             let mut origin = self.place(&value.span);
-            // Only a value that a dialect implies has the whole declaration's place.
+            // A value has the span of the whole declaration only if a dialect implied it.
             if value.span == self.function.document.span {
                 origin = "OpenFaaS's label or default".into();
             }
@@ -98,14 +98,14 @@ impl Explainer<'_> {
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const WIDEST_VALUE: usize = 40;
+        const MAX_VALUE_WIDTH: usize = 40;
         write!(f, "{} {} at {}", self.kind, self.name, self.declared)?;
         if let Some(template) = &self.template {
             write!(f, ", from template {template}")?;
         }
         let shown = |row: &Provenance| match row.value.to_string() {
-            text if text.chars().count() > WIDEST_VALUE => {
-                text.chars().take(WIDEST_VALUE - 1).chain(['…']).collect()
+            text if text.chars().count() > MAX_VALUE_WIDTH => {
+                text.chars().take(MAX_VALUE_WIDTH - 1).chain(['…']).collect()
             }
             text => text,
         };

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use crate::classify;
 use crate::dialect::{envsubst, stack};
-use crate::report::Fault;
-use crate::resource;
+use crate::report::Problem;
 use crate::source::{Source, Span};
 use crate::tree::yaml::{self, Parsed};
 
-/// How a file came to be read.
+/// How a file was selected for reading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chosen {
-    /// The user named it, so all its faults count.
+    /// The user named the file, so all its errors are reported.
     ByName,
-    /// It lay in a folder, and may be no concern of ours.
+    /// The file was found in a folder, and may have nothing to do with functions.
     ByWalk,
 }
 
@@ -23,19 +23,19 @@ type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub struct File(pub(crate) Parsed);
 
 impl File {
-    /// `variable` gives the values of `${NAME}` in a stack file.
+    /// Parses a file. `variable` looks up the value of each `${NAME}` in a stack file.
     pub fn parse(source: Source, chosen: Chosen, variable: Variables<'_>) -> Self {
         Self::parse_with(source, chosen, Some(variable))
     }
 
-    /// Without `variable`, a stack file's `${NAME}` stays as it is written.
+    /// Like [`Self::parse`], but without `variable` a stack file's `${NAME}` is left as it is.
     pub fn parse_with(source: Source, chosen: Chosen, variable: Option<Variables<'_>>) -> Self {
         let source = Arc::new(source);
         if chosen == Chosen::ByWalk && !may_declare_resources(&source.text) {
             return Self(Parsed::default());
         }
         let mut parsed = yaml::parse(&source);
-        let is_broken_stack = !parsed.faults.is_empty() && stack::resembles(&source.text);
+        let is_broken_stack = !parsed.problems.is_empty() && stack::resembles(&source.text);
         if let Some(variable) = variable.filter(|_| source.text.contains('$'))
             && (is_broken_stack || parsed.documents.iter().any(stack::is_stack))
         {
@@ -50,13 +50,14 @@ impl File {
             return Self(Parsed::default());
         }
         if chosen == Chosen::ByName
-            && parsed.faults.is_empty()
-            && !parsed.documents.iter().any(resource::has_header)
+            && parsed.problems.is_empty()
+            && !parsed.documents.iter().any(classify::has_header)
         {
             let whole = Span::new(&source, 0..0);
-            let fault = Fault::warning(&whole, "this file holds no resources");
-            parsed.faults.push(
-                fault.help("a resource has `apiVersion` and `kind`; a stack has `provider` and `functions`"),
+            let problem = Problem::warning(&whole, "this file holds no resources");
+            parsed.problems.push(
+                problem
+                    .help("a resource has `apiVersion` and `kind`; a stack has `provider` and `functions`"),
             );
         }
         Self(parsed)
@@ -67,7 +68,7 @@ impl File {
     }
 }
 
-/// A quick test that spares parsing lock files and data.
+/// A quick test that avoids parsing lock files and other data.
 pub fn may_declare_resources(text: &str) -> bool {
     ["apiVersion", "kind", "openfunction.io"].iter().any(|word| text.contains(word))
         || (text.contains("functions") && text.contains("provider"))

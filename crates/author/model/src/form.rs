@@ -1,4 +1,4 @@
-//! What someone needs to know to give a template its values.
+//! Describes a template's parameters, so that a form can ask for their values.
 
 use serde::Serialize;
 use serde_json::Value as Json;
@@ -7,32 +7,18 @@ use crate::function::declared_parameters;
 use crate::lower::code::needs_this_machine;
 use crate::remote::parse;
 use crate::resource::Kind;
+use crate::template::params::ParameterForm;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TemplateForm {
     pub name: String,
     pub parameters: Vec<ParameterForm>,
-    /// Why no Function can be made from it through the API.
+    /// The reason why the API cannot create a Function from this template, if there is one.
     pub obstacle: Option<&'static str>,
 }
 
-/// Values are given as the text that converts to them.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct ParameterForm {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub kind: Option<&'static str>,
-    pub description: Option<String>,
-    /// The default. Without one the parameter is required.
-    pub value: Option<String>,
-    pub choices: Vec<String>,
-    pub pattern: Option<String>,
-    pub minimum: Option<f64>,
-    pub maximum: Option<f64>,
-}
-
 impl TemplateForm {
-    /// `None` for a resource of another kind.
+    /// Describes a template. Returns `None` for a resource of another kind.
     pub fn of(resource: &Json) -> Option<Self> {
         if resource["kind"] != Kind::Template.name() {
             return None;

@@ -1,7 +1,7 @@
-//! JSON Schemas for editors, made from the shapes that resolving checks.
+//! JSON Schemas for editors, generated from the shapes that the resolver checks.
 //!
-//! They allow all that resolves, and so more: a template may leave a required field to its Functions, and a
-//! placeholder's type is known only once it is filled in.
+//! They accept everything that resolves, and somewhat more: a template may leave a required field
+//! to its Functions, and a placeholder's type is known only once it is filled in.
 
 use serde_json::{Map, Value as Json, json};
 
@@ -15,7 +15,8 @@ use crate::tree::shape::Shape;
 const DIALECT: &str = "http://json-schema.org/draft-07/schema#";
 const DESCRIPTIONS: &str = include_str!("json_schema/descriptions.txt");
 
-/// For Functions, templates, runs and components. Other kinds pass unchecked.
+/// Returns the schema for Functions, templates, runs and components. It accepts other kinds
+/// unchecked.
 pub fn manifest_schema() -> Json {
     let kinds = [
         (CORE, "Function", function_spec(Shape::Record(&[]))),
@@ -68,7 +69,8 @@ pub fn stack_schema() -> Json {
     })
 }
 
-/// What any field may hold: nothing, a placeholder or `${VARIABLE}`, or the removal of a template's value.
+/// Returns the schema of what any field may hold: null, a placeholder, a `${VARIABLE}`, or a
+/// `$patch` that removes a template's value.
 fn deferred() -> Json {
     json!({"anyOf": [
         {"type": "null"},
@@ -91,7 +93,7 @@ fn record(fields: Map<String, Json>) -> Json {
     record
 }
 
-/// The ways to list parameters, beside `fields`.
+/// Adds the fields that list parameters to `fields`.
 fn with_params(mut fields: Map<String, Json>) -> Map<String, Json> {
     fields.insert("params".into(), reference("params"));
     fields.insert("inputs".into(), json!({"properties": {"parameters": reference("params")}}));
@@ -124,7 +126,7 @@ fn component_spec(shape: Shape) -> Json {
     record(with_params(properties(&shape, "component")))
 }
 
-/// An entry of `bindings`, `pubsub` or `triggers`, which are lists or maps.
+/// Returns the schema of `bindings`, `pubsub` or `triggers`, each of which may be a list or a map.
 fn components(shape: &Shape, key: &str) -> Json {
     let mut fields = properties(shape, "component");
     fields.extend(
@@ -155,7 +157,7 @@ fn described(mut schema: Json, owner: &str, name: &str) -> Json {
     schema
 }
 
-/// `name` is that of the field which has this shape.
+/// Converts a shape to a schema. `name` is the field that has this shape.
 fn schema(shape: &Shape, name: &str) -> Json {
     let strict = match *shape {
         Shape::Any => return json!({}),

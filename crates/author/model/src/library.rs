@@ -1,4 +1,4 @@
-//! What Functions refer to by name: templates and components.
+//! The templates and components that Functions refer to by name.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::{HashMap, HashSet};
@@ -8,21 +8,21 @@ use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
 use crate::published::{Import, Published};
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::resource::{Kind, Resource};
 use crate::source::{Source, Span};
 use crate::template::params::Signature;
 use crate::tree::Value;
 use crate::workload::Id;
 
-/// A body with the parameters that it declares.
+/// A template or component: its body, and the parameters that it declares.
 pub(crate) struct Definition {
     pub name: Value,
     pub signature: Signature,
     pub body: Value,
     pub digest: String,
-    /// Whether its own check found no error.
-    pub is_sound: bool,
+    /// Whether checking the definition on its own found no error.
+    pub is_valid: bool,
     pub is_used: Cell<bool>,
 }
 
@@ -34,7 +34,7 @@ impl Definition {
             signature,
             body,
             digest,
-            is_sound: true,
+            is_valid: true,
             is_used: Cell::new(false),
         }
     }
@@ -42,15 +42,15 @@ impl Definition {
 
 #[derive(Default)]
 pub(crate) struct Library {
-    /// `None` for one that is too broken to use.
+    /// The definitions by kind and ID. A value is `None` if the definition is too broken to use.
     definitions: IndexMap<(Kind, Id), Option<Definition>>,
-    /// Text that could not be read, and so may define what seems to be missing.
+    /// Text that could not be parsed, and so may define a name that seems to be missing.
     pub unread: Vec<Span>,
     unread_words: OnceCell<HashSet<String>>,
-    /// By the function that refers to a catalog. `None` if the template was not found.
+    /// The catalog template of each function that refers to one, or `None` if it was not found.
     pub imports: HashMap<(Kind, Id), Option<Import>>,
-    /// The namespace of each published file, by its address.
-    homes: HashMap<*const Source, String>,
+    /// The namespace of each file that came from a catalog, keyed by the address of its `Source`.
+    catalog_namespaces: HashMap<*const Source, String>,
 }
 
 impl Library {
@@ -58,9 +58,10 @@ impl Library {
         self.definitions.insert((resource.kind, resource.id.clone()), definition);
     }
 
-    /// From now on, the references in its files lead to its own components first.
-    pub(crate) fn make_home(&mut self, published: &Published) {
-        self.homes
+    /// Registers a catalog template's files, so that references in them resolve to its own
+    /// components first.
+    pub(crate) fn add_catalog_files(&mut self, published: &Published) {
+        self.catalog_namespaces
             .extend(published.sources.iter().map(|source| (Arc::as_ptr(source), published.namespace())));
     }
 
@@ -70,10 +71,11 @@ impl Library {
         }
     }
 
-    /// What a name means where it is written.
+    /// Resolves a name to an ID, taking into account the file in which it is written.
     pub(crate) fn identify(&self, kind: Kind, name: &Value, namespace: &str) -> Option<Id> {
         let text = name.text()?;
-        let own = self.homes.get(&Arc::as_ptr(&name.span.source)).map(|home| Id::new(text, home));
+        let own =
+            self.catalog_namespaces.get(&Arc::as_ptr(&name.span.source)).map(|home| Id::new(text, home));
         Some(own.filter(|id| self.contains(kind, id)).unwrap_or_else(|| Id::new(text, namespace)))
     }
 
@@ -81,27 +83,27 @@ impl Library {
         self.definitions.contains_key(&(kind, id.clone()))
     }
 
-    /// Marks the definition as used, if there is one.
-    pub(crate) fn touch(&self, kind: Kind, id: &Id) -> Option<&Definition> {
+    /// Returns a definition, if it exists, and marks it as used.
+    pub(crate) fn mark_used(&self, kind: Kind, id: &Id) -> Option<&Definition> {
         let definition = self.definitions.get(&(kind, id.clone()))?.as_ref()?;
         definition.is_used.set(true);
         Some(definition)
     }
 
-    /// Counts a failure unless it returns a sound definition.
+    /// Looks up a definition by name, and counts a failure unless it exists and is valid.
     pub(crate) fn find(
         &self,
         kind: Kind,
         name: &Value,
         namespace: &str,
-        faults: &mut Faults,
+        problems: &mut Problems,
     ) -> Option<&Definition> {
         let id = self.identify(kind, name, namespace)?;
-        let definition = self.touch(kind, &id);
+        let definition = self.mark_used(kind, &id);
         if !self.contains(kind, &id) && !self.may_be_unread(&id.name) {
-            faults.add(self.not_found(kind, &id, name, faults.affords_search()));
-        } else if definition.is_none_or(|definition| !definition.is_sound) {
-            faults.fail();
+            problems.add(self.not_found(kind, &id, name, problems.should_suggest()));
+        } else if definition.is_none_or(|definition| !definition.is_valid) {
+            problems.fail();
         }
         definition
     }
@@ -114,34 +116,37 @@ impl Library {
         self.unread_words.get_or_init(words).contains(name)
     }
 
-    fn not_found(&self, kind: Kind, id: &Id, site: &Value, search: bool) -> Fault {
-        let fault = Fault::error(site, format!("there is no {} named `{}`", kind.name(), id.name));
+    fn not_found(&self, kind: Kind, id: &Id, site: &Value, search: bool) -> Problem {
+        let problem = Problem::error(site, format!("there is no {} named `{}`", kind.name(), id.name));
         let is_own = |key: &&(Kind, Id)| !key.1.namespace.contains(' ');
         let all = || self.definitions.keys().take(if search { usize::MAX } else { 0 }).filter(is_own);
         let neighbours = || all().filter(|other| other.0 == kind && other.1.namespace == id.namespace);
         match all().find(|other| other.1.name == id.name) {
-            Some((other, _)) if *other != kind => fault.help(format!("`{}` is a {}", id.name, other.name())),
-            Some((_, other)) => fault.help(format!(
+            Some((other, _)) if *other != kind => {
+                problem.help(format!("`{}` is a {}", id.name, other.name()))
+            }
+            Some((_, other)) => problem.help(format!(
                 "there is one in namespace `{}`, but a reference stays in its own, `{}`",
                 other.namespace, id.namespace
             )),
             None => {
                 let names = || neighbours().map(|other| other.1.name.as_str());
-                // The one that was meant is not unused as well.
+                // Mark the probably intended definition as used, so that it is not also reported as
+                // unused.
                 if let Some(meant) = crate::report::closest(&id.name, names()) {
-                    self.touch(kind, &Id::new(meant, &id.namespace));
+                    self.mark_used(kind, &Id::new(meant, &id.namespace));
                 }
-                fault.suggest(&id.name, names())
+                problem.suggest(&id.name, names())
             }
         }
     }
 
-    pub(crate) fn report_unused(&self, faults: &mut Faults) {
+    pub(crate) fn report_unused(&self, problems: &mut Problems) {
         for ((kind, id), definition) in &self.definitions {
             if let Some(definition) = definition.as_ref().filter(|definition| !definition.is_used.get())
                 && matches!(kind, Kind::Binding | Kind::PubSub | Kind::Trigger)
             {
-                faults.add(Fault::warning(
+                problems.add(Problem::warning(
                     &definition.name,
                     format!("no function uses {} `{}`", kind.name(), id.name),
                 ));
@@ -150,7 +155,7 @@ impl Library {
     }
 }
 
-/// The SHA-256 of compact JSON with sorted keys.
+/// Returns the SHA-256 of the value as compact JSON with sorted keys.
 pub(crate) fn digest(mut value: serde_json::Value) -> String {
     value.sort_all_objects();
     hex::encode(Sha256::digest(value.to_string()))

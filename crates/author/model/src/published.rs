@@ -3,41 +3,41 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::resource::Resource;
 use crate::source::Source;
 use crate::tree::Value;
 use crate::workload::Id;
 
-/// On a Kptfile or a Function: the catalogs that it needs.
+/// The annotation in which a Kptfile or a Function names the catalogs that it needs.
 pub const CATALOGS_ANNOTATION: &str = "funi.dev/catalogs";
 
-/// What a `functionRef` asks of the catalogs.
+/// The catalog template that a `functionRef` asks for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Wanted {
-    /// `PUBLISHER/ENTRY`.
+    /// The entry's name, as `PUBLISHER/ENTRY`.
     pub name: String,
     pub version: Option<String>,
     /// The Function's own [`CATALOGS_ANNOTATION`].
     pub catalogs: Option<String>,
-    /// That of the Function's file.
+    /// The folder of the Function's file.
     pub folder: PathBuf,
 }
 
 pub struct Published {
-    /// `PUBLISHER/ENTRY@RELEASE`.
+    /// The template's name, as `PUBLISHER/ENTRY@RELEASE`.
     pub name: String,
-    /// Covers its code and components too.
+    /// The entry's digest, which also covers its code and components.
     pub digest: String,
-    /// The template, and its components.
+    /// The files of the template and its components.
     pub sources: Vec<Arc<Source>>,
-    /// Whether it may run more than images and Starlark.
+    /// Whether the template may run local programs, and not only images and Starlark.
     pub may_run_here: bool,
-    /// Whether its files are in the package.
+    /// Whether the template's files were copied into the package.
     pub is_copy: bool,
 }
 
-/// A published template, and where it is in the library.
+/// A catalog template, with its ID in the library.
 #[derive(Clone)]
 pub(crate) struct Import {
     pub published: Arc<Published>,
@@ -45,7 +45,8 @@ pub(crate) struct Import {
 }
 
 impl Wanted {
-    /// With the name that asks. `None` unless the resource refers to a catalog.
+    /// Returns the template that a resource wants from a catalog, if any, and the value that names
+    /// it.
     pub(crate) fn of(resource: &Resource) -> Option<(Self, &Value)> {
         let reference = resource.spec.get("functionRef").filter(|_| resource.kind.is_workload())?;
         let site = reference.get("name").unwrap_or(reference);
@@ -61,21 +62,23 @@ impl Wanted {
 }
 
 impl Published {
-    /// No resource can name it.
+    /// Returns the template's private namespace. It contains spaces, so no resource can name it.
     pub(crate) fn namespace(&self) -> String {
         format!("{} {} {}", self.name, self.digest, self.is_copy)
     }
 
-    /// Only Starlark is inlined, so the output's other paths would lead nowhere. `spec` has its code attached.
-    pub(crate) fn warn_of_absent_code(&self, spec: &Value, name: &Value, faults: &mut Faults) {
+    /// Warns if the output refers to template code that is not in the package, because only
+    /// Starlark is inlined. `spec` must have its code attached.
+    pub(crate) fn warn_of_absent_code(&self, spec: &Value, name: &Value, problems: &mut Problems) {
         if self.may_run_here && !self.is_copy && spec.at("handler.path").or(spec.get("process")).is_some() {
-            let fault = Fault::warning(name, format!("the code of {} is not in this package", self.name));
-            faults.add(fault.help(format!("`funi catalog get {}` brings it in", self.name)));
+            let problem = Problem::warning(name, format!("the code of {} is not in this package", self.name));
+            problems.add(problem.help(format!("`funi catalog get {}` brings it in", self.name)));
         }
     }
 
-    /// Leaves only the code that the user has allowed. `spec` is final, so no parameter can hide any.
-    pub(crate) fn admit(&self, spec: Value, name: &Value, faults: &mut Faults) -> Value {
+    /// Restricts the spec to the code that the user allows. `spec` must be final, so that no
+    /// parameter can hide code.
+    pub(crate) fn restrict_to_allowed(&self, spec: Value, name: &Value, problems: &mut Problems) -> Value {
         let is_sandboxed = spec.lacks("handler") || spec.text_at("handler.lang") == Some("starlark");
         let runs_here = !spec.lacks("process") || !spec.lacks("build");
         if self.may_run_here || is_sandboxed && !runs_here {
@@ -84,9 +87,10 @@ impl Published {
         if !runs_here && spec.get("image").is_some() {
             return spec.with("handler", None);
         }
-        let fault = Fault::error(name, format!("{} would run its code on this machine", self.name));
-        faults
-            .add(fault.help(format!("read it after `funi catalog get {}`, or pass --allow-exec", self.name)));
+        let problem = Problem::error(name, format!("{} would run its code on this machine", self.name));
+        problems.add(
+            problem.help(format!("read it after `funi catalog get {}`, or pass --allow-exec", self.name)),
+        );
         spec
     }
 }

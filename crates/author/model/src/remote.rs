@@ -1,4 +1,5 @@
-//! Resolves what arrives over an API, where no file, variable or program of this machine may be named.
+//! Resolves resources that arrive over the API, which may not name any file, environment variable
+//! or program of this machine.
 
 use std::path::Path;
 
@@ -7,16 +8,17 @@ use serde_json::Value as Json;
 
 use crate::dialect::rest::{Deployment, InvalidDeployment};
 use crate::file::{Chosen, File};
+use crate::host::{Host, HostError, ScriptProblem};
 use crate::report::Diagnostic;
 use crate::resolve::{Input, Resolution, resolve};
 use crate::resource::Kind;
-use crate::source::{Host, ScriptFault, Source};
+use crate::source::Source;
 use crate::workload::{DEFAULT_NAMESPACE, Workload};
 
-/// Finds the faults of a Starlark handler without running it.
-pub type StarlarkCheck = fn(&str) -> Vec<ScriptFault>;
+/// Finds the errors of a Starlark handler without running it.
+pub type StarlarkCheck = fn(&str) -> Vec<ScriptProblem>;
 
-/// Resolves resources, each given with the name that messages call it.
+/// Resolves resources. Each comes with the name to use for it in messages.
 pub fn resolve_remote<'a>(
     resources: impl IntoIterator<Item = (&'a str, &'a Json)>,
     check: StarlarkCheck,
@@ -38,15 +40,15 @@ struct Remote(StarlarkCheck);
 const NO_FILES: &str = "there are no files here";
 
 impl Host for Remote {
-    fn is_folder(&mut self, _: &Path, _: &Path) -> Result<bool, String> {
-        Err(NO_FILES.into())
+    fn is_folder(&mut self, _: &Path, _: &Path) -> Result<bool, HostError> {
+        Err(HostError::new(NO_FILES))
     }
 
-    fn read(&mut self, _: &Path, _: &Path) -> Result<Source, String> {
-        Err(NO_FILES.into())
+    fn read(&mut self, _: &Path, _: &Path) -> Result<Source, HostError> {
+        Err(HostError::new(NO_FILES))
     }
 
-    fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault> {
+    fn check_starlark(&mut self, source: &str) -> Vec<ScriptProblem> {
         self.0(source)
     }
 
@@ -60,7 +62,8 @@ impl Host for Remote {
 #[serde(untagged)]
 pub enum Declaration {
     Deployment(Box<Deployment>),
-    /// A `Function` as `funi resolve` prints it, for all that OpenFaaS's fields cannot say.
+    /// A `Function` as `funi resolve` prints it, for settings that OpenFaaS's fields cannot
+    /// express.
     Resource(Json),
 }
 
@@ -76,7 +79,7 @@ impl Declaration {
         }
     }
 
-    /// Where its references are looked for.
+    /// Returns the namespace in which the declaration's references are looked up.
     pub fn namespace(&self) -> &str {
         let given = match self {
             Self::Deployment(deployment) => deployment.namespace.as_deref(),
@@ -85,7 +88,7 @@ impl Declaration {
         given.filter(|name| !name.is_empty()).unwrap_or(DEFAULT_NAMESPACE)
     }
 
-    /// `definitions` are the templates and components of its namespace.
+    /// Resolves the declaration. `definitions` are the templates and components of its namespace.
     pub fn resolve(
         &self,
         definitions: &[Json],
@@ -120,11 +123,12 @@ impl Declaration {
 /// What a [`Declaration`] resolves to.
 pub struct Deployable {
     pub workload: Workload,
-    /// If it may refer to others, a Function that resolves to the same workload without them.
+    /// A self-contained Function that resolves to the same workload. It is set only if the
+    /// declaration may depend on definitions.
     pub whole: Option<Json>,
 }
 
-/// The template that a Function's `spec` refers to.
+/// Returns the name of the template that a Function's `spec` refers to.
 pub fn template_named_in(spec: &Json) -> Option<&str> {
     spec["functionRef"].as_str().or(spec["functionRef"]["name"].as_str())
 }

@@ -1,20 +1,23 @@
-//! Resolves a package: all its files together, with every fault found in one run.
+//! Resolves all the files of a package together, and finds every error in one run.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use crate::classify::{self, Item};
 use crate::dialect::{openfaas, stack, v1beta2};
 use crate::file::File;
 use crate::function::{Instance, define_template, instantiate};
+use crate::host::{Host, HostError};
 use crate::library::{self, Library};
 use crate::lower::code::Scripts;
 use crate::lower::{self, Defaults, lower, pending};
-use crate::output::{Output, Resolved};
+use crate::output::Output;
 use crate::published::{Import, Published, Wanted};
-use crate::report::{Diagnostic, Fault, Faults};
-use crate::resource::{self, Item, Kind, Resource};
+use crate::report::{Diagnostic, Problem, Problems};
+use crate::resolved::Resolved;
+use crate::resource::{Kind, Resource};
 use crate::secret;
-use crate::source::{Host, Source};
+use crate::source::Source;
 use crate::template::components;
 use crate::template::overrides::Overrides;
 use crate::template::params::Signature;
@@ -27,11 +30,12 @@ use crate::workload::{Id, Secret, Workload};
 #[derive(Default)]
 pub struct Input {
     pub files: Vec<File>,
-    /// The files of `--values`; a later one wins.
+    /// The files of `--values`. A later file overrides an earlier one.
     pub values: Vec<Source>,
-    /// Each `FUNCTION.NAME=VALUE`; they beat `values`.
+    /// The `-p` flags, each `FUNCTION.NAME=VALUE`. They override `values`.
     pub params: Vec<String>,
-    /// Warns of the fields that only a cluster honours.
+    /// Whether the functions will run on this machine. If so, fields that only work on a cluster
+    /// get a warning.
     pub runs_here: bool,
 }
 
@@ -39,19 +43,20 @@ pub struct Input {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Declared {
     pub workload: Workload,
-    /// As messages name it.
+    /// The file's name, as messages show it.
     pub file: String,
-    /// For a process: the `FILE:LINE` of its command, which may be in a template.
+    /// The `FILE:LINE` of a process's command, which may be in a template.
     pub command_location: Option<String>,
 }
 
-/// What has an error is left out.
+/// The result of resolving. Functions, runs and secrets that have errors are left out.
 #[derive(Default)]
 pub struct Resolution {
     pub functions: Vec<Declared>,
     pub runs: Vec<Declared>,
     pub secrets: Vec<Secret>,
-    /// With `runs_here`, the templates and components, with Starlark inlined, for what the API deploys.
+    /// The templates and components with Starlark inlined, for functions deployed through the API.
+    /// It is filled only with `runs_here`.
     pub definitions: Vec<serde_json::Value>,
     /// Each `provider.gateway` of the stack files.
     pub gateways: BTreeSet<String>,
@@ -61,7 +66,7 @@ pub struct Resolution {
 
 pub fn resolve(input: Input, host: &mut dyn Host) -> Resolution {
     let mut resolver = Resolver {
-        faults: Faults::default(),
+        problems: Problems::default(),
         library: Library::default(),
         scripts: Scripts::new(host),
         documents: Vec::new(),
@@ -82,19 +87,20 @@ pub fn resolve(input: Input, host: &mut dyn Host) -> Resolution {
             Item::Unreadable(_) => {}
         }
     }
-    let Resolver { mut faults, library, documents, resolution, .. } = resolver;
-    // A function that failed may be the one that uses it.
-    if faults.failures() == 0 {
-        library.report_unused(&mut faults);
+    let Resolver { mut problems, library, documents, resolution, .. } = resolver;
+    // Unused components are reported only if there were no errors, because a failed function may be
+    // their user.
+    if problems.failures() == 0 {
+        library.report_unused(&mut problems);
     }
-    Resolution { diagnostics: faults.finish(&documents), ..resolution }
+    Resolution { diagnostics: problems.finish(&documents), ..resolution }
 }
 
 struct Resolver<'a> {
-    faults: Faults,
+    problems: Problems,
     library: Library,
     scripts: Scripts<'a>,
-    /// All that were parsed, for finding the fields of faults.
+    /// Every parsed document, used to find the field that each problem is in.
     documents: Vec<Value>,
     lines: crate::report::Lines,
     runs_here: bool,
@@ -103,7 +109,7 @@ struct Resolver<'a> {
 
 impl Resolver<'_> {
     fn take(&mut self, parsed: Parsed) -> Vec<Value> {
-        parsed.faults.into_iter().for_each(|fault| self.faults.add(fault));
+        parsed.problems.into_iter().for_each(|problem| self.problems.add(problem));
         self.library.unread.extend(parsed.unread);
         self.documents.extend_from_slice(&parsed.documents);
         parsed.documents
@@ -115,7 +121,7 @@ impl Resolver<'_> {
             for document in self.take(parsed) {
                 let gateway = document.text_at("provider.gateway").filter(|_| stack::is_stack(&document));
                 self.resolution.gateways.extend(gateway.map(str::to_owned));
-                resource::read(&document, &mut items, &mut self.faults);
+                classify::read(&document, &mut items, &mut self.problems);
             }
         }
         let mut names = HashMap::with_capacity(items.len());
@@ -128,9 +134,9 @@ impl Resolver<'_> {
                     first.push(resource.name.clone());
                     if first.len() > 1 {
                         let message = format!("two {}s are named `{}`", resource.kind.name(), resource.id);
-                        self.faults
-                            .add(Fault::error(&resource.name, message).label(&first[0], "the other one"));
-                        resource.is_sound = false;
+                        self.problems
+                            .add(Problem::error(&resource.name, message).label(&first[0], "the other one"));
+                        resource.is_valid = false;
                     }
                 }
                 Item::Other(_) => {}
@@ -143,10 +149,10 @@ impl Resolver<'_> {
         let is_component =
             |kind| matches!(kind, Kind::Binding | Kind::PubSub | Kind::Trigger | Kind::DaprComponent);
         for resource in resources.clone().filter(|resource| is_component(resource.kind)) {
-            self.library.insert(resource, components::define(resource, &mut self.faults));
+            self.library.insert(resource, components::define(resource, &mut self.problems));
         }
         for resource in resources.filter(|resource| resource.kind == Kind::Template) {
-            let template = define_template(resource, &self.library, &mut self.scripts, &mut self.faults);
+            let template = define_template(resource, &self.library, &mut self.scripts, &mut self.problems);
             self.library.insert(resource, template);
         }
     }
@@ -156,47 +162,45 @@ impl Resolver<'_> {
         let (mut found, mut defined) = (HashMap::new(), HashMap::new());
         for resource in resources {
             let Some((wanted, site)) = Wanted::of(resource) else { continue };
-            let import: &Result<Import, String> = found.entry(wanted).or_insert_with_key(|wanted| {
+            let import: &Result<Import, HostError> = found.entry(wanted).or_insert_with_key(|wanted| {
                 let published = self.scripts.host().find_template(wanted)?;
                 defined
                     .entry(published.namespace())
                     .or_insert_with(|| self.define_published(published))
                     .clone()
             });
-            if let Err(reason) = import {
-                let (message, help) = reason.split_once('\n').unwrap_or((reason, ""));
-                let fault = Fault::error(site, message);
-                self.faults.add(if help.is_empty() { fault } else { fault.help(help) });
+            if let Err(error) = import {
+                self.problems.add(error.at(site));
             }
             self.library.imports.insert((resource.kind, resource.id.clone()), import.clone().ok());
         }
     }
 
-    fn define_published(&mut self, published: Published) -> Result<Import, String> {
+    fn define_published(&mut self, published: Published) -> Result<Import, HostError> {
         let mut items = Vec::new();
         for source in &published.sources {
             for document in self.take(yaml::parse(source)) {
-                resource::read(&document, &mut items, &mut self.faults);
+                classify::read(&document, &mut items, &mut self.problems);
             }
         }
-        let at_home = |item| match item {
+        let in_own_namespace = |item| match item {
             Item::Ours(resource) => {
                 Some(Resource { id: Id::new(&resource.id.name, published.namespace()), ..resource })
             }
             _ => None,
         };
-        let mut resources: Vec<_> = items.into_iter().filter_map(at_home).collect();
+        let mut resources: Vec<_> = items.into_iter().filter_map(in_own_namespace).collect();
         let own_name = published.name.split(['/', '@']).nth(1).unwrap_or_default();
         resources.retain(|it| it.kind != Kind::Template || it.id.name == own_name);
         let template = resources.iter().find(|resource| resource.kind == Kind::Template);
         let id = template
-            .ok_or_else(|| format!("{} has no template named `{own_name}`", published.name))?
+            .ok_or_else(|| HostError::new(format!("{} has no template named `{own_name}`", published.name)))?
             .id
             .clone();
-        self.library.make_home(&published);
+        self.library.add_catalog_files(&published);
         self.define(resources.iter());
         for resource in &resources {
-            self.library.touch(resource.kind, &resource.id);
+            self.library.mark_used(resource.kind, &resource.id);
         }
         self.library.set_digest(&id, &published.digest);
         Ok(Import { published: Arc::new(published), id })
@@ -213,31 +217,35 @@ impl Resolver<'_> {
         let mut overrides = Overrides::new(workloads.map(|resource| &resource.id));
         for file in files {
             for document in self.take(yaml::parse(&Arc::new(file))) {
-                overrides.add_file(&document, &mut self.faults);
+                overrides.add_file(&document, &mut self.problems);
             }
         }
         for flag in flags {
-            overrides.add_flag(flag, &mut self.faults);
+            overrides.add_flag(flag, &mut self.problems);
         }
-        for (site, name) in overrides.strays.iter().filter_map(|site| Some((site, site.text()?))) {
+        for (site, name) in overrides.unknown_functions.iter().filter_map(|site| Some((site, site.text()?))) {
             if !self.library.may_be_unread(name) {
-                let fault = Fault::error(site, format!("there is no function named `{name}`"));
-                let search = self.faults.affords_search();
-                self.faults.add(if search { fault.suggest(name, overrides.functions()) } else { fault });
+                let problem = Problem::error(site, format!("there is no function named `{name}`"));
+                let search = self.problems.should_suggest();
+                self.problems.add(if search {
+                    problem.suggest(name, overrides.functions())
+                } else {
+                    problem
+                });
             }
         }
         overrides
     }
 
     fn add(&mut self, resource: &Resource, overrides: &Overrides) {
-        let failures = self.faults.failures();
-        let is_sound = |faults: &Faults| resource.is_sound && faults.failures() == failures;
+        let failures = self.problems.failures();
+        let is_valid = |problems: &Problems| resource.is_valid && problems.failures() == failures;
         if resource.kind == Kind::Secret {
-            let secret = secret::read(resource, &mut self.faults);
-            self.resolution.secrets.extend(secret.filter(|_| is_sound(&self.faults)));
+            let secret = secret::read(resource, &mut self.problems);
+            self.resolution.secrets.extend(secret.filter(|_| is_valid(&self.problems)));
         }
         if matches!(resource.kind, Kind::Secret | Kind::DaprComponent)
-            && !resource::is_local(&resource.document)
+            && !classify::is_local(&resource.document)
         {
             self.resolution.output.pass(&resource.document);
         }
@@ -250,15 +258,16 @@ impl Resolver<'_> {
             return;
         }
 
-        self.faults.context = Some(resource.name.span.clone());
+        self.problems.context = Some(resource.name.span.clone());
         let made = self.workload(resource, overrides);
         if let Some((_, instance)) = &made {
-            pending::report(resource, &instance.spec, self.runs_here, &mut self.faults);
+            pending::report(resource, &instance.spec, self.runs_here, &mut self.problems);
         }
-        self.faults.context = None;
-        // An invalid value that is left was reported while resolving something else.
-        let is_whole = |instance: &Instance| instance.spec.find(&Value::is_invalid).is_none();
-        let Some((workload, instance)) = made.filter(|made| is_sound(&self.faults) && is_whole(&made.1))
+        self.problems.context = None;
+        // A value may still be invalid because its error was reported while resolving something
+        // else.
+        let is_complete = |instance: &Instance| instance.spec.find(&Value::is_invalid).is_none();
+        let Some((workload, instance)) = made.filter(|made| is_valid(&self.problems) && is_complete(&made.1))
         else {
             return;
         };
@@ -274,43 +283,44 @@ impl Resolver<'_> {
     }
 
     fn workload(&mut self, resource: &Resource, overrides: &Overrides) -> Option<(Workload, Instance)> {
-        let Self { faults, library, scripts, documents, .. } = self;
+        let Self { problems, library, scripts, documents, .. } = self;
         let arguments = overrides.of(&resource.id);
         if matches!(resource.kind, Kind::OpenFaasFunction | Kind::StackEntry) {
-            // Reports any argument: these have no parameters.
-            Signature::read(None, &resource.spec, faults)?.bind(
+            // These kinds have no parameters, so binding reports any argument as an error.
+            Signature::read(None, &resource.spec, problems)?.bind(
                 &arguments,
                 &resource.name,
                 &resource.spec,
-                faults,
+                problems,
             );
             let (workload, spec) = match resource.kind {
-                Kind::StackEntry => stack::function(resource, scripts, documents, faults),
-                _ => openfaas::function(resource, faults),
+                Kind::StackEntry => stack::function(resource, scripts, documents, problems),
+                _ => openfaas::function(resource, problems),
             };
             return Some((workload, Instance { spec, values: Values::new(), run: None, template: None }));
         }
 
         let spec = match resource.kind {
-            Kind::FunctionV1beta2 => v1beta2::downgrade(&resource.spec, faults),
+            Kind::FunctionV1beta2 => v1beta2::downgrade(&resource.spec, problems),
             _ => resource.spec.clone(),
         };
         let digest = (resource.kind == Kind::Run).then(|| {
             let given = arguments.iter().flat_map(|argument| [&argument.name, &argument.value]);
             library::digest(std::iter::once(&spec).chain(given).map(Value::to_json).collect())
         });
-        let mut instance = instantiate(resource, &spec, arguments, library, faults)?;
-        let mut workload = lower(resource.id.clone(), &instance.spec, Defaults::OpenFunction, faults);
-        // A template without code is at fault once, not once for each of its Functions.
+        let mut instance = instantiate(resource, &spec, arguments, library, problems)?;
+        let mut workload = lower(resource.id.clone(), &instance.spec, Defaults::OpenFunction, problems);
+        // A template without code is reported once at the template, and not for each of its
+        // Functions.
         let template =
             instance.template.as_ref().map(|template| Id::new(&template.name, &resource.id.namespace));
-        let template = template.and_then(|id| library.touch(Kind::Template, &id));
+        let template = template.and_then(|id| library.mark_used(Kind::Template, &id));
         let owner = template.map_or(&resource.name, |template| &template.name);
-        instance.spec = scripts.attach(owner, &instance.spec, &mut workload, faults);
+        instance.spec = scripts.attach(owner, &instance.spec, &mut workload, problems);
         if let Some(Some(import)) = library.imports.get(&(resource.kind, resource.id.clone()))
             && !self.runs_here
         {
-            import.published.warn_of_absent_code(&instance.spec, &resource.name, faults);
+            import.published.warn_of_absent_code(&instance.spec, &resource.name, problems);
         }
         workload.params =
             instance.values.iter().map(|(name, value)| (name.to_string(), value.to_json())).collect();

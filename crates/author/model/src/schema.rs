@@ -23,7 +23,7 @@ pub(crate) const FUNCTION_SPEC: Shape = Record(&[
     optional("route", Unsupported("functions are served at `/function/NAME`")),
 ]);
 
-/// What a `FunctionRun` has beside a Function's spec.
+/// The fields that a `FunctionRun` has in addition to a Function's.
 pub(crate) const RUN: Shape =
     Record(&[optional("retries", COUNT), optional("timeout", Duration), optional("schedule", Word)]);
 
@@ -111,7 +111,7 @@ const SCALE_OPTIONS: Shape = Record(&[
     optional("knative", Unsupported("Knative is not used; the `com.openfaas.scale.*` labels tune scaling")),
 ]);
 
-/// A scaled object's fields may also stand directly under `keda`.
+/// The fields of `keda`. Those of a scaled object may also appear directly in it.
 const KEDA: [Field; 10] = [
     optional("scaledObject", Record(&SCALED_OBJECT)),
     optional("scaledJob", Unsupported("events are delivered to replicas, not to Jobs")),
@@ -159,7 +159,8 @@ const SCALING_RULES: Shape = Record(&[
     ),
 ]);
 
-/// Lists the fields that are read here, and those that want text although a parameter may be a number.
+/// The pod fields that funi reads, and those that must be converted to text when a parameter gives
+/// a number.
 const POD: Shape = Open(&[
     optional("containers", List(&CONTAINER)),
     optional("initContainers", List(&CONTAINER)),

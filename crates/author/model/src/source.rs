@@ -1,4 +1,4 @@
-//! Input text, places in it, and what resolving asks of the world outside.
+//! Input texts, and spans within them.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -6,28 +6,27 @@ use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use crate::published::{Published, Wanted};
-
-/// The text of one file, or of something that stands in for one.
+/// The text of a file, or of other input such as a flag or an API request.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Source {
-    /// What messages call it.
+    /// The source's name in messages.
     pub name: String,
-    /// Absolute. Relative paths in the text start here.
+    /// The absolute folder against which relative paths in the text are resolved.
     pub folder: PathBuf,
-    /// Absolute. No path in the text may leave this folder.
+    /// The absolute folder that no path in the text may leave.
     pub root: PathBuf,
     pub text: String,
 }
 
 impl Source {
-    /// Text that belongs to no package.
+    /// Creates a source that belongs to no package.
     pub fn detached(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self { name: name.into(), text: text.into(), ..Self::default() }
     }
 
-    /// Where a path written in this text leads, without `.` or `..`; `None` if it leaves the package.
-    pub(crate) fn reach(&self, written: &str) -> Option<PathBuf> {
+    /// Resolves a path written in this text, and removes `.` and `..`. Returns `None` if it leaves
+    /// the package.
+    pub(crate) fn resolve_path(&self, written: &str) -> Option<PathBuf> {
         let mut path = self.folder.clone();
         for component in Path::new(written).components() {
             match component {
@@ -48,41 +47,7 @@ impl fmt::Debug for Source {
     }
 }
 
-/// What resolving needs besides the resources. Errors are shown to the user as they are.
-pub trait Host {
-    /// Fails if a symbolic link leads `path` out of `root`. A path that does not exist is no folder.
-    fn is_folder(&mut self, path: &Path, root: &Path) -> Result<bool, String>;
-
-    /// Fails if a symbolic link leads `path` out of `root`.
-    fn read(&mut self, path: &Path, root: &Path) -> Result<Source, String>;
-
-    /// Finds the faults of a Starlark handler without running it.
-    fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault>;
-
-    /// An error's lines after the first are its mend.
-    fn find_template(&mut self, wanted: &Wanted) -> Result<Published, String> {
-        Err(format!(
-            "`{}` is a catalog's template, and no catalog is read here\n`funi resolve` fills it in",
-            wanted.name
-        ))
-    }
-
-    /// Whether the resources were sent by someone else, and may run nothing but images and inline Starlark.
-    fn is_remote(&self) -> bool {
-        false
-    }
-}
-
-/// A fault in a script.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ScriptFault {
-    pub message: String,
-    /// Bytes of the script; `None` for a fault of the whole, such as a missing `handle`.
-    pub range: Option<Range<usize>>,
-    pub help: Option<String>,
-}
-
-/// A stretch of a source.
+/// A byte range in a source.
 #[derive(Clone, Debug)]
 pub(crate) struct Span {
     pub source: Arc<Source>,
@@ -118,4 +83,12 @@ impl Hash for Span {
     fn hash<H: Hasher>(&self, state: &mut H) {
         (Arc::as_ptr(&self.source), self.start, self.end).hash(state);
     }
+}
+
+/// Splits a YAML text before each `---` line.
+pub(crate) fn document_ranges(text: &str) -> Vec<Range<usize>> {
+    let markers = text.match_indices("\n---").map(|(at, _)| at + 1);
+    let markers = markers.filter(|at| text[at + 3..].chars().next().is_none_or(char::is_whitespace));
+    let starts: Vec<_> = [0].into_iter().chain(markers).chain([text.len()]).collect();
+    starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
 }

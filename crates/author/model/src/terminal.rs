@@ -1,6 +1,7 @@
-//! A stranger's text on a terminal, which it must not steer.
+//! Makes untrusted text safe to print on a terminal.
 
-/// Control characters, and the marks that change the direction of what follows them.
+/// Whether a character can manipulate a terminal: a control character other than a line feed or
+/// tab, or a mark that changes the text direction.
 pub fn steers_terminal(character: char) -> bool {
     character.is_control() && !matches!(character, '\n' | '\t')
         || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -1,4 +1,4 @@
-//! Properties of resolving as a whole.
+//! Property tests of the whole resolver.
 
 use std::path::Path;
 
@@ -6,34 +6,34 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::{Chosen, File, Host, Input, Resolution, ScriptFault, Source, resolve};
+use crate::{Chosen, File, Host, HostError, Input, Resolution, ScriptProblem, Source, resolve};
 
-struct Nowhere;
+struct NoFiles;
 
-impl Host for Nowhere {
-    fn is_folder(&mut self, _: &Path, _: &Path) -> Result<bool, String> {
+impl Host for NoFiles {
+    fn is_folder(&mut self, _: &Path, _: &Path) -> Result<bool, HostError> {
         Ok(false)
     }
 
-    fn read(&mut self, _: &Path, _: &Path) -> Result<Source, String> {
-        Err("no files".into())
+    fn read(&mut self, _: &Path, _: &Path) -> Result<Source, HostError> {
+        Err(HostError::new("no files"))
     }
 
-    fn check_starlark(&mut self, _: &str) -> Vec<ScriptFault> {
+    fn check_starlark(&mut self, _: &str) -> Vec<ScriptProblem> {
         Vec::new()
     }
 }
 
 fn resolve_text(text: &str) -> Resolution {
     let file = File::parse(Source::detached("test.yaml", text), Chosen::ByName, &|_| None);
-    resolve(Input { files: vec![file], ..Input::default() }, &mut Nowhere)
+    resolve(Input { files: vec![file], ..Input::default() }, &mut NoFiles)
 }
 
 fn print(resolution: &Resolution) -> String {
     funi_yaml::emit_all(&resolution.output.resources().collect::<Vec<_>>())
 }
 
-/// Text made of what placeholders, escapes and YAML are made of.
+/// Generates text from the pieces of placeholders, escapes and YAML syntax.
 fn tricky_text() -> impl Strategy<Value = String> {
     let pieces = [
         "{{params.text}}",

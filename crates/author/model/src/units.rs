@@ -1,20 +1,14 @@
-//! Durations as Go writes them, and quantities as Kubernetes does.
+//! Parses durations in Go's syntax, and quantities in Kubernetes's.
 
-use std::str::FromStr;
 use std::time::Duration;
-
-use crate::workload::Quantity;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("expected a duration such as `30s` or `1h30m`, found {0:?}")]
 pub struct InvalidDuration(String);
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected a quantity such as `100m` or `128Mi`, found {0:?}")]
-pub struct InvalidQuantity(String);
-
-/// Reads Go's syntax (`1h30m`, `1.5s`), or whole seconds as the watchdogs do. Refuses a negative duration, and
-/// one beyond Go's limit of 292 years, so that adding the result to a clock cannot overflow.
+/// Parses Go's syntax (`1h30m`, `1.5s`), or whole seconds as the watchdogs do. It rejects a
+/// negative duration, and one beyond Go's limit of 292 years, so that adding the result to a clock
+/// cannot overflow.
 pub fn parse_duration(text: &str) -> Result<Duration, InvalidDuration> {
     let unsigned = text.strip_prefix('+').unwrap_or(text);
     let total = unsigned.parse::<u64>().map(|seconds| u128::from(seconds) * SECOND).ok();
@@ -54,21 +48,16 @@ fn is_numeral(character: char) -> bool {
     character.is_ascii_digit() || character == '.'
 }
 
-/// Splits off digits with at most one point.
+/// Splits off the leading number, which may have one decimal point.
 fn split_number(text: &str) -> Option<(&str, &str)> {
     let (number, rest) = text.split_at(text.find(|character| !is_numeral(character)).unwrap_or(text.len()));
     let points = number.matches('.').count();
     (points <= 1 && number.len() > points).then_some((number, rest))
 }
 
-/// Refuses a negative quantity, which no limit can be.
-impl FromStr for Quantity {
-    type Err = InvalidQuantity;
-
-    fn from_str(text: &str) -> Result<Self, InvalidQuantity> {
-        let value = amount(text.strip_prefix('+').unwrap_or(text)).filter(|value| value.is_finite());
-        value.map(|value| Self { text: text.into(), value }).ok_or_else(|| InvalidQuantity(text.into()))
-    }
+/// Returns the number that a quantity stands for, or `None` if the quantity is invalid.
+pub(crate) fn parse_amount(text: &str) -> Option<f64> {
+    amount(text.strip_prefix('+').unwrap_or(text)).filter(|value| value.is_finite())
 }
 
 fn amount(text: &str) -> Option<f64> {
@@ -99,6 +88,7 @@ fn amount(text: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::workload::Quantity;
 
     #[test]
     fn durations_read_as_in_go() {

@@ -2,60 +2,37 @@
 
 mod catalogs;
 mod disk;
+mod paths;
 mod pipeline;
+mod request;
 mod secrets;
 mod starlark;
+mod templates;
 mod walk;
+mod watch;
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use funi_catalog::{Cache, Catalogs};
-use funi_model::{
-    Chosen, Declared, Diagnostic, File, Input, Output, Resolution, Secret, Severity, Source, StarlarkCheck,
-};
-use rayon::prelude::*;
+use funi_model::{Chosen, Declared, Diagnostic, File, Input, Output, Resolution, Secret, Severity, Source};
 
-use crate::catalogs::Templates;
 use crate::disk::Disk;
 pub use crate::pipeline::render_for_parent;
+pub use crate::request::Request;
 pub use crate::starlark::{check as check_starlark, check_configuration_script};
+use crate::templates::Templates;
+use crate::walk::in_parallel;
+pub use crate::watch::Watch;
 
-/// What to load.
-#[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
-pub struct Request {
-    /// Files, folders, or `-` for standard input, which is read once and remembered. None means `.`.
-    pub paths: Vec<PathBuf>,
-    /// Takes only its secrets from the working folder, even if there are no `paths`.
-    pub is_bare: bool,
-    /// Each `FUNCTION.NAME=VALUE`.
-    pub params: Vec<String>,
-    /// Files of parameter values.
-    pub values: Vec<PathBuf>,
-    /// Resources that are in no file.
-    pub extra: Option<Source>,
-    /// Whether a Kptfile's pipeline, or a catalog's template, may run programs of this machine.
-    pub allow_exec: bool,
-    /// Each a file, or `REF@sha256:…`.
-    pub trusted_catalogs: Vec<String>,
-    /// A command that runs [`render_for_parent`]. Without it pipelines run in this process, and may end it.
-    pub renderer: Option<Vec<String>>,
-    /// Leaves `${NAME}` in a stack file as it is written.
-    pub keeps_variables: bool,
-    /// Warns of the fields that only a cluster honours.
-    pub runs_here: bool,
-    /// Replaces the built-in check of syntax, names and `handle`.
-    pub check_starlark: Option<StarlarkCheck>,
-}
-
-/// A function or secret that has an error is left out; the rest are here even so.
+/// A loaded package. Functions and secrets that have errors are left out, but the rest are still
+/// present.
 #[derive(Default)]
 pub struct Package {
     pub functions: Vec<Declared>,
     pub runs: Vec<Declared>,
     pub secrets: Vec<Secret>,
-    /// With `runs_here`, the templates and components.
+    /// The templates and components. It is filled only with `runs_here`.
     pub definitions: Vec<serde_json::Value>,
     /// Each `provider.gateway` of the stack files.
     pub gateways: BTreeSet<String>,
@@ -68,31 +45,6 @@ pub struct Package {
 impl Package {
     pub fn has_errors(&self) -> bool {
         self.diagnostics.iter().any(Diagnostic::is_error)
-    }
-}
-
-/// What a package depends on. All paths are absolute.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Watch {
-    /// Existing folders to watch, each without its subfolders. They hold all of `files`, or would.
-    pub folders: BTreeSet<PathBuf>,
-    /// The files that were read, or were looked for in vain.
-    pub files: BTreeSet<PathBuf>,
-}
-
-impl Watch {
-    /// Whether a change to this path, reported for one of `folders`, may change the package.
-    pub fn concerns(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_secret = path.parent().is_some_and(|folder| folder.ends_with(secrets::FOLDER));
-        let is_new = !name.starts_with('.') && (is_secret || walk::is_manifest(path) || path.is_dir());
-        let leads_to_file =
-            self.files.range(path.to_owned()..).next().is_some_and(|file| file.starts_with(path));
-        is_new
-            || leads_to_file
-            || name == ".krmignore"
-            || name == funi_kpt::krm::KPTFILE
-            || self.folders.contains(path)
     }
 }
 
@@ -110,7 +62,7 @@ pub fn load(request: &Request) -> Package {
         File::parse_with(source, chosen, (!request.keeps_variables).then_some(&variable))
     });
     let input = Input { files, values, params: request.params.clone(), runs_here: request.runs_here };
-    // The check of each script would otherwise start a thread of its own.
+    // Resolve on one large stack, or checking each script would start a thread of its own.
     let resolution =
         funi_starlark::on_large_stack(|| funi_model::resolve(input, &mut disk)).unwrap_or_else(|failure| {
             disk.report(Severity::Error, failure.message);
@@ -133,7 +85,8 @@ pub fn load(request: &Request) -> Package {
     }
 }
 
-/// The files, rendered. `None` if a catalog is not granted, and then nothing has run.
+/// Reads and renders the files. Returns `None`, without running anything, if a catalog is not
+/// trusted.
 fn read(request: &Request, disk: &mut Disk) -> Option<Vec<(Source, Chosen)>> {
     let catalogs = Catalogs::new(&request.trusted_catalogs, Cache::default());
     let catalogs = catalogs.map_err(|error| disk.report(Severity::Error, format!("{error:#}"))).ok()?;
@@ -143,7 +96,8 @@ fn read(request: &Request, disk: &mut Disk) -> Option<Vec<(Source, Chosen)>> {
         if request.paths.is_empty() && !request.is_bare { &default } else { &request.paths },
         disk,
     );
-    disk.package_folders.extend(request.is_bare.then(|| (disk.here.clone(), disk.here.clone())));
+    disk.package_folders
+        .extend(request.is_bare.then(|| (disk.working_folder.clone(), disk.working_folder.clone())));
     if !disk.open_catalogs(found.iter().flat_map(|it| &it.sources).map(|(source, _)| source)) {
         return None;
     }
@@ -157,13 +111,4 @@ fn read(request: &Request, disk: &mut Disk) -> Option<Vec<(Source, Chosen)>> {
     disk.package_folders.extend(all.iter().map(|(source, _)| (source.folder.clone(), source.root.clone())));
     disk.find_copies(all.iter().map(|(source, _)| source));
     Some(all)
-}
-
-/// A small package is done before the threads would have started.
-fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
-    if items.len() < 64 {
-        items.into_iter().map(work).collect()
-    } else {
-        items.into_par_iter().map(work).collect()
-    }
 }

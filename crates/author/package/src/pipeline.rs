@@ -1,4 +1,4 @@
-//! Runs the pipelines of Kptfiles in memory, and puts their outcome in the place of the files' text.
+//! Runs the pipelines of Kptfiles in memory, and replaces the files' text with the result.
 
 mod job;
 
@@ -21,7 +21,7 @@ pub(crate) fn render_below(
     disk: &mut Disk,
 ) {
     let folders = disk.watch.folders.iter().filter(|folder| folder.starts_with(root));
-    // Each outermost package, and whether a Kptfile in it may have steps.
+    // This lists each outermost package, and whether any Kptfile in it may have steps.
     let mut packages: Vec<(PathBuf, bool)> = Vec::new();
     for folder in folders.filter(|folder| folder.join(KPTFILE).is_file()).cloned() {
         let has_pipeline = read_file(&folder.join(KPTFILE)).map_or(true, funi_kpt::pipeline::may_have_steps);
@@ -42,7 +42,8 @@ pub(crate) fn render_below(
         };
         let Outcome { mut files, failure, warnings, consulted } = match &request.renderer {
             Some(command) => job.run_in_child(command).unwrap_or_else(|error| {
-                // It has not said which scripts it read, and one of them is about to be mended.
+                // The child did not report which scripts it read, so watch them all: the user is
+                // about to fix one.
                 let consulted = disk.watch.folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
                 let consulted = consulted
                     .map(|entry| entry.path())
@@ -61,10 +62,10 @@ pub(crate) fn render_below(
         }
         if let Some(failure) = failure {
             disk.report(Severity::Error, format!("cannot render `{name}`: {failure}"));
-            // What the pipeline did not finish must not be served.
+            // Resources whose pipeline did not finish must not be served.
             sources.retain(|(source, _)| !source.folder.starts_with(&job.folder));
         } else {
-            // A file that the walk passed over stays out, changed or not.
+            // A file that the walk skipped stays out, even if the pipeline changed it.
             files.retain(|file| file.old_lines.is_none() || walked.contains(&file.path));
             overlay(root, files, sources, disk);
         }
@@ -75,7 +76,7 @@ fn overlay(root: &Path, files: Vec<Rendered>, sources: &mut Vec<(Source, Chosen)
     let names: HashSet<_> = files.iter().map(|file| disk.name(&file.path)).collect();
     sources.retain(|(source, _)| !names.contains(&source.name));
     for Rendered { path, old_lines, text } in files {
-        let Some(text) = text.filter(|_| crate::walk::is_manifest(&path)) else { continue };
+        let Some(text) = text.filter(|_| crate::paths::is_manifest(&path)) else { continue };
         let lines_moved = old_lines != Some(text.lines().count());
         match disk.source(&path, root, text.into()) {
             Ok(mut source) => {

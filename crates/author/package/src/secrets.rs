@@ -1,23 +1,18 @@
-//! Secrets kept as faas-cli keeps them: one file each, in `.secrets`.
+//! Reads secrets as faas-cli stores them: one file for each, in `.secrets`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use funi_model::{DEFAULT_NAMESPACE, Id, Secret, Severity, Workload, validate_secret_name};
 
-use crate::disk::{Disk, read_file};
+use crate::disk::{Disk, ReadError, read_file};
+use crate::paths::SECRETS_FOLDER;
 
-pub(crate) const FOLDER: &str = ".secrets";
+/// The size limit of a secret, which is the same as in Kubernetes.
+const MAX_BYTES: usize = 1 << 20;
 
-/// Kubernetes's limit.
-const MOST_BYTES: usize = 1 << 20;
-
-pub(crate) fn holds(root: &Path, path: &Path) -> bool {
-    path.strip_prefix(root).is_ok_and(|inner| inner.iter().any(|name| name == FOLDER))
-}
-
-/// A file is a secret of the default namespace, and of any other whose functions list it. It replaces a
-/// declared Secret of its name.
+/// Adds the files of `.secrets`. Each becomes a secret in the default namespace, and in any other
+/// namespace whose functions list it. It replaces a declared Secret of the same name.
 pub(crate) fn add_local<'a>(
     declared: Vec<Secret>,
     workloads: impl Iterator<Item = &'a Workload>,
@@ -43,7 +38,7 @@ pub(crate) fn add_local<'a>(
 fn read_all(disk: &mut Disk) -> BTreeMap<String, (PathBuf, Vec<u8>)> {
     let mut local = BTreeMap::new();
     for (folder, root) in std::mem::take(&mut disk.package_folders) {
-        let folder = folder.join(FOLDER);
+        let folder = folder.join(SECRETS_FOLDER);
         disk.watch.files.insert(folder.clone());
         if let Err(message) = read_folder(&folder, &root, &mut local, disk) {
             disk.report(Severity::Error, message);
@@ -57,7 +52,7 @@ fn read_folder(
     root: &Path,
     local: &mut BTreeMap<String, (PathBuf, Vec<u8>)>,
     disk: &mut Disk,
-) -> Result<(), String> {
+) -> Result<(), ReadError> {
     if !folder.is_dir() {
         return Ok(());
     }
@@ -65,7 +60,7 @@ fn read_folder(
     disk.watch.folders.insert(folder.to_owned());
     let mut names: Vec<_> =
         entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
-    // Leaves out `.gitignore`, and editors' backups.
+    // This skips `.gitignore` and editors' backup files.
     names.retain(|name| {
         !name.starts_with('.') && validate_secret_name(name).is_ok() && folder.join(name).is_file()
     });
@@ -89,10 +84,10 @@ fn read_folder(
     Ok(())
 }
 
-fn read(path: &Path, root: &Path, disk: &Disk) -> Result<Vec<u8>, String> {
+fn read(path: &Path, root: &Path, disk: &Disk) -> Result<Vec<u8>, ReadError> {
     let content = read_file(&disk.confine(path, root)?).map_err(|error| disk.cannot_read(path, error))?;
-    if content.len() > MOST_BYTES {
-        return Err(disk.cannot_read(path, format!("a secret holds at most {} MiB", MOST_BYTES >> 20)));
+    if content.len() > MAX_BYTES {
+        return Err(disk.cannot_read(path, format!("a secret holds at most {} MiB", MAX_BYTES >> 20)));
     }
     Ok(content)
 }

@@ -1,4 +1,4 @@
-//! Finds the faults of a Starlark handler without running it.
+//! Finds the errors of Starlark scripts without running them.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hasher};
@@ -6,25 +6,26 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use funi_catalog::registry::ScriptError;
-use funi_model::ScriptFault;
+use funi_model::ScriptProblem;
 use funi_starlark::Place;
 
 const PREDECLARED: [&str; 2] = ["ctx", "response"];
 
-/// Remembers the hashes of sound scripts, so that an edit costs the check of one script and not of all.
-pub fn check(source: &str) -> Vec<ScriptFault> {
-    static SOUND: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
-    let sound = || SOUND.lock().unwrap_or_else(PoisonError::into_inner);
+/// Checks a handler. Valid scripts are remembered by hash, so that a reload checks only the script
+/// that was edited.
+pub fn check(source: &str) -> Vec<ScriptProblem> {
+    static VALID_SCRIPTS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+    let valid_scripts = || VALID_SCRIPTS.lock().unwrap_or_else(PoisonError::into_inner);
     let mut hasher = DefaultHasher::new();
     hasher.write(source.as_bytes());
-    if sound().contains(&hasher.finish()) {
+    if valid_scripts().contains(&hasher.finish()) {
         return Vec::new();
     }
-    let faults = find_faults(source);
-    if faults.is_empty() {
-        sound().insert(hasher.finish());
+    let problems = find_problems(source);
+    if problems.is_empty() {
+        valid_scripts().insert(hasher.finish());
     }
-    faults
+    problems
 }
 
 /// Checks the syntax and names of a configuration function. The error has its line, if that is known.
@@ -35,19 +36,19 @@ pub fn check_configuration_script(source: &str) -> Result<(), ScriptError> {
     })
 }
 
-fn find_faults(source: &str) -> Vec<ScriptFault> {
+fn find_problems(source: &str) -> Vec<ScriptProblem> {
     let check = |source: &str| funi_starlark::check("handler", source, &PREDECLARED);
-    // A last line that names `handle` lets one pass prove that it is defined, too.
+    // Appending a line that names `handle` lets the same pass check that it is defined.
     if check(&format!("{source}\n\nhandle\n")).is_ok() {
         return Vec::new();
     }
     vec![match check(source) {
-        Err(failure) => ScriptFault {
+        Err(failure) => ScriptProblem {
             range: failure.place.map(|place| word_at(source, &place)),
             message: failure.message,
             help: None,
         },
-        Ok(()) => ScriptFault {
+        Ok(()) => ScriptProblem {
             message: "the script does not define `handle`".into(),
             range: None,
             help: Some("add `def handle(request):`".into()),

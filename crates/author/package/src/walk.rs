@@ -6,22 +6,24 @@ use std::path::{Path, PathBuf};
 
 use funi_model::{Chosen, Severity, Source, may_declare_resources};
 use ignore::gitignore::Gitignore;
+use rayon::prelude::*;
 
-use crate::disk::{Disk, read_opened};
-use crate::{in_parallel, secrets};
+use crate::disk::{Disk, ReadError, read_opened};
+use crate::paths::{is_in_secrets, is_manifest};
 
-/// Folders that tools fill, by their names and by files that mark them.
+/// The names of folders that tools generate. A folder with one of [`TOOL_MARKERS`] in it is skipped
+/// too.
 const TOOL_FOLDERS: [&str; 5] = ["node_modules", "target", "venv", "site-packages", "__pycache__"];
 const TOOL_MARKERS: [&str; 2] = ["pyvenv.cfg", "CACHEDIR.TAG"];
 
-/// What one path on the command line leads to.
+/// The sources found at one path of the command line.
 pub(crate) struct Found {
-    /// `None` for a file.
+    /// The folder that was searched, or `None` if the path is a file.
     pub folder: Option<PathBuf>,
     pub sources: Vec<(Source, Chosen)>,
 }
 
-/// A file that several paths lead to is read once.
+/// Reads the given files and folders. A file that several paths lead to is read once.
 pub(crate) fn read_paths(paths: &[PathBuf], disk: &mut Disk) -> Vec<Found> {
     let mut seen = HashSet::new();
     let mut found = Vec::new();
@@ -45,8 +47,9 @@ pub(crate) fn read_paths(paths: &[PathBuf], disk: &mut Disk) -> Vec<Found> {
     found
 }
 
-/// `rules` are those of the `.krmignore` files above, outermost first. `.gitignore` is not read: a Secret that Git
-/// must not see belongs to the package.
+/// Lists a folder recursively. `rules` holds the `.krmignore` files of its ancestors, outermost
+/// first. `.gitignore` is not used, because a Secret that is kept out of Git still belongs to the
+/// package.
 fn walk(
     folder: &Path,
     rules: &mut Vec<(PathBuf, Gitignore)>,
@@ -76,14 +79,14 @@ fn walk(
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
         match rules.iter().rev().find_map(verdict).unwrap_or(is_hidden) {
             false if !kind.is_dir() => found.push((path, kind)),
-            false if !is_foreign_folder(&path) => walk(&path, rules, found, disk),
+            false if !is_tool_folder(&path) => walk(&path, rules, found, disk),
             _ => {}
         }
     }
     rules.truncate(depth);
 }
 
-/// In the order of their names.
+/// Finds the manifests under `root`, sorted by path.
 fn find(root: &Path, seen: &mut HashSet<PathBuf>, disk: &mut Disk) -> Vec<PathBuf> {
     let (mut found, mut files, mut links) = (Vec::new(), Vec::new(), Vec::new());
     walk(root, &mut Vec::new(), &mut found, disk);
@@ -97,7 +100,7 @@ fn find(root: &Path, seen: &mut HashSet<PathBuf>, disk: &mut Disk) -> Vec<PathBu
     links.sort();
     for link in links.into_iter().filter(|link| is_manifest(link) && link.is_file()) {
         match disk.confine(&link, root) {
-            Ok(real) if !secrets::holds(root, &real) && seen.insert(real.clone()) => {
+            Ok(real) if !is_in_secrets(root, &real) && seen.insert(real.clone()) => {
                 disk.watch.files.insert(real);
                 files.push(link);
             }
@@ -110,22 +113,18 @@ fn find(root: &Path, seen: &mut HashSet<PathBuf>, disk: &mut Disk) -> Vec<PathBu
     files
 }
 
-pub(crate) fn is_manifest(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
-}
-
-fn is_foreign_folder(path: &Path) -> bool {
+fn is_tool_folder(path: &Path) -> bool {
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     TOOL_FOLDERS.contains(&name)
         || matches!(name, "templates" | "charts") && path.with_file_name("Chart.yaml").exists()
         || TOOL_MARKERS.iter().any(|mark| path.join(mark).exists())
 }
 
-/// A file that is too large or not text is a fault only if it seems to hold resources.
-fn read_found(path: &Path, root: &Path, disk: &Disk) -> Result<Option<Source>, String> {
+/// Reads a file that the walk found. One that is too large or not text is an error only if it seems
+/// to hold resources.
+fn read_found(path: &Path, root: &Path, disk: &Disk) -> Result<Option<Source>, ReadError> {
     let file = match std::fs::File::open(path) {
-        // An editor or Git removed it since the walk.
+        // An editor or Git removed the file after the walk.
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
         Ok(file) if funi_kpt::krm::is_built_catalog(&file) => return Ok(None),
         opened => opened,
@@ -137,4 +136,13 @@ fn read_found(path: &Path, root: &Path, disk: &Disk) -> Result<Option<Source>, S
         return Ok(None);
     }
     disk.source(path, root, bytes).map(Some).or_else(|message| if is_ours { Err(message) } else { Ok(None) })
+}
+
+/// Maps items in parallel, unless there are so few that starting threads would take longer.
+pub(crate) fn in_parallel<T: Send, U: Send>(items: Vec<T>, work: impl Fn(T) -> U + Send + Sync) -> Vec<U> {
+    if items.len() < 64 {
+        items.into_iter().map(work).collect()
+    } else {
+        items.into_par_iter().map(work).collect()
+    }
 }

@@ -1,4 +1,5 @@
-//! Shows builds that run side by side: a line for each on a terminal, and prefixed lines elsewhere.
+//! Shows the progress of parallel builds: one status line for each on a terminal, and prefixed log
+//! lines elsewhere.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +20,8 @@ impl Display {
         Self { bars: MultiProgress::new(), is_verbose, janitor }
     }
 
-    /// Tools that report under `name`. Its line goes when they do.
+    /// Returns tools that report progress under `name`. The status line disappears when they are
+    /// dropped.
     pub(super) fn tools(&self, name: String) -> Tools {
         let bar = (!self.is_verbose && !self.bars.is_hidden()).then(|| {
             let style = ProgressStyle::with_template("{spinner} {prefix:.bold} {elapsed:>3} {wide_msg:.dim}");
@@ -40,7 +42,7 @@ impl Display {
         })
     }
 
-    /// Prints without tearing the lines.
+    /// Hides the status lines while `print` runs, so that they do not garble its output.
     pub(super) fn pause<T>(&self, print: impl FnOnce() -> T) -> T {
         self.bars.suspend(print)
     }

@@ -1,4 +1,4 @@
-//! The choice of functions and tags that `build` and `generate` share with faas-cli.
+//! The flags that select functions and image tags. `build` and `generate` share them with faas-cli.
 
 use std::process::Command;
 
@@ -43,7 +43,7 @@ pub(crate) enum Tag {
 }
 
 impl Tag {
-    /// The function's `image`, with this added to its tag.
+    /// Returns the function's `image`, with this suffix added to its tag.
     pub(crate) fn apply(self, workload: &Workload) -> anyhow::Result<String> {
         let commit = || git(&["rev-parse", "--short", "HEAD"]);
         let suffix = match self {
@@ -64,7 +64,7 @@ impl Tag {
     }
 }
 
-/// What Git prints, with the characters that a tag cannot hold replaced.
+/// Returns Git's output, with the characters that an image tag cannot hold replaced by `-`.
 fn git(arguments: &[&str]) -> anyhow::Result<String> {
     let output = Command::new("git").args(arguments).output().context("--tag needs git")?;
     ensure!(

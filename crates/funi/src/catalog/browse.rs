@@ -48,10 +48,11 @@ pub(super) fn search(args: &SearchArgs) -> Result<()> {
         args.words.iter().flat_map(|it| it.split_whitespace()).map(str::to_lowercase).collect();
     let has_words = |text: &str| words.iter().all(|word| text.contains(word));
     let mut found = args.trust.catalogs()?.summaries()?;
-    found.retain(|Summary { name, kind, description, tags, .. }| {
+    found.retain(|summary| {
+        let Summary { name, kind, description, tags, .. } = summary;
         args.publisher.as_deref().is_none_or(|it| name.rsplit_once('/').is_some_and(|(own, _)| own == it))
             && args.tag.as_ref().is_none_or(|tag| tags.contains(tag))
-            && args.kind.is_none_or(|wanted| (wanted == Kind::Template) == (kind == "template"))
+            && args.kind.is_none_or(|wanted| (wanted == Kind::Template) == summary.is_template())
             && has_words(&format!("{name} {kind} {description} {}", tags.join(" ")).to_lowercase())
     });
     found.sort_by_cached_key(|it| (!has_words(&it.name), it.name.clone()));
@@ -64,7 +65,7 @@ pub(super) fn search(args: &SearchArgs) -> Result<()> {
     print(&table(&std::iter::once(head).chain(rows).collect::<Vec<_>>(), "  "))
 }
 
-/// `PUBLISHER/ENTRY[@VERSION]`, and all releases beside it.
+/// Finds the entry `PUBLISHER/ENTRY[@VERSION]`, and returns it with the list of all its releases.
 fn find(wanted: &str, trust: &TrustArgs) -> Result<(Entry, Vec<String>)> {
     let (name, version) = wanted.split_once('@').map_or((wanted, None), |it| (it.0, Some(it.1)));
     trust.catalogs()?.entry(&[], name, version)
@@ -123,8 +124,8 @@ pub(super) fn get(args: &GetArgs) -> Result<()> {
     ensure!(entry.is_template(), "{id} is a configuration function; a pipeline runs it from its catalog");
     let inner = format!("{}/{id}", copy::FOLDER);
     let folder = args.dir.join(&inner);
-    let former = Origin::read(&folder)?;
-    if let Some(Origin { release, .. }) = former.as_ref().filter(|_| !args.entry.contains('@')) {
+    let previous = Origin::read(&folder)?;
+    if let Some(Origin { release, .. }) = previous.as_ref().filter(|_| !args.entry.contains('@')) {
         let is_older = semver::Version::parse(&entry.release)? < semver::Version::parse(release)?;
         ensure!(
             !is_older,
@@ -134,10 +135,12 @@ pub(super) fn get(args: &GetArgs) -> Result<()> {
     }
     let kept = copy::write(&entry, &args.dir, &inner, args.force)?;
     let folder = folder.strip_prefix(".").unwrap_or(&folder).display();
-    say(&match former {
+    say(&match previous {
         None => format!("Copied {} to {folder}. Use it with `functionRef: {{name: {id}}}`.", entry.full_id()),
-        Some(former) if former.digest == entry.digest => format!("{folder} is at {} already.", entry.release),
-        Some(former) => format!("Changed {folder} from {} to {}.", former.release, entry.release),
+        Some(previous) if previous.digest == entry.digest => {
+            format!("{folder} is at {} already.", entry.release)
+        }
+        Some(previous) => format!("Changed {folder} from {} to {}.", previous.release, entry.release),
     });
     if !kept.is_empty() {
         say(&format!("Your edits to {} are kept.", kept.join(", ")));

@@ -1,4 +1,5 @@
-//! Runs the examples of a registry's entries, as their users would, and compares what comes out.
+//! Runs the examples of a registry's entries as a user would, and compares the output with what
+//! they expect.
 
 mod outputs;
 mod template;
@@ -18,21 +19,21 @@ use similar::TextDiff;
 
 enum Outcome {
     Passed,
-    /// It expects nothing, and has been resolved.
+    /// The example has no expectations, so it was only resolved.
     Untested,
     NotRun(&'static str),
 }
 
 const NOT_ALLOWED: Outcome = Outcome::NotRun("it needs a container or a program; pass --allow-exec");
 
-/// Gives the number that passed. Entries with errors are left out.
+/// Runs the examples of every entry that has no errors, and returns how many passed.
 pub(super) fn run_all(registry: &Registry, allow_exec: bool, problems: &mut Vec<Problem>) -> Result<usize> {
     let scratch = tempfile::tempdir()?;
     let catalogs = Arc::new(Catalogs::new(&[], Cache::at(scratch.path()))?);
     let options = Options { allow_exec, catalogs, ..Options::default() };
-    let sound = registry.entries.iter().filter(|listed| listed.is_sound);
+    let valid = registry.entries.iter().filter(|listed| listed.is_valid);
     let examples: Vec<_> =
-        sound.flat_map(|it| it.entry.example_files().into_iter().map(move |file| (it, file))).collect();
+        valid.flat_map(|it| it.entry.example_files().into_iter().map(move |file| (it, file))).collect();
     let outcomes: Vec<_> = funi_kpt::pipeline::on_workers(|| {
         let outcomes = examples.par_iter().map(|(listed, file)| match listed.entry.example(file)? {
             Example::Function(example) => function(&listed.entry, &example, &options),
@@ -78,7 +79,7 @@ fn function(entry: &Entry, example: &FunctionExample, options: &Options) -> Resu
 
     let mut journal = Journal::new(None);
     let output = run(&example.input, &mut journal);
-    let said: Vec<_> = journal.findings().map(|it| it.message.as_str()).chain(journal.logs()).collect();
+    let messages: Vec<_> = journal.findings().map(|it| it.message.as_str()).chain(journal.logs()).collect();
     if !example.fails || output.is_ok() {
         let output = output?;
         ensure!(!example.fails, "the function must fail, and it passes");
@@ -95,8 +96,8 @@ fn function(entry: &Entry, example: &FunctionExample, options: &Options) -> Resu
     } else if journal.step_count() == 0 {
         output?;
     }
-    if let Some(missing) = example.reports.iter().find(|text| !said.iter().any(|it| it.contains(*text))) {
-        bail!("the function does not report {missing:?}; it says {:?}", said.join("\n").trim());
+    if let Some(missing) = example.reports.iter().find(|text| !messages.iter().any(|it| it.contains(*text))) {
+        bail!("the function does not report {missing:?}; it says {:?}", messages.join("\n").trim());
     }
     Ok(Outcome::Passed)
 }
@@ -124,7 +125,7 @@ fn evaluate(
     Ok(funi_kpt::krm::unwrapped(&funi_kpt::pipeline::eval(&evaluation, resources, journal)?)?)
 }
 
-/// The values alone, with their keys in order.
+/// Normalises resources for comparison, by dropping their formatting and sorting their keys.
 fn canonical(text: &str) -> Result<String> {
     let sorted = |resource: &funi_kpt::krm::Resource| {
         let mut json = resource.node.to_json();

@@ -28,7 +28,7 @@ pub(super) struct InitArgs {
     #[arg(long = "type", value_name = "TYPE", default_value = "individual", requires = "publisher")]
     #[arg(value_parser = ["community".into(), "company".into(), PossibleValue::new("organisation").alias("organization"), "individual".into()])]
     kind: String,
-    /// Who answers for the publisher: a mail address, or an @account
+    /// Who is responsible for the publisher: an email address, or an @account
     #[arg(long = "maintainer", value_name = "WHO", requires = "publisher")]
     maintainers: Vec<String>,
 }
@@ -60,7 +60,8 @@ pub(super) struct CheckArgs {
     strict: bool,
 }
 
-/// Each once, as lines. Gives the number of errors and of warnings too.
+/// Formats each distinct problem on a line. Returns the text, and the numbers of errors and
+/// warnings.
 fn listing(problems: &[Problem]) -> (String, usize, usize) {
     let mut seen = HashSet::new();
     let problems: Vec<_> = problems.iter().filter(|problem| seen.insert(*problem)).collect();
@@ -133,8 +134,8 @@ pub(super) fn build(args: &BuildArgs) -> Result<()> {
         for entry in &edition.withdrawn {
             let folder =
                 entry.split_once('/').filter(|_| entry.contains('@')).map(|(_, it)| it.replace('@', "/"));
-            let mend = folder.map(|it| format!("; to go on offering it, keep its files in functions/{it}"));
-            say(&format!("warning: {entry} is gone from the newest catalog{}", mend.unwrap_or_default()));
+            let hint = folder.map(|it| format!("; to go on offering it, keep its files in functions/{it}"));
+            say(&format!("warning: {entry} is gone from the newest catalog{}", hint.unwrap_or_default()));
         }
     }
     print(&lines)?;
@@ -199,7 +200,7 @@ pub(super) fn sign(args: &SignArgs) -> Result<()> {
 
 #[derive(clap::Args)]
 pub(super) struct PushArgs {
-    /// HOST/REPOSITORY:TAG. The login is the one that `docker login` has stored
+    /// HOST/REPOSITORY:TAG. The credentials are those that `docker login` has stored
     #[arg(value_name = "REF")]
     reference: String,
     /// The catalog

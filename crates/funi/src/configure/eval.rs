@@ -11,7 +11,7 @@ use funi_kpt::pipeline::{
 use funi_yaml::{Map, SourceId};
 
 use super::output::{self, Destination};
-use super::{environment, leave, progress, read_package, read_standard_input};
+use super::{environment, leak, progress, read_package, read_standard_input};
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("what").args(["image", "exec", "star", "fn_config"]).required(true).multiple(true)))]
@@ -43,7 +43,7 @@ pub(super) struct Args {
     /// As what to save it
     #[arg(short = 't', long = "type", id = "role", value_name = "TYPE", value_parser = ["mutator", "validator"])]
     role: Option<String>,
-    /// A variable for a script or a container; without a value, this shell's
+    /// An environment variable for a script or a container; without a value, this shell's
     #[arg(short, long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
     #[command(flatten)]
@@ -133,7 +133,8 @@ impl SelectionArgs {
 }
 
 impl Args {
-    /// `None` if the configuration is to find it.
+    /// Returns the function that the flags name, or `None` if it is to be found from the
+    /// configuration.
     fn function(&self, options: &Options) -> Result<Option<Function>> {
         let function = match (&self.image, &self.star) {
             (Some(image), _) => Some(Function::image(image, self.tag.as_deref(), options)),
@@ -149,7 +150,7 @@ impl Args {
         Function::configured_by(file.only_resource()?, &[], options)
     }
 
-    /// A first argument without `=` is the configuration's kind.
+    /// Builds the function's configuration. A first argument without `=` is its kind.
     fn config(&self) -> Result<ConfigSource> {
         if let Some(file) = &self.fn_config {
             return Ok(ConfigSource::File(file.clone()));
@@ -182,7 +183,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     function.iter().for_each(Function::prepare);
     let is_piped = args.dir == Path::new("-");
     ensure!(
-        !is_piped || !args.save && !args.output.only_looks(),
+        !is_piped || !args.save && !args.output.is_dry_run(),
         "--save, --check and --diff need a package, not `-`"
     );
     let (root, files, resources) = if is_piped {
@@ -225,7 +226,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     if in_place || saved.is_some() {
         args.output.apply(&root, assemble(&files, kept)?)?;
     }
-    progress(&saved.filter(|_| !args.output.only_looks()).unwrap_or_default());
-    leave((files, resources, journal));
+    progress(&saved.filter(|_| !args.output.is_dry_run()).unwrap_or_default());
+    leak((files, resources, journal));
     Ok(())
 }

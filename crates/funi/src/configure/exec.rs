@@ -15,7 +15,7 @@ pub(super) struct Args {
     /// A Starlark script
     #[arg(long, value_name = "FILE", conflicts_with = "function")]
     star: Option<PathBuf>,
-    /// A variable for a script; without a value, this shell's
+    /// An environment variable for a script; without a value, this shell's
     #[arg(short, long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
 }

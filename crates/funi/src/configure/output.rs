@@ -1,4 +1,4 @@
-//! The flags that `eval` and `render` share, and where their outcome goes.
+//! The flags that `eval` and `render` share, and the writing of their output.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -11,7 +11,7 @@ use funi_kpt::krm::{Change, File, Resource, assemble, commit, resource_list, unw
 use funi_kpt::pipeline::{Journal, Options};
 use similar::TextDiff;
 
-use super::{leave, print, progress};
+use super::{leak, print, progress};
 use crate::package::TrustArgs;
 
 #[derive(clap::Args)]
@@ -75,7 +75,8 @@ impl<'a> Destination<'a> {
         Ok(Self::Folder(folder))
     }
 
-    /// Gives out `resources`, which came from `files` below `root`, anywhere but in place.
+    /// Prints `resources`, or writes them to a new folder. They were read from `files` under
+    /// `root`.
     pub(super) fn export(self, root: &Path, files: &[Arc<File>], resources: &[Resource]) -> Result<()> {
         match self {
             Self::Folder(folder) => write_copy(root, folder, assemble(files, resources)?),
@@ -87,7 +88,7 @@ impl<'a> Destination<'a> {
     }
 }
 
-/// Writes the new texts into `folder`. A file that not everyone may read stays so.
+/// Writes the new texts into `folder`. A file that was not world-readable keeps its permissions.
 fn write_copy(root: &Path, folder: &Path, mut changes: Vec<Change>) -> Result<()> {
     changes.retain(|change| change.new.is_some());
     let private = |change: &mut Change| {
@@ -98,7 +99,7 @@ fn write_copy(root: &Path, folder: &Path, mut changes: Vec<Change>) -> Result<()
     if private.is_empty() {
         return Ok(commit(folder, &changes)?);
     }
-    // The folder shields the files until they have their modes.
+    // The folder is private, which protects the files until their own modes are set.
     let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
     made.with_context(|| format!("cannot create {}", folder.display()))?;
     commit(folder, &changes).inspect_err(|_| _ = fs::remove_dir(folder))?;
@@ -123,11 +124,12 @@ impl Args {
         self.output.as_deref().map_or(Ok(Destination::InPlace), Destination::parse)
     }
 
-    pub(super) fn only_looks(&self) -> bool {
+    pub(super) fn is_dry_run(&self) -> bool {
         self.check || self.diff
     }
 
-    /// Writes the results, whether the functions failed or not, and hands on `outcome`.
+    /// Writes `results.yaml` if it was requested, whether or not the functions failed, and returns
+    /// `outcome`.
     pub(super) fn record<T>(&self, journal: &Journal<'_>, outcome: Result<T>, failed: bool) -> Result<T> {
         if let Some(folder) = &self.results_dir {
             let path = folder.join("results.yaml");
@@ -138,7 +140,8 @@ impl Args {
         outcome
     }
 
-    /// Writes the changes into the package at `root`, or only tells of them.
+    /// Writes the changes into the package at `root`. With `--check` or `--diff`, it only reports
+    /// them.
     pub(super) fn apply(&self, root: &Path, mut changes: Vec<Change>) -> Result<()> {
         changes.retain(Change::is_needed);
         if self.diff {
@@ -150,10 +153,10 @@ impl Args {
             );
             bail!("{} file(s) would change", changes.len());
         }
-        if !self.only_looks() {
+        if !self.is_dry_run() {
             commit(root, &changes)?;
         }
-        leave(changes);
+        leak(changes);
         Ok(())
     }
 }
@@ -162,7 +165,7 @@ fn patch(change: &Change) -> String {
     let (old, new) = (change.old.as_ref().map(|file| file.text.as_str()), change.new.as_deref());
     let name =
         |side, text: Option<&str>| text.map_or("/dev/null".into(), |_| format!("{side}/{}", change.path));
-    // The best patch takes quadratic time, so a large file settles for a good one.
+    // A minimal diff takes quadratic time, so a large file gets an approximate one.
     let diff = TextDiff::configure()
         .timeout(std::time::Duration::from_secs(1))
         .diff_lines(old.unwrap_or(""), new.unwrap_or(""));

@@ -7,7 +7,7 @@ use funi_kpt::krm::{File, Resource, resource_list, unwrapped};
 use funi_yaml::SourceId;
 
 use super::output::Destination;
-use super::{leave, print, read_package, read_standard_input};
+use super::{leak, print, read_package, read_standard_input};
 
 #[derive(clap::Args)]
 pub(super) struct SourceArgs {
@@ -48,7 +48,7 @@ pub(super) fn source(args: &SourceArgs) -> Result<()> {
         package.resources.iter_mut().for_each(Resource::move_to_root_package);
         print(resource_list(package.resources.iter().map(Resource::with_location).collect(), config, &[]))?;
     }
-    leave(package);
+    leak(package);
     Ok(())
 }
 

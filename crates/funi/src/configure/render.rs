@@ -8,7 +8,7 @@ use funi_kpt::krm::{Files, Resource, assemble};
 use funi_kpt::pipeline::{Journal, Options, Rendered};
 
 use super::output::{self, Destination};
-use super::{environment, leave, progress, read_package};
+use super::{environment, leak, progress, read_package};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -21,7 +21,7 @@ pub(super) struct Args {
     /// Give containers the network
     #[arg(long)]
     allow_network: bool,
-    /// A variable for scripts and containers; without a value, this shell's
+    /// An environment variable for scripts and containers; without a value, this shell's
     #[arg(short, long, value_name = "NAME[=VALUE]")]
     env: Vec<String>,
     #[command(flatten)]
@@ -46,7 +46,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         (Destination::InPlace, None) => {
             args.output.apply(&package.root, assemble(&package.files, &resources)?)?;
         }
-        (Destination::InPlace, Some(failure)) if !args.output.only_looks() => {
+        (Destination::InPlace, Some(failure)) if !args.output.is_dry_run() => {
             let kept: HashSet<_> = resources.iter().map(Resource::full_path).collect();
             package.files.retain(|file| kept.contains(&file.path));
             args.output.apply(&package.root, assemble(&package.files, &resources)?)?;
@@ -64,6 +64,6 @@ pub(super) fn run(args: &Args) -> Result<()> {
         "Successfully executed {} function(s) in {package_count} package(s).\n",
         journal.step_count()
     ));
-    leave((package, resources, journal));
+    leak((package, resources, journal));
     Ok(())
 }

@@ -62,7 +62,7 @@ struct Item {
 }
 
 impl Args {
-    /// `None` unless a function is asked for.
+    /// Fetches the function that `--from-store` names. Returns `None` without that flag.
     pub(super) fn fetch(&self) -> anyhow::Result<Option<Deployment>> {
         let Some(wanted) = &self.from_store else { return Ok(None) };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -1,4 +1,4 @@
-//! A stack file as it is written, to add to without changing a byte of the rest.
+//! Adds a function to a stack file, without changing any other byte of it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use funi_yaml::{Document, Map, Node, SourceId};
 const NAMES: [&str; 2] = ["stack.yaml", "stack.yml"];
 const START: &str = "version: 1.0\nprovider:\n  name: openfaas\n";
 
-/// The working folder's.
+/// Returns the stack file in the working folder, if there is one.
 pub(crate) fn stack_file() -> Option<PathBuf> {
     NAMES.map(PathBuf::from).into_iter().find(|path| path.exists())
 }
@@ -22,7 +22,7 @@ pub(crate) struct Stack {
 }
 
 impl Stack {
-    /// A file that does not exist is a stack without functions.
+    /// Reads a stack file. A missing file counts as a stack without functions.
     pub(crate) fn read(path: Option<PathBuf>) -> anyhow::Result<Self> {
         let path = path.unwrap_or_else(|| NAMES[0].into());
         let mut text = match fs_err::read_to_string(&path) {
@@ -44,7 +44,7 @@ impl Stack {
         Ok(std::path::absolute(&self.path)?.parent().unwrap_or(Path::new("/")).to_owned())
     }
 
-    /// Each of `configuration.templates` that names its repository.
+    /// Returns the name and repository of each item of `configuration.templates` that has both.
     pub(crate) fn template_sources(&self) -> impl Iterator<Item = (String, String)> {
         let lists =
             self.documents.iter().filter_map(|document| document.root()?.at(&["configuration", "templates"]));
@@ -58,7 +58,7 @@ impl Stack {
             .filter_map(move |template| text(template, "name").zip(text(template, "source")))
     }
 
-    /// The text with one more function.
+    /// Returns the file's text with a function added.
     pub(crate) fn with(&self, name: &str, entry: Map) -> anyhow::Result<String> {
         let file = self.path.display();
         let is_stack =

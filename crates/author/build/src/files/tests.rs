@@ -1,5 +1,5 @@
 use fs_err::os::unix::fs::symlink;
-use funi_model::{HandlerBuild, Id};
+use funi_model::{Handler, HandlerBuild, Id, Workload};
 
 use super::*;
 

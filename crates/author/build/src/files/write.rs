@@ -1,4 +1,4 @@
-//! Puts a tree on disk, where any user can read it.
+//! Writes a tree of files to disk, readable by every user.
 
 use std::collections::HashSet;
 use std::fs::Permissions;
@@ -11,8 +11,9 @@ use fs_err::os::unix::fs::symlink;
 use super::{Entry, Files};
 
 impl Files {
-    /// Makes `folder` hold just these files. `before` is what it was last made to hold, and a file that is the same in
-    /// both is not copied again. A copy has its source's time, which tells one that has been written to.
+    /// Makes `folder` hold exactly these files. `before` is the listing that was last mirrored
+    /// there, and unchanged files are not copied again. Each copy gets its source's modification
+    /// time, which reveals a copy that was modified since.
     pub(crate) fn mirror(&self, before: &Self, folder: &Path) -> anyhow::Result<()> {
         let outline = |entry: &Entry| match entry {
             Entry::File { stamp, is_executable, .. } => Some((stamp.modified?, stamp.size, *is_executable)),
@@ -49,11 +50,11 @@ impl Files {
         let open = |path: &Path, mode| fs_err::set_permissions(path, Permissions::from_mode(mode));
         for (at, entry) in &self.0 {
             let path = folder.join(at);
-            let holder =
+            let parent =
                 if matches!(entry, Entry::Folder(_)) { &path } else { path.parent().unwrap_or(folder) };
-            if !holder.exists() {
-                fs_err::create_dir_all(holder)?;
-                holder
+            if !parent.exists() {
+                fs_err::create_dir_all(parent)?;
+                parent
                     .ancestors()
                     .take_while(|made| *made != folder)
                     .try_for_each(|made| open(made, 0o755))?;
@@ -79,8 +80,9 @@ impl Files {
 mod tests {
     use super::*;
 
-    /// Names are few, so that files and folders take each other's places.
-    fn scribble(folder: &Path, random: &mut fastrand::Rng) {
+    /// Makes random changes to a folder. Few names are used, so that files and folders often
+    /// replace each other.
+    fn change_randomly(folder: &Path, random: &mut fastrand::Rng) {
         for _ in 0..4 {
             let depth = random.usize(1..=3);
             let path =
@@ -101,8 +103,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(7);
         let mut before = Files::default();
         for _ in 0..200 {
-            scribble(source.path(), &mut random);
-            scribble(copy.path(), &mut random);
+            change_randomly(source.path(), &mut random);
+            change_randomly(copy.path(), &mut random);
             let wanted = list(source.path());
             wanted.mirror(&before, copy.path()).unwrap();
             let found = list(copy.path());

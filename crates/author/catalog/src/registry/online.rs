@@ -66,7 +66,7 @@ impl Registry {
     /// Checks the artifacts of every entry that has no errors.
     pub fn check_online(&self) -> Result<Vec<Problem>> {
         let mut checks = Vec::new();
-        for listed in self.entries.iter().filter(|listed| listed.is_sound) {
+        for listed in self.entries.iter().filter(|listed| listed.is_valid) {
             checks.extend(
                 artifacts(listed)
                     .into_iter()

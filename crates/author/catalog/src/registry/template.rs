@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use funi_model::{Chosen, Diagnostic, Host, Input, ScriptFault, Source, StarlarkCheck, Workload};
+use funi_model::{
+    Chosen, Diagnostic, Host, HostError, Input, ScriptProblem, Source, StarlarkCheck, Workload,
+};
 use funi_yaml::Node;
 use serde_json::{Value as Json, json};
 
@@ -208,7 +210,7 @@ impl Files<'_> {
 }
 
 impl Host for Files<'_> {
-    fn is_folder(&mut self, path: &Path, root: &Path) -> Result<bool, String> {
+    fn is_folder(&mut self, path: &Path, root: &Path) -> Result<bool, HostError> {
         Ok(self
             .entry
             .files
@@ -216,14 +218,14 @@ impl Host for Files<'_> {
             .any(|file| root.join(&file.path).parent().is_some_and(|it| it.starts_with(path))))
     }
 
-    fn read(&mut self, path: &Path, root: &Path) -> Result<Source, String> {
+    fn read(&mut self, path: &Path, root: &Path) -> Result<Source, HostError> {
         let path = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
         let file = self.entry.file(&path).filter(|file| !file.is_example());
         file.map(|file| self.source(file))
-            .ok_or_else(|| format!("the entry has no file `{path}` outside its examples"))
+            .ok_or_else(|| HostError::new(format!("the entry has no file `{path}` outside its examples")))
     }
 
-    fn check_starlark(&mut self, source: &str) -> Vec<ScriptFault> {
+    fn check_starlark(&mut self, source: &str) -> Vec<ScriptProblem> {
         (self.check_script)(source)
     }
 }

@@ -1,24 +1,24 @@
-//! `${NAME}` in a stack file. As in faas-cli it works on the text, before YAML is parsed; faults still show
-//! the text as written.
+//! Substitutes `${NAME}` in a stack file. As in faas-cli, this happens before the YAML is parsed,
+//! but errors still show the original text.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use regex::Regex;
 
-use crate::report::Fault;
+use crate::report::Problem;
 use crate::source::{Source, Span};
 use crate::tree::yaml::{self, Parsed};
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 pub(crate) fn parse(source: &Arc<Source>, variable: &dyn Fn(&str) -> Option<String>) -> Parsed {
-    let mut expander = Expander { source, variable, faults: Vec::new() };
+    let mut expander = Expander { source, variable, problems: Vec::new() };
     let (text, edits) = match expander.expand(0..source.text.len(), 0) {
         Ok(result) => result,
-        Err(fault) => {
+        Err(problem) => {
             let unread = vec![Span::new(source, 0..source.text.len())];
-            return Parsed { documents: Vec::new(), faults: vec![*fault], unread };
+            return Parsed { documents: Vec::new(), problems: vec![*problem], unread };
         }
     };
     let written = |offset: usize, is_end: bool| {
@@ -33,14 +33,15 @@ pub(crate) fn parse(source: &Arc<Source>, variable: &dyn Fn(&str) -> Option<Stri
     let mut parsed = yaml::parse_placed(&text, &|range| {
         Span::new(source, written(range.start, false)..written(range.end, true))
     });
-    parsed.faults.extend(expander.faults);
+    parsed.problems.extend(expander.problems);
     parsed
 }
 
-/// One value of a stack file, with its variables filled in. `None` if one is malformed.
+/// Substitutes environment variables in one value of a stack file. Returns `None` if a substitution
+/// is malformed.
 pub fn expand_variables(text: &str, variable: &dyn Fn(&str) -> Option<String>) -> Option<String> {
     let source = Arc::new(Source::detached("", text));
-    let mut expander = Expander { source: &source, variable, faults: Vec::new() };
+    let mut expander = Expander { source: &source, variable, problems: Vec::new() };
     expander.expand(0..text.len(), 0).ok().map(|(text, _)| text)
 }
 
@@ -52,11 +53,11 @@ struct Edit {
 struct Expander<'a> {
     source: &'a Arc<Source>,
     variable: &'a dyn Fn(&str) -> Option<String>,
-    faults: Vec<Fault>,
+    problems: Vec<Problem>,
 }
 
 impl Expander<'_> {
-    fn expand(&mut self, range: Range<usize>, depth: usize) -> Result<(String, Vec<Edit>), Box<Fault>> {
+    fn expand(&mut self, range: Range<usize>, depth: usize) -> Result<(String, Vec<Edit>), Box<Problem>> {
         let text = &self.source.text[..range.end];
         let (mut expanded, mut edits, mut at) = (String::new(), Vec::new(), range.start);
         while let Some(start) = text[at..].find('$').map(|found| at + found) {
@@ -77,14 +78,16 @@ impl Expander<'_> {
         Ok((expanded + &text[at..], edits))
     }
 
-    fn error(&self, range: Range<usize>, message: &str) -> Fault {
-        let fault = Fault::error(&Span::new(self.source, range), message);
-        fault.help("write `${NAME}` or `${NAME:-default}`; `$$` is a dollar sign")
+    fn error(&self, range: Range<usize>, message: &str) -> Problem {
+        let problem = Problem::error(&Span::new(self.source, range), message);
+        problem.help("write `${NAME}` or `${NAME:-default}`; `$$` is a dollar sign")
     }
 
-    fn substitute(&mut self, whole: Range<usize>, depth: usize) -> Result<String, Box<Fault>> {
-        if depth == DEEPEST {
-            return Err(self.error(whole, &format!("variables are nested more than {DEEPEST} deep")).into());
+    fn substitute(&mut self, whole: Range<usize>, depth: usize) -> Result<String, Box<Problem>> {
+        if depth == MAX_DEPTH {
+            return Err(self
+                .error(whole, &format!("variables are nested more than {MAX_DEPTH} deep"))
+                .into());
         }
         let (source, end) = (self.source, whole.end - 1);
         let inner = &source.text[whole.start + 2..end];
@@ -109,9 +112,9 @@ impl Expander<'_> {
             "-" if given.is_none() => return argument(),
             ":+" => return if value.is_empty() { Ok(value) } else { argument() },
             ":?" if value.is_empty() => {
-                let fault =
-                    Fault::error(&site, format!("the variable `{name}` must be set")).help(argument()?);
-                self.faults.push(fault);
+                let problem =
+                    Problem::error(&site, format!("the variable `{name}` must be set")).help(argument()?);
+                self.problems.push(problem);
                 return Ok("unset".into());
             }
             "" if wants_length => Some(value.chars().count().to_string()),
@@ -120,14 +123,16 @@ impl Expander<'_> {
         };
         let line = source.text[..whole.start].rsplit('\n').next().unwrap_or_default();
         if given.is_none() && !line.trim_start().starts_with('#') {
-            let fault = Fault::warning(&site, format!("the variable `{name}` is not set, so it is empty"));
-            self.faults.push(fault.help(format!("set it, or give a default: `${{{name}:-VALUE}}`")));
+            let problem =
+                Problem::warning(&site, format!("the variable `{name}` is not set, so it is empty"));
+            self.problems.push(problem.help(format!("set it, or give a default: `${{{name}:-VALUE}}`")));
         }
         Ok(substituted.ok_or_else(|| self.error(whole, "invalid substitution"))?)
     }
 }
 
-/// The length of `${…}`, which ends on its line and may hold others.
+/// Returns the length of the `${…}` at the start of `text`. It may be nested, and must end on the
+/// same line.
 fn braced_length(text: &str) -> Option<usize> {
     let mut depth = 0_usize;
     for (at, byte) in text.bytes().enumerate().take_while(|(_, byte)| *byte != b'\n') {
@@ -141,7 +146,7 @@ fn braced_length(text: &str) -> Option<usize> {
     None
 }
 
-/// The shell's operators on text.
+/// Applies one of the shell's string operators.
 fn transform(value: &str, operator: &str, argument: &str) -> Option<String> {
     let (first, rest) = value.split_at(value.ceil_char_boundary(1));
     let (pattern, replacement) = argument.split_once('/').unwrap_or((argument, ""));

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::lower::{Defaults, lower};
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::resource::Resource;
 use crate::schema::RESOURCES;
 use crate::tree::shape::Shape::{self, Flag, List, Loose, Text, Word};
@@ -11,7 +11,7 @@ use crate::tree::shape::{TEXT_MAP, TEXTS, optional, required};
 use crate::tree::{Entry, Value};
 use crate::workload::{Id, Workload};
 
-/// What each of the three calls the fields that they name differently.
+/// The names of the fields that differ between the three formats.
 pub(crate) struct Names {
     pub process: &'static str,
     pub environment: &'static str,
@@ -32,21 +32,22 @@ pub(crate) const FUNCTION: Shape = Loose(&[
     optional("readOnlyRootFilesystem", Flag),
 ]);
 
-/// The workload of a Function resource, and its `functionSpec`.
-pub(crate) fn function(resource: &Resource, faults: &mut Faults) -> (Workload, Value) {
+/// Returns the workload and the `functionSpec` of an OpenFaaS Function resource.
+pub(crate) fn function(resource: &Resource, problems: &mut Problems) -> (Workload, Value) {
     const NAMES: Names =
         Names { process: "handler", environment: "environment", read_only_root: "readOnlyRootFilesystem" };
-    let given = FUNCTION.conform(&resource.spec, faults);
+    let given = FUNCTION.conform(&resource.spec, problems);
     if let Some(name) = given.get("name")
         && name.text().is_some_and(|name| !name.is_empty() && name != resource.id.name)
     {
-        faults.add(Fault::unsupported(name, "a function is named by `metadata.name`"));
+        problems.add(Problem::unsupported(name, "a function is named by `metadata.name`"));
     }
-    translate(resource.id.clone(), &given, &NAMES, faults)
+    translate(resource.id.clone(), &given, &NAMES, problems)
 }
 
-/// `given` is already in its shape.
-pub(crate) fn translate(id: Id, given: &Value, names: &Names, faults: &mut Faults) -> (Workload, Value) {
+/// Translates OpenFaaS's fields to a workload and a `functionSpec`. `given` must already conform to
+/// its shape.
+pub(crate) fn translate(id: Id, given: &Value, names: &Names, problems: &mut Problems) -> (Workload, Value) {
     let field = |key| given.get(key).cloned().and_then(Value::unless_empty);
     let mut environment = field(names.environment);
     if let Some(process) = field(names.process).filter(|process| process.text() != Some("")) {
@@ -58,18 +59,18 @@ pub(crate) fn translate(id: Id, given: &Value, names: &Names, faults: &mut Fault
         ("secrets", field("secrets")),
         ("labels", field("labels")),
         ("annotations", field("annotations")),
-        ("template", pod(given, names, faults)),
+        ("template", pod(given, names, problems)),
     ]);
     let spec = given.to_record([("image", field("image")), ("serving", Some(serving))]);
     let spec = if given.is_invalid() { given.clone() } else { spec };
 
-    let mut workload = lower(id, &spec, Defaults::OpenFaas, faults);
+    let mut workload = lower(id, &spec, Defaults::OpenFaas, problems);
     workload.constraints = given.strings_at("constraints");
     (workload, spec)
 }
 
-fn pod(given: &Value, names: &Names, faults: &mut Faults) -> Option<Value> {
-    // faas-cli prints an empty quantity for one that is not given.
+fn pod(given: &Value, names: &Names, problems: &mut Problems) -> Option<Value> {
+    // faas-cli prints an empty string for a quantity that is not set.
     let quantities = |key| {
         let all = given.get(key)?;
         all.to_map(all.entries().iter().filter(|entry| entry.value.text() != Some("")).cloned())
@@ -83,18 +84,20 @@ fn pod(given: &Value, names: &Names, faults: &mut Faults) -> Option<Value> {
         ("securityContext", given.to_record([("readOnlyRootFilesystem", read_only)]).unless_empty()),
     ]);
     let containers = (container.entries().len() > 1).then(|| given.to_list([container]));
-    let selector = given.get("constraints").and_then(|constraints| node_selector(constraints, faults));
+    let selector = given.get("constraints").and_then(|constraints| node_selector(constraints, problems));
     given.to_record([("containers", containers), ("nodeSelector", selector)]).unless_empty()
 }
 
-fn node_selector(constraints: &Value, faults: &mut Faults) -> Option<Value> {
+fn node_selector(constraints: &Value, problems: &mut Problems) -> Option<Value> {
     let mut labels = IndexMap::new();
     for constraint in constraints.items() {
         match constraint.text()?.split_once('=').filter(|(key, _)| !key.ends_with('!')) {
             Some((key, value)) => {
                 labels.insert(key.trim(), constraint.to_text(value.trim_start_matches('=').trim()));
             }
-            None => faults.add(Fault::unsupported(constraint, "a constraint must have the form `key=value`")),
+            None => {
+                problems.add(Problem::unsupported(constraint, "a constraint must have the form `key=value`"));
+            }
         }
     }
     constraints.to_map(labels.into_iter().map(|(key, value)| Entry::new(key, value))).unless_empty()

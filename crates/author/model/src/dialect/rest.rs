@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 
 use super::openfaas::{Names, translate};
 use crate::name::{self, validate_name};
-use crate::report::{Diagnostic, Faults};
+use crate::report::{Diagnostic, Problems};
 use crate::resource::identify;
 use crate::schema::RESOURCES;
 use crate::source::{Source, Span};
@@ -17,7 +17,8 @@ use crate::tree::shape::{optional, required};
 use crate::tree::{Data, Entry, Value};
 use crate::workload::{Resources, Workload};
 
-/// Go's clients send `null` for an empty map or list, so each is optional.
+/// A deployment request. Every map and list is optional, because Go clients send `null` for an
+/// empty one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Deployment {
@@ -45,12 +46,12 @@ pub struct Deployment {
     pub read_only_root_filesystem: bool,
 }
 
-/// One line for each fault, which starts with its field.
+/// The errors of a deployment, one per line, each starting with its field.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}", .0.join("\n"))]
 pub struct InvalidDeployment(pub Vec<String>);
 
-/// The fields whose Rust types leave something to check.
+/// The fields that need more checks than their Rust types give.
 const DEPLOYMENT: Shape = Open(&[
     required("service", Word),
     required("image", Word),
@@ -62,17 +63,17 @@ impl Deployment {
     pub fn to_workload(&self) -> Result<Workload, InvalidDeployment> {
         let json = serde_json::to_value(self).map_err(|error| InvalidDeployment(vec![error.to_string()]))?;
         let blanks = Arc::new(Source::detached("deployment", " ".repeat(json.to_string().len())));
-        let document = number(&json, &blanks, &mut 0);
-        let mut faults = Faults::default();
-        let workload = read(&document, &mut faults);
-        let diagnostics = faults.finish(&[document]);
+        let document = with_unique_spans(&json, &blanks, &mut 0);
+        let mut problems = Problems::default();
+        let workload = read(&document, &mut problems);
+        let diagnostics = problems.finish(&[document]);
         let errors: Vec<_> =
             diagnostics.iter().filter(|found| found.is_error()).map(Diagnostic::summary).collect();
         workload.filter(|_| errors.is_empty()).ok_or(InvalidDeployment(errors))
     }
 }
 
-/// All of a workload that OpenFaaS's API can show.
+/// Keeps only the parts of a workload that OpenFaaS's API can express.
 impl From<&Workload> for Deployment {
     fn from(workload: &Workload) -> Self {
         fn unless_empty<T: Default + PartialEq>(value: T) -> Option<T> {
@@ -103,25 +104,25 @@ impl From<&Workload> for Deployment {
     }
 }
 
-/// Gives each value a span of its own, by which a fault finds its field.
-fn number(json: &Json, blanks: &Arc<Source>, count: &mut usize) -> Value {
+/// Converts JSON to a tree in which each value has a unique made-up span, so that an error can be
+/// traced to its field.
+fn with_unique_spans(json: &Json, blanks: &Arc<Source>, count: &mut usize) -> Value {
     *count += 1;
     let site = Value::new(Data::Null, Span::new(blanks, *count - 1..*count));
     match json {
-        Json::Array(items) => site.to_list(items.iter().map(|item| number(item, blanks, count))),
-        Json::Object(map) => {
-            site.to_map(map.iter().map(|(key, value)| Entry::new(key, number(value, blanks, count))))
-        }
+        Json::Array(items) => site.to_list(items.iter().map(|item| with_unique_spans(item, blanks, count))),
+        Json::Object(map) => site
+            .to_map(map.iter().map(|(key, value)| Entry::new(key, with_unique_spans(value, blanks, count)))),
         scalar => site.to_value(scalar.clone()),
     }
 }
 
-fn read(document: &Value, faults: &mut Faults) -> Option<Workload> {
+fn read(document: &Value, problems: &mut Problems) -> Option<Workload> {
     const NAMES: Names =
         Names { process: "envProcess", environment: "envVars", read_only_root: "readOnlyRootFilesystem" };
-    let given = DEPLOYMENT.conform(document, faults);
+    let given = DEPLOYMENT.conform(document, problems);
     let name = given.get("service")?;
-    name::check(name, validate_name, faults);
-    let id = identify(name, given.get("namespace"), faults)?;
-    Some(translate(id, &given, &NAMES, faults).0)
+    name::check(name, validate_name, problems);
+    let id = identify(name, given.get("namespace"), problems)?;
+    Some(translate(id, &given, &NAMES, problems).0)
 }

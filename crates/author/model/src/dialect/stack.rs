@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::openfaas::{Names, translate};
 use crate::lower::code::Scripts;
 use crate::name::{self, validate_name};
-use crate::report::{Fault, Faults, closest};
+use crate::report::{Problem, Problems, closest};
 use crate::resource::{Kind, Resource, identify};
 use crate::schema::RESOURCES;
 use crate::tree::merge::merge;
@@ -52,7 +52,8 @@ pub(crate) const ENTRY: Shape = Loose(&[
     optional("platforms", Text),
 ]);
 
-/// The Serverless Framework's files have `provider` and `functions` too, with other providers.
+/// Whether a document is an OpenFaaS stack. The provider matters, because Serverless Framework
+/// files also have `provider` and `functions`.
 pub(crate) fn is_stack(document: &Value) -> bool {
     let provider = document.text_at("provider.name");
     let is_ours = provider.is_some_and(|name| closest(name, ["openfaas"]).is_some() || name == "faas");
@@ -61,42 +62,42 @@ pub(crate) fn is_stack(document: &Value) -> bool {
     document.get("kind").is_none() && (is_ours || is_named_so)
 }
 
-/// For text that does not parse.
+/// Guesses whether text that does not parse was meant to be a stack.
 pub(crate) fn resembles(text: &str) -> bool {
     ["provider", "functions", "faas"].iter().all(|word| text.contains(word)) && !text.contains("apiVersion")
 }
 
-pub(crate) fn entries(document: &Value, faults: &mut Faults) -> Vec<Resource> {
-    let stack = STACK.conform(document, faults);
+pub(crate) fn entries(document: &Value, problems: &mut Problems) -> Vec<Resource> {
+    let stack = STACK.conform(document, problems);
     let mut resources = Vec::new();
     for entry in stack.entries_at("functions") {
-        let failures = faults.failures();
+        let failures = problems.failures();
         let name = Value::new(Data::Text(Arc::clone(&entry.key)), entry.key_span.clone());
-        name::check(&name, validate_name, faults);
-        let spec = ENTRY.conform(&entry.value, faults);
-        let Some(id) = identify(&name, spec.get("namespace"), faults) else { continue };
+        name::check(&name, validate_name, problems);
+        let spec = ENTRY.conform(&entry.value, problems);
+        let Some(id) = identify(&name, spec.get("namespace"), problems) else { continue };
         let spec = spec.with_key("configuration", stack.get("configuration").cloned());
         let namespace = name.to_text(&id.namespace);
         let metadata = name.to_record([("name", Some(name.clone())), ("namespace", Some(namespace))]);
-        let (document, is_sound) = (entry.value.clone(), faults.failures() == failures);
-        resources.push(Resource { kind: Kind::StackEntry, id, name, metadata, spec, document, is_sound });
+        let (document, is_valid) = (entry.value.clone(), problems.failures() == failures);
+        resources.push(Resource { kind: Kind::StackEntry, id, name, metadata, spec, document, is_valid });
     }
     resources
 }
 
-/// The workload of an entry, and a `functionSpec` that means the same under OpenFunction's defaults.
-/// `documents` gains those of the environment files.
+/// Returns the workload of a stack entry, and a `functionSpec` that means the same under
+/// OpenFunction's defaults. The entry's environment files are appended to `documents`.
 pub(crate) fn function(
     resource: &Resource,
     scripts: &mut Scripts<'_>,
     documents: &mut Vec<Value>,
-    faults: &mut Faults,
+    problems: &mut Problems,
 ) -> (Workload, Value) {
     const NAMES: Names =
         Names { process: "fprocess", environment: "environment", read_only_root: "readonly_root_filesystem" };
     let mut given = resource.spec.clone();
     for file in resource.spec.items_at("environment_file") {
-        if let Some(variables) = environment_file(file, scripts, documents, faults) {
+        if let Some(variables) = environment_file(file, scripts, documents, problems) {
             let inline = given.get("environment").cloned().unwrap_or_else(|| variables.to_map([]));
             given = given.with_key("environment", Some(merge(&inline, &variables)));
         }
@@ -107,11 +108,11 @@ pub(crate) fn function(
         given = given.with_key("image", Some(site.to_text(&format!("{image}:latest"))));
     }
 
-    let (mut workload, spec) = translate(resource.id.clone(), &given, &NAMES, faults);
-    let spec = spec.with_key("handler", handler(&given, faults));
-    let spec = scripts.attach(&resource.name, &spec, &mut workload, faults);
+    let (mut workload, spec) = translate(resource.id.clone(), &given, &NAMES, problems);
+    let spec = spec.with_key("handler", handler(&given, problems));
+    let spec = scripts.attach(&resource.name, &spec, &mut workload, problems);
     if let (Some(build), crate::Code::Source(handler)) =
-        (handler_build(&given, scripts, faults), &mut workload.code)
+        (handler_build(&given, scripts, problems), &mut workload.code)
     {
         handler.build = build;
     }
@@ -119,7 +120,7 @@ pub(crate) fn function(
     (workload, spec)
 }
 
-fn handler(given: &Value, faults: &mut Faults) -> Option<Value> {
+fn handler(given: &Value, problems: &mut Problems) -> Option<Value> {
     let path = given.get("handler")?;
     let is_skipped = given.get("skip_build").is_some_and(Value::is_true) && !given.lacks("image");
     match given.get("lang") {
@@ -127,17 +128,18 @@ fn handler(given: &Value, faults: &mut Faults) -> Option<Value> {
             Some(path.to_record([("lang", Some(lang.clone())), ("path", Some(path.clone()))]))
         }
         None if given.lacks("image") => {
-            Some(faults.reject(path, Fault::error(path, "a handler needs `lang`")))
+            Some(problems.reject(path, Problem::error(path, "a handler needs `lang`")))
         }
         None if !is_skipped => {
-            faults.add(Fault::unsupported(path, "without `lang` the image is used"));
+            problems.add(Problem::unsupported(path, "without `lang` the image is used"));
             None
         }
         _ => None,
     }
 }
 
-/// `lang: NAME@REVISION` picks a revision of the repository of NAME. A commit is written `sha-HEX`.
+/// Returns the repository of the entry's template. `lang: NAME@REVISION` selects a revision of it,
+/// with a commit written as `sha-HEX`.
 fn template_source(given: &Value) -> Option<String> {
     let source = |name| {
         let mut templates = given.items_at("configuration.templates").iter();
@@ -152,15 +154,16 @@ fn template_source(given: &Value) -> Option<String> {
     })
 }
 
-fn handler_build(given: &Value, scripts: &mut Scripts<'_>, faults: &mut Faults) -> Option<HandlerBuild> {
+fn handler_build(given: &Value, scripts: &mut Scripts<'_>, problems: &mut Problems) -> Option<HandlerBuild> {
     let secrets = given.entries_at("build_secrets").iter();
     let platforms = given.text_at("platforms").into_iter().flat_map(|platforms| platforms.split(','));
     let mut copies = BTreeMap::new();
     for site in given.items_at("configuration.copy").iter().filter(|_| !given.lacks("handler")) {
-        let Some((path, _)) = scripts.locate(site, faults) else { continue };
+        let Some((path, _)) = scripts.locate(site, problems) else { continue };
         match path.strip_prefix(&site.span.source.folder) {
             Ok(inner) if !inner.as_os_str().is_empty() => drop(copies.insert(inner.to_owned(), path.clone())),
-            _ => faults.add(Fault::error(site, "only what is inside the stack file's folder can be copied")),
+            _ => problems
+                .add(Problem::error(site, "only what is inside the stack file's folder can be copied")),
         }
     }
 
@@ -170,7 +173,7 @@ fn handler_build(given: &Value, scripts: &mut Scripts<'_>, faults: &mut Faults) 
         arguments: given.string_map_at("build_args"),
         options: given.strings_at("build_options"),
         secrets: secrets
-            .filter_map(|entry| Some((entry.key.to_string(), scripts.locate(&entry.value, faults)?.0)))
+            .filter_map(|entry| Some((entry.key.to_string(), scripts.locate(&entry.value, problems)?.0)))
             .collect(),
         platforms: platforms
             .map(str::trim)
@@ -185,19 +188,20 @@ fn environment_file(
     site: &Value,
     scripts: &mut Scripts<'_>,
     documents: &mut Vec<Value>,
-    faults: &mut Faults,
+    problems: &mut Problems,
 ) -> Option<Value> {
     const FILE: Shape = Open(&[optional("environment", TEXT_MAP)]);
-    let source = scripts.file(site, faults)?;
+    let source = scripts.file(site, problems)?;
     let parsed = yaml::parse(&source);
-    parsed.faults.into_iter().for_each(|fault| faults.add(fault));
+    parsed.problems.into_iter().for_each(|problem| problems.add(problem));
     let document = parsed.documents.into_iter().next()?;
     documents.push(document.clone());
     if !document.is_map() || document.entries().iter().all(|entry| &*entry.key != "environment") {
-        faults.add(Fault::error(site, "an environment file is YAML with its variables under `environment:`"));
+        problems
+            .add(Problem::error(site, "an environment file is YAML with its variables under `environment:`"));
         return None;
     }
-    FILE.conform(&document, faults).get("environment").cloned()
+    FILE.conform(&document, problems).get("environment").cloned()
 }
 
 fn spell_out_defaults(spec: &Value, workload: &Workload) -> Value {

@@ -1,7 +1,7 @@
-//! Rewrites OpenFunction's v1beta2 as v1beta1, whose checks then apply. Values keep their places, so faults
-//! name the fields as they were written.
+//! Rewrites OpenFunction's v1beta2 as v1beta1, whose checks then apply. Values keep their spans, so
+//! errors name the fields as they were written.
 
-use crate::report::Faults;
+use crate::report::Problems;
 use crate::schema::SERVING;
 use crate::tree::Value;
 use crate::tree::shape::Shape::{self, Any, List, OneOf, Record, Unsupported};
@@ -34,16 +34,19 @@ const OUTPUTS: Shape = List(&Record(&[required("dapr", CHANNEL)]));
 
 const OWN_FIELDS: [&str; 3] = ["hooks", "tracing", "workloadType"];
 
-pub(crate) fn downgrade(spec: &Value, faults: &mut Faults) -> Value {
+pub(crate) fn downgrade(spec: &Value, problems: &mut Problems) -> Value {
     let Some(given) = spec.get("serving").filter(|serving| serving.is_map()) else { return spec.clone() };
-    let given =
-        check_keys(given, &[SERVING.fields(), &OWN_FIELDS.map(|name| optional(name, Any))].concat(), faults);
+    let given = check_keys(
+        given,
+        &[SERVING.fields(), &OWN_FIELDS.map(|name| optional(name, Any))].concat(),
+        problems,
+    );
     for plugin in ["hooks", "tracing"].into_iter().filter_map(|key| given.get(key)) {
-        Unsupported("plugins and their tracing are not supported").conform(plugin, faults);
+        Unsupported("plugins and their tracing are not supported").conform(plugin, problems);
     }
-    let triggers = given.get("triggers").map(|triggers| TRIGGERS.conform(triggers, faults));
+    let triggers = given.get("triggers").map(|triggers| TRIGGERS.conform(triggers, problems));
     let trigger = |path| triggers.as_ref()?.at(path).cloned();
-    let outputs = given.get("outputs").map(|outputs| OUTPUTS.conform(outputs, faults));
+    let outputs = given.get("outputs").map(|outputs| OUTPUTS.conform(outputs, problems));
 
     let inputs = trigger("dapr").or(triggers.clone().filter(Value::is_invalid));
     let runtime = inputs.as_ref().map(|inputs| inputs.to_text("async"));
@@ -73,7 +76,8 @@ fn channels(list: &Value, own_name: &str) -> Value {
         let given = item.get("dapr").unwrap_or(item);
         let field = |key| given.get(key).filter(|value| value.text() != Some("")).cloned();
         let Some(component) = given.get("name") else { return given.to_invalid() };
-        // One pub/sub component may serve several topics.
+        // The default name includes the topic, because one pub/sub component may serve several
+        // topics.
         let with_topic = component.text().zip(given.text_at("topic")).filter(|(_, topic)| !topic.is_empty());
         let implied = with_topic.map(|(name, topic)| component.to_text(&format!("{name}-{topic}")));
         given.to_record([

@@ -3,25 +3,25 @@
 use std::path::{Component, Path};
 
 use super::{duration_at, secret_name};
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::tree::Value;
 use crate::workload::Build;
 
-pub(super) fn lower(spec: &Value, faults: &mut Faults) -> Option<Build> {
+pub(super) fn lower(spec: &Value, problems: &mut Problems) -> Option<Build> {
     let build = spec.get("build")?;
     if build.lacks("builder") && build.lacks("dockerfile") {
-        faults.add(Fault::error(build, "a build needs `builder` or `dockerfile`"));
+        problems.add(Problem::error(build, "a build needs `builder` or `dockerfile`"));
     }
     let repository = build.get("srcRepo").filter(|repository| repository.is_map())?;
     let given = |value: &Value, key| value.string_at(key).filter(|text| !text.is_empty());
     let url = given(repository, "url");
     if url.is_none() && repository.lacks("bundleContainer") && repository.find(&Value::is_invalid).is_none() {
-        faults.add(Fault::error(repository, "a source needs `url`"));
+        problems.add(Problem::error(repository, "a source needs `url`"));
     }
-    check(build, faults);
+    check(build, problems);
     if let Some(image) = spec.get("image").filter(|image| image.text().is_some_and(|name| name.contains('@')))
     {
-        faults.add(Fault::error(image, "a build is pushed to a tag, and this is a digest"));
+        problems.add(Problem::error(image, "a build is pushed to a tag, and this is a digest"));
     }
     Some(Build {
         builder: build.string_at("builder"),
@@ -40,12 +40,12 @@ pub(super) fn lower(spec: &Value, faults: &mut Faults) -> Option<Build> {
     })
 }
 
-/// These values reach Git's and the builder's command lines, and name files.
-fn check(build: &Value, faults: &mut Faults) {
+/// Checks the values that end up on Git's and the builder's command lines, or that name files.
+fn check(build: &Value, problems: &mut Problems) {
     let leaves = |path: &str| Path::new(path).components().any(|part| part == Component::ParentDir);
     let mut refuse = |path, is_bad: &dyn Fn(&str) -> bool, message: &str| {
         if let Some(site) = build.at(path).filter(|site| site.text().is_some_and(is_bad)) {
-            faults.add(Fault::error(site, message));
+            problems.add(Problem::error(site, message));
         }
     };
     refuse("srcRepo.sourceSubPath", &leaves, "the path leaves the repository");
@@ -57,22 +57,26 @@ fn check(build: &Value, faults: &mut Faults) {
     );
     refuse("srcRepo.url", &|url| url.starts_with('-'), "this is no repository");
     if let Some(url) = build.at("srcRepo.url").filter(|url| url.text().is_some_and(holds_password)) {
-        let fault = Fault::error(url, "the URL holds a password, which logs and argument lists would show");
-        faults.add(fault.help("put it in a Secret, and name that in `credentials`"));
+        let problem =
+            Problem::error(url, "the URL holds a password, which logs and argument lists would show");
+        problems.add(problem.help("put it in a Secret, and name that in `credentials`"));
     }
     for entry in build.entries_at("env") {
         if entry.key.is_empty() || entry.key.starts_with(['.', '-']) || entry.key.contains(['/', '=']) {
-            faults.add(Fault::error(&entry.key_span, format!("`{}` cannot be a variable's name", entry.key)));
+            problems
+                .add(Problem::error(&entry.key_span, format!("`{}` cannot be a variable's name", entry.key)));
         }
     }
 }
 
 fn holds_password(url: &str) -> bool {
     let authority = url.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    authority.and_then(|authority| authority.rsplit_once('@')).is_some_and(|(login, _)| login.contains(':'))
+    authority
+        .and_then(|authority| authority.rsplit_once('@'))
+        .is_some_and(|(credentials, _)| credentials.contains(':'))
 }
 
-/// Whether Git reaches it over a network, and not in this machine's files.
+/// Whether Git fetches this URL over a network, and not from local files.
 pub(super) fn is_remote_repository(url: &str) -> bool {
     match url.split_once("://") {
         Some((scheme, _)) => matches!(scheme, "http" | "https" | "ssh" | "git"),

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{build, pod};
-use crate::report::{Fault, Faults};
-use crate::source::{Host, ScriptFault, Source, Span};
+use crate::host::{Host, HostError, ScriptProblem};
+use crate::report::{Problem, Problems};
+use crate::source::{Source, Span};
 use crate::template::placeholder::has_placeholder;
 use crate::tree::{Data, Value};
 use crate::workload::{self, Code, Handler, Process, ProcessMode, Workload};
@@ -17,15 +18,15 @@ const STARLARK: &str = "starlark";
 struct Script {
     file: String,
     source: Value,
-    is_sound: bool,
+    is_valid: bool,
 }
 
 /// Reads and checks each script once, however many functions use it.
 pub(crate) struct Scripts<'a> {
     host: &'a mut dyn Host,
     by_site: HashMap<Span, Option<Script>>,
-    files: HashMap<PathBuf, Result<Arc<Source>, String>>,
-    checked: HashMap<Arc<str>, Vec<ScriptFault>>,
+    files: HashMap<PathBuf, Result<Arc<Source>, HostError>>,
+    checked: HashMap<Arc<str>, Vec<ScriptProblem>>,
 }
 
 impl<'a> Scripts<'a> {
@@ -37,16 +38,17 @@ impl<'a> Scripts<'a> {
         self.host
     }
 
-    pub(crate) fn check_template(&mut self, spec: &Value, faults: &mut Faults) {
-        refuse_placeholders(spec, faults);
+    pub(crate) fn check_template(&mut self, spec: &Value, problems: &mut Problems) {
+        refuse_placeholders(spec, problems);
         let is_script =
             |handler: &&Value| handler.text_at("lang") == Some(STARLARK) && !self.host.is_remote();
         if let Some(handler) = spec.get("handler").filter(is_script) {
-            self.script(handler, faults);
+            self.script(handler, problems);
         }
     }
 
-    /// A template that has been checked, with the script that it names in place of its path.
+    /// Returns a template with its script file inlined as `source`. The template must have been
+    /// checked already.
     pub(crate) fn inline(&self, template: &Value) -> Value {
         ["spec.functionSpec.handler", "spec.handler"].into_iter().fold(template.clone(), |template, place| {
             let site = template.at(place).and_then(|handler| handler.get("path"));
@@ -59,21 +61,21 @@ impl<'a> Scripts<'a> {
         })
     }
 
-    /// Gives the workload its handler or process. Returns the spec with Starlark inlined, and with any other
-    /// handler's path starting at the package's folder.
+    /// Sets the workload's handler or process. Returns the spec with Starlark inlined, and with any
+    /// other handler's path made relative to the package's root.
     pub(crate) fn attach(
         &mut self,
         name: &Value,
         spec: &Value,
         workload: &mut Workload,
-        faults: &mut Faults,
+        problems: &mut Problems,
     ) -> Value {
-        refuse_placeholders(spec, faults);
-        check_choice(name, spec, faults);
-        let spec = &if self.host.is_remote() { admit(spec, faults) } else { spec.clone() };
+        refuse_placeholders(spec, problems);
+        check_choice(name, spec, problems);
+        let spec = &if self.host.is_remote() { restrict_to_remote(spec, problems) } else { spec.clone() };
         workload.directory = spec.at("build.srcRepo.url").map(|url| url.span.source.folder.clone());
         if let Some(process) = spec.get("process") {
-            if let Some(process) = lower_process(process, faults) {
+            if let Some(process) = lower_process(process, problems) {
                 workload.code = Code::Process(process);
             }
             workload.directory = process.get("command").map(|command| command.span.source.folder.clone());
@@ -84,27 +86,27 @@ impl<'a> Scripts<'a> {
         workload.directory = path.or(source).map(|site| site.span.source.folder.clone());
 
         match (lang.text().unwrap_or_default(), path, source) {
-            (_, None, None) => faults.add(Fault::error(handler, "a handler needs `path` or `source`")),
+            (_, None, None) => problems.add(Problem::error(handler, "a handler needs `path` or `source`")),
             (_, Some(path), Some(source)) if !path.is_invalid() && !source.is_invalid() => {
-                let fault = Fault::error(path, "a handler has `path` or `source`, not both")
+                let problem = Problem::error(path, "a handler has `path` or `source`, not both")
                     .label(source, "the source");
-                faults.add(fault.help("remove one; `{$patch: delete}` removes a template's"));
+                problems.add(problem.help("remove one; `{$patch: delete}` removes a template's"));
             }
             (STARLARK, ..) => {
-                if let Some(Script { file, source, .. }) = self.script(handler, faults) {
+                if let Some(Script { file, source, .. }) = self.script(handler, problems) {
                     let text = source.text().unwrap_or_default().into();
                     workload.code = Code::Starlark(workload::Script { file, source: text });
                     return spec.with("handler.path", None).with("handler.source", Some(source));
                 }
             }
             (other, None, Some(_)) => {
-                let fault = Fault::error(lang, format!("only Starlark can be inline, not `{other}`"));
-                faults.add(
-                    fault.help("put the code in a folder, and give its `path`").suggest(other, [STARLARK]),
+                let problem = Problem::error(lang, format!("only Starlark can be inline, not `{other}`"));
+                problems.add(
+                    problem.help("put the code in a folder, and give its `path`").suggest(other, [STARLARK]),
                 );
             }
             (other, Some(site), _) => {
-                if let Some((path, _)) = self.locate(site, faults) {
+                if let Some((path, _)) = self.locate(site, problems) {
                     let rebased = from_root(site, &path);
                     workload.code =
                         Code::Source(Handler { lang: other.into(), path, ..Handler::default() }.into());
@@ -115,76 +117,77 @@ impl<'a> Scripts<'a> {
         spec.clone()
     }
 
-    /// Where a path in the package leads, and whether that is a folder.
-    pub(crate) fn locate(&mut self, site: &Value, faults: &mut Faults) -> Option<(PathBuf, bool)> {
+    /// Resolves a path inside the package, and returns it with whether it is a folder.
+    pub(crate) fn locate(&mut self, site: &Value, problems: &mut Problems) -> Option<(PathBuf, bool)> {
         let (written, source) = (site.text().filter(|_| site.fills.is_none())?, &site.span.source);
-        let Some(path) = source.reach(written) else {
-            let fault = Fault::error(site, format!("`{written}` is outside the package"));
-            faults
-                .add(fault.help(
+        let Some(path) = source.resolve_path(written) else {
+            let problem = Problem::error(site, format!("`{written}` is outside the package"));
+            problems
+                .add(problem.help(
                     "use a relative path, and name a folder that holds both files on the command line",
                 ));
             return None;
         };
         let is_folder = self.host.is_folder(&path, &source.root);
-        Some((path, is_folder.map_err(|reason| faults.add(Fault::error(site, reason))).ok()?))
+        Some((path, is_folder.map_err(|error| problems.add(error.at(site))).ok()?))
     }
 
-    fn script(&mut self, handler: &Value, faults: &mut Faults) -> Option<Script> {
+    fn script(&mut self, handler: &Value, problems: &mut Problems) -> Option<Script> {
         let (path, source) = (handler.get("path"), handler.get("source"));
         let site = source.or(path).filter(|site| !site.is_invalid() && site.fills.is_none())?;
         if !self.by_site.contains_key(&site.span) {
             let script = match source {
                 Some(source) => {
-                    Some(self.check(format!("{} (inline)", site.span.source.name), source.clone(), faults))
+                    Some(self.check(format!("{} (inline)", site.span.source.name), source.clone(), problems))
                 }
-                None => self.read_script(site, faults),
+                None => self.read_script(site, problems),
             };
             self.by_site.insert(site.span.clone(), script);
         }
         let script = self.by_site.get(&site.span)?.clone();
-        if script.as_ref().is_none_or(|script| !script.is_sound) {
-            faults.fail();
+        if script.as_ref().is_none_or(|script| !script.is_valid) {
+            problems.fail();
         }
         script
     }
 
-    /// The file that a path in the package names.
-    pub(crate) fn file(&mut self, site: &Value, faults: &mut Faults) -> Option<Arc<Source>> {
-        let (path, _) = self.locate(site, faults)?;
-        self.read(site, path, faults)
+    /// Reads the file at a path inside the package.
+    pub(crate) fn file(&mut self, site: &Value, problems: &mut Problems) -> Option<Arc<Source>> {
+        let (path, _) = self.locate(site, problems)?;
+        self.read(site, path, problems)
     }
 
-    fn read(&mut self, site: &Value, path: PathBuf, faults: &mut Faults) -> Option<Arc<Source>> {
+    fn read(&mut self, site: &Value, path: PathBuf, problems: &mut Problems) -> Option<Arc<Source>> {
         let file = self.files.entry(path).or_insert_with_key(|path| {
             let file = self.host.read(path, &site.span.source.root)?;
-            // As YAML does to an inline script.
+            // Line endings are normalised, as YAML does for an inline script.
             Ok(Arc::new(Source { text: file.text.replace("\r\n", "\n").replace('\r', "\n"), ..file }))
         });
-        file.clone().map_err(|reason| faults.add(Fault::error(site, reason))).ok()
+        file.clone().map_err(|error| problems.add(error.at(site))).ok()
     }
 
-    fn read_script(&mut self, site: &Value, faults: &mut Faults) -> Option<Script> {
-        let (path, is_folder) = self.locate(site, faults)?;
-        let file = self.read(site, if is_folder { path.join("handler.star") } else { path }, faults)?;
+    fn read_script(&mut self, site: &Value, problems: &mut Problems) -> Option<Script> {
+        let (path, is_folder) = self.locate(site, problems)?;
+        let file = self.read(site, if is_folder { path.join("handler.star") } else { path }, problems)?;
         let source = Value::new(Data::Text(file.text.as_str().into()), Span::new(&file, 0..file.text.len()));
-        Some(self.check(file.name.clone(), source, faults))
+        Some(self.check(file.name.clone(), source, problems))
     }
 
-    fn check(&mut self, file: String, source: Value, faults: &mut Faults) -> Script {
+    fn check(&mut self, file: String, source: Value, problems: &mut Problems) -> Script {
         let text = source.shared_text().cloned().unwrap_or_default();
         let found = self.checked.entry(text).or_insert_with_key(|text| self.host.check_starlark(text));
-        for fault in &*found {
-            faults.add(place(fault, &source));
+        for problem in &*found {
+            problems.add(place(problem, &source));
         }
-        Script { file, source, is_sound: found.is_empty() }
+        Script { file, source, is_valid: found.is_empty() }
     }
 }
 
-/// Points into the file or YAML block that holds the script; failing that, at the whole string.
-fn place(fault: &ScriptFault, source: &Value) -> Fault {
+/// Locates a script error in the file or YAML block that holds the script. If that is not possible,
+/// it points at the whole string.
+fn place(problem: &ScriptProblem, source: &Value) -> Problem {
     let script = source.text().unwrap_or_default();
-    let placed = fault.range.clone().map(|range| {
+    let placed = problem.range.clone().map(|range| {
         let start = script.floor_char_boundary(range.start.min(script.trim_end().len()));
         let line_start = script[..start].rfind('\n').map_or(0, |at| at + 1);
         let line = script[line_start..].lines().next().unwrap_or_default();
@@ -197,14 +200,14 @@ fn place(fault: &ScriptFault, source: &Value) -> Fault {
         let is_block = is_file || written.starts_with('|');
         let indent = lines.next().and_then(|text| text.trim_end_matches(['\r', '\n']).strip_suffix(line));
         let Some(indent) = indent.filter(|_| is_block) else {
-            return Fault::error(source, format!("line {} of the script: {}", number + 1, fault.message));
+            return Problem::error(source, format!("line {} of the script: {}", number + 1, problem.message));
         };
         let at = source.span.range().start + skipped + indent.len() + (start - line_start);
-        Fault::error(&Span::new(&source.span.source, at..at + range.len()), &fault.message)
+        Problem::error(&Span::new(&source.span.source, at..at + range.len()), &problem.message)
             .within(&source.span)
     });
-    let placed = placed.unwrap_or_else(|| Fault::error(source, &fault.message));
-    if let Some(help) = &fault.help { placed.help(help) } else { placed }
+    let placed = placed.unwrap_or_else(|| Problem::error(source, &problem.message));
+    if let Some(help) = &problem.help { placed.help(help) } else { placed }
 }
 
 fn from_root(site: &Value, path: &Path) -> Value {
@@ -215,8 +218,9 @@ fn from_root(site: &Value, path: &Path) -> Value {
     }
 }
 
-/// Whoever gives a parameter must not get to choose what runs.
-fn refuse_placeholders(spec: &Value, faults: &mut Faults) {
+/// Rejects placeholders in the fields that select code, because whoever sets a parameter must not
+/// get to choose what runs.
+fn refuse_placeholders(spec: &Value, problems: &mut Problems) {
     let command = spec.at("process.command");
     let sites = [
         spec.at("handler.path"),
@@ -226,19 +230,19 @@ fn refuse_placeholders(spec: &Value, faults: &mut Faults) {
         pod::variable(spec, "function_process"),
     ];
     for site in sites.into_iter().flatten().filter(|site| site.fills.is_some()) {
-        let fault = Fault::error(&site.span, "a parameter cannot choose the code that runs");
-        faults.add(fault.help("code reads parameters from `ctx.params`, or as JSON from `$FUNI_PARAMS`"));
+        let problem = Problem::error(&site.span, "a parameter cannot choose the code that runs");
+        problems.add(problem.help("code reads parameters from `ctx.params`, or as JSON from `$FUNI_PARAMS`"));
     }
 }
 
-/// Leaves only the code that needs no file and no program of the machine that serves it.
-fn admit(spec: &Value, faults: &mut Faults) -> Value {
+/// Restricts a remotely deployed spec to code that needs no file or program on the serving machine.
+fn restrict_to_remote(spec: &Value, problems: &mut Problems) -> Value {
     for code in local_programs(spec).filter(|code| !code.is_invalid()) {
-        let fault = Fault::error(code, "only `image`, `build` and inline Starlark can be deployed");
-        faults.add(fault.help("`funi resolve` inlines Starlark files; other code needs an image"));
+        let problem = Problem::error(code, "only `image`, `build` and inline Starlark can be deployed");
+        problems.add(problem.help("`funi resolve` inlines Starlark files; other code needs an image"));
     }
     if let Some(url) = spec.at("build.srcRepo.url").filter(|url| is_local_repository(url)) {
-        faults.add(Fault::error(
+        problems.add(Problem::error(
             url,
             "only a repository on a network can be deployed: https, http, ssh or git",
         ));
@@ -247,7 +251,7 @@ fn admit(spec: &Value, faults: &mut Faults) -> Value {
     spec.with("process", None).with("handler", handler.cloned())
 }
 
-/// Whether [`admit`] would refuse a template's code, whatever its parameters are.
+/// Whether [`restrict_to_remote`] would reject a template's code, whatever its parameters are.
 pub(crate) fn needs_this_machine(spec: &Value) -> bool {
     let fixed_url = spec.at("build.srcRepo.url").filter(|url| !url.text().is_some_and(has_placeholder));
     local_programs(spec).next().is_some() || fixed_url.is_some_and(is_local_repository)
@@ -266,27 +270,27 @@ fn is_local_repository(url: &Value) -> bool {
     url.text().is_some_and(|url| !url.is_empty() && !build::is_remote_repository(url))
 }
 
-fn check_choice(name: &Value, spec: &Value, faults: &mut Faults) {
+fn check_choice(name: &Value, spec: &Value, problems: &mut Problems) {
     let valid = |key| spec.get(key).filter(|value| !value.is_invalid());
     if let Some((handler, process)) = valid("handler").zip(valid("process")) {
-        let fault = Fault::error(process, "a function has `handler` or `process`, not both")
+        let problem = Problem::error(process, "a function has `handler` or `process`, not both")
             .label(handler, "the handler");
-        faults.add(fault.help("remove one; `{$patch: delete}` removes a template's"));
+        problems.add(problem.help("remove one; `{$patch: delete}` removes a template's"));
     }
     if let Some(build) = valid("build").filter(|_| spec.lacks("image")) {
-        faults.add(Fault::error(build, "a build needs `image`, the name to push its result to"));
+        problems.add(Problem::error(build, "a build needs `image`, the name to push its result to"));
     } else if ["handler", "process", "image"].iter().all(|key| spec.lacks(key)) {
-        let fault = Fault::error(name, "there is no code to run");
-        faults.add(
-            fault.help("give `handler`, `process` or `image`, or a `functionRef` to a template that does"),
+        let problem = Problem::error(name, "there is no code to run");
+        problems.add(
+            problem.help("give `handler`, `process` or `image`, or a `functionRef` to a template that does"),
         );
     }
 }
 
-fn lower_process(process: &Value, faults: &mut Faults) -> Option<Process> {
+fn lower_process(process: &Value, problems: &mut Problems) -> Option<Process> {
     let command = process.get("command").filter(|command| command.is_list())?;
     if command.items().first().is_none_or(|program| program.text() == Some("")) {
-        faults.add(Fault::error(command, "a command starts with the program to run"));
+        problems.add(Problem::error(command, "a command starts with the program to run"));
     }
     let mode = match process.text_at("mode") {
         Some("streaming") => ProcessMode::Streaming,

@@ -7,13 +7,13 @@ use super::scaling::keda;
 use super::secret_name;
 use super::settings::{Settings, split};
 use crate::cron;
-use crate::report::{Fault, Faults, closest};
+use crate::report::{Problem, Problems, closest};
 use crate::tree::shape::{Shape, listing};
 use crate::tree::{Entry, Value};
 use crate::workload::{Channel, Component, Delivery, Events, Retry, Scaler, Setting};
 
-/// The metadata that each known type of component or scaler cannot do without.
-const NEEDS: [(&str, &[&str]); 10] = [
+/// The required metadata of each known type of component or scaler.
+const REQUIRED_METADATA: [(&str, &[&str]); 10] = [
     ("bindings.cron", &["schedule"]),
     ("bindings.http", &["url"]),
     ("bindings.kafka", &["brokers"]),
@@ -30,17 +30,18 @@ pub(super) fn lower(spec: &Value, settings: &mut Settings<'_>) -> Option<Events>
     let serving = spec.get("serving")?;
     let is_image = spec.lacks("handler") && spec.lacks("process");
     let delivery = delivery(serving, is_image, settings);
-    let faults = &mut *settings.faults;
-    let mut wiring = Wiring::new(serving, is_image, faults);
-    let inputs = wiring.channels("inputs", faults);
-    let outputs = wiring.channels("outputs", faults);
-    let components = wiring.finish(faults);
+    let problems = &mut *settings.faults;
+    let mut wiring = Wiring::new(serving, is_image, problems);
+    let inputs = wiring.channels("inputs", problems);
+    let outputs = wiring.channels("outputs", problems);
+    let components = wiring.finish(problems);
     let scalers: Vec<_> =
-        serving.items_at("triggers").iter().filter_map(|item| scaler(item, faults)).collect();
-    let (topics, schedules) = connectors(serving, faults);
+        serving.items_at("triggers").iter().filter_map(|item| scaler(item, problems)).collect();
+    let (topics, schedules) = connectors(serving, problems);
     let polling = keda(spec, "pollingInterval").and_then(Value::count);
     let polling_interval = polling.map(|seconds| Duration::from_secs(seconds.into()));
-    // Shorter than for async calls, since a message that waits holds up those behind it.
+    // These waits are shorter than for async calls, because a waiting message holds up those behind
+    // it.
     let retry = settings.retry(Retry {
         min_wait: Duration::from_millis(100),
         max_wait: Duration::from_secs(10),
@@ -72,14 +73,14 @@ fn delivery(serving: &Value, is_image: bool, settings: &mut Settings<'_>) -> Del
     }
 }
 
-/// OpenFaaS's annotations `topic` and `schedule`.
-fn connectors(serving: &Value, faults: &mut Faults) -> (Vec<String>, Vec<String>) {
+/// Returns the topics and schedules from OpenFaaS's `topic` and `schedule` annotations.
+fn connectors(serving: &Value, problems: &mut Problems) -> (Vec<String>, Vec<String>) {
     const CRON: &str = "cron-function";
     let Some(topic) = serving.at("annotations.topic") else { return Default::default() };
     let (cron, topics): (Vec<_>, _) =
         split(topic.text().unwrap_or_default(), ',').into_iter().partition(|topic| topic == CRON);
     if !topics.is_empty() {
-        faults.add(Fault::unsupported(
+        problems.add(Problem::unsupported(
             topic,
             "of OpenFaaS's connectors only `cron-function` is built in; use `serving.inputs`",
         ));
@@ -88,12 +89,12 @@ fn connectors(serving: &Value, faults: &mut Faults) -> (Vec<String>, Vec<String>
         return (topics, Vec::new());
     }
     let Some(schedule) = serving.at("annotations.schedule") else {
-        faults.add(Fault::error(topic, format!("`{CRON}` needs the annotation `schedule`")));
+        problems.add(Problem::error(topic, format!("`{CRON}` needs the annotation `schedule`")));
         return (topics, Vec::new());
     };
     let schedules = split(schedule.text().unwrap_or_default(), ';');
     for part in &schedules {
-        cron::check(schedule, part, faults);
+        cron::check(schedule, part, problems);
     }
     (topics, schedules)
 }
@@ -103,62 +104,64 @@ struct Wiring<'a> {
     defined: BTreeMap<&'a str, (&'a Entry, Option<Component>)>,
     used: HashSet<&'a str>,
     is_image: bool,
-    /// Something is unreadable, so a component that seems missing or unused may not be.
+    /// Whether some value was invalid, in which case a component that seems missing or unused may
+    /// not be.
     is_partial: bool,
 }
 
 impl<'a> Wiring<'a> {
-    fn new(serving: &'a Value, is_image: bool, faults: &mut Faults) -> Self {
+    fn new(serving: &'a Value, is_image: bool, problems: &mut Problems) -> Self {
         let groups = ["bindings", "pubsub", "inputs", "outputs"];
         let is_partial = groups.iter().any(|group| serving.get(group).is_some_and(Value::is_invalid));
         let mut defined = BTreeMap::new();
         for group in &groups[..2] {
             for entry in serving.entries_at(group) {
                 if let Some((first, _)) =
-                    defined.insert(&*entry.key, (entry, component(group, &entry.value, faults)))
+                    defined.insert(&*entry.key, (entry, component(group, &entry.value, problems)))
                 {
-                    let fault =
-                        Fault::error(&entry.key_span, format!("two components are named `{}`", entry.key));
-                    faults.add(fault.label(&first.key_span, "the other one"));
+                    let problem =
+                        Problem::error(&entry.key_span, format!("two components are named `{}`", entry.key));
+                    problems.add(problem.label(&first.key_span, "the other one"));
                 }
             }
         }
         Self { serving, defined, used: HashSet::new(), is_image, is_partial }
     }
 
-    fn channels(&mut self, group: &str, faults: &mut Faults) -> Vec<Channel> {
+    fn channels(&mut self, group: &str, problems: &mut Problems) -> Vec<Channel> {
         let mut names = HashMap::new();
         let mut channels = Vec::new();
         for item in self.serving.items_at(group) {
             if let Some((site, name)) = item.get("name").zip(item.text_at("name"))
                 && let Some(first) = names.insert(name, site)
             {
-                faults.add(
-                    Fault::error(site, format!("`{name}` is listed twice")).label(first, "first listed here"),
+                problems.add(
+                    Problem::error(site, format!("`{name}` is listed twice"))
+                        .label(first, "first listed here"),
                 );
             }
             self.is_partial |= item.text_at("component").is_none();
-            channels.extend(self.channel(group, item, faults));
+            channels.extend(self.channel(group, item, problems));
         }
         channels
     }
 
-    fn channel(&mut self, group: &str, item: &'a Value, faults: &mut Faults) -> Option<Channel> {
+    fn channel(&mut self, group: &str, item: &'a Value, problems: &mut Problems) -> Option<Channel> {
         let (site, name) = item.get("component").zip(item.text_at("component"))?;
         let Some((_, component)) = self.defined.get(name) else {
-            self.report_undefined(site, name, faults);
+            self.report_undefined(site, name, problems);
             return None;
         };
         self.used.insert(name);
         let component = component.as_ref()?;
         let topic = item.string_at("topic").filter(|topic| !topic.is_empty());
         if component.kind.starts_with("pubsub.") {
-            check_topic(item, name, component, faults);
+            check_topic(item, name, component, problems);
         }
         if let ("inputs", "bindings.http" | "bindings.redis") | ("outputs", "bindings.cron") =
             (group, &*component.kind)
         {
-            faults.add(Fault::error(site, format!("`{}` cannot be among the {group}", component.kind)));
+            problems.add(Problem::error(site, format!("`{}` cannot be among the {group}", component.kind)));
         }
         Some(Channel {
             name: item.string_at("name")?,
@@ -169,40 +172,42 @@ impl<'a> Wiring<'a> {
         })
     }
 
-    /// To an image that was made for OpenFunction the name may mean a Dapr Component of its cluster.
-    fn report_undefined(&mut self, site: &Value, name: &str, faults: &mut Faults) {
-        let meant = faults.affords_search().then(|| closest(name, self.defined.keys().copied())).flatten();
+    /// Reports an undefined component. For an image this may be only a warning, because an
+    /// OpenFunction image can name a Dapr Component of its cluster.
+    fn report_undefined(&mut self, site: &Value, name: &str, problems: &mut Problems) {
+        let meant = problems.should_suggest().then(|| closest(name, self.defined.keys().copied())).flatten();
         self.used.extend(meant);
         let message = format!("there is no component named `{name}`");
-        let fault = if self.is_image && meant.is_none() {
-            Fault::warning(site, message)
+        let problem = if self.is_image && meant.is_none() {
+            Problem::warning(site, message)
         } else {
-            Fault::error(site, message)
+            Problem::error(site, message)
         };
         if !self.is_partial {
-            faults
-                .add(fault.help("define it in `serving.bindings` or `serving.pubsub`").suggest(name, meant));
+            problems.add(
+                problem.help("define it in `serving.bindings` or `serving.pubsub`").suggest(name, meant),
+            );
         }
     }
 
-    fn finish(self, faults: &mut Faults) -> BTreeMap<String, Component> {
+    fn finish(self, problems: &mut Problems) -> BTreeMap<String, Component> {
         let mut components = BTreeMap::new();
         for (name, (entry, component)) in self.defined {
             if self.used.contains(name) {
                 components.extend(component.map(|component| (name.to_owned(), component)));
             } else if !self.is_partial && component.is_some() {
-                let fault =
-                    Fault::warning(&entry.key_span, format!("no input or output uses component `{name}`"));
-                faults.add(fault.help("only `serving.inputs` deliver events"));
+                let problem =
+                    Problem::warning(&entry.key_span, format!("no input or output uses component `{name}`"));
+                problems.add(problem.help("only `serving.inputs` deliver events"));
             }
         }
         components
     }
 }
 
-fn check_topic(item: &Value, name: &str, component: &Component, faults: &mut Faults) {
+fn check_topic(item: &Value, name: &str, component: &Component, problems: &mut Problems) {
     if item.lacks("topic") || item.text_at("topic") == Some("") {
-        return faults.add(Fault::error(
+        return problems.add(Problem::error(
             item,
             format!("missing field `topic`, which pub/sub component `{name}` needs"),
         ));
@@ -214,17 +219,17 @@ fn check_topic(item: &Value, name: &str, component: &Component, faults: &mut Fau
         && !allowed.contains(&topic)
     {
         let allowed = listing(allowed.iter().map(String::as_str), "and");
-        let fault = Fault::error(site, format!("component `{name}` does not allow the topic `{topic}`"));
-        faults.add(fault.help(format!("its `allowedTopics` are {allowed}")));
+        let problem = Problem::error(site, format!("component `{name}` does not allow the topic `{topic}`"));
+        problems.add(problem.help(format!("its `allowedTopics` are {allowed}")));
     }
 }
 
-/// `None` if any of it is invalid.
-fn component(group: &str, given: &Value, faults: &mut Faults) -> Option<Component> {
+/// Reads a component. Returns `None` if any part of it is invalid.
+fn component(group: &str, given: &Value, problems: &mut Problems) -> Option<Component> {
     let (site, kind) = given.get("type").zip(given.text_at("type"))?;
     if kind.split_once('.').is_none_or(|(prefix, _)| prefix != group) {
-        let fault = Fault::mismatch(site, &format!("a type that starts with `{group}.`"));
-        faults.add(fault.suggest(kind, NEEDS.map(|need| need.0)));
+        let problem = Problem::mismatch(site, &format!("a type that starts with `{group}.`"));
+        problems.add(problem.suggest(kind, REQUIRED_METADATA.map(|need| need.0)));
         return None;
     }
     if given.find(&Value::is_invalid).is_some() {
@@ -242,14 +247,14 @@ fn component(group: &str, given: &Value, faults: &mut Faults) -> Option<Componen
         } else {
             let text = item.string_at("value").unwrap_or_default();
             if (kind, key.as_str()) == ("bindings.cron", "schedule") {
-                cron::check(item.get("value").unwrap_or(item), &text, faults);
+                cron::check(item.get("value").unwrap_or(item), &text, problems);
             }
             Setting::Text(text)
         };
         metadata.insert(key, setting);
     }
-    check_needs(site, &metadata, faults);
-    warn_of_unknown(site, faults);
+    check_required_metadata(site, &metadata, problems);
+    warn_of_unknown(site, problems);
     Some(Component {
         kind: kind.to_owned(),
         version: given.string_at("version").unwrap_or_else(|| "v1".into()),
@@ -257,35 +262,37 @@ fn component(group: &str, given: &Value, faults: &mut Faults) -> Option<Componen
     })
 }
 
-fn scaler(given: &Value, faults: &mut Faults) -> Option<Scaler> {
+fn scaler(given: &Value, problems: &mut Problems) -> Option<Scaler> {
     if given.find(&Value::is_invalid).is_some() {
         return None;
     }
     let metadata = given.string_map_at("metadata");
-    check_needs(given.get("type")?, &metadata, faults);
-    warn_of_unknown(given.get("type")?, faults);
+    check_required_metadata(given.get("type")?, &metadata, problems);
+    warn_of_unknown(given.get("type")?, problems);
     Some(Scaler { name: given.string_at("name"), kind: given.string_at("type")?, metadata })
 }
 
-fn warn_of_unknown(kind: &Value, faults: &mut Faults) {
-    if let Some(name) = kind.text().filter(|name| !NEEDS.iter().any(|need| need.0 == *name)) {
-        faults.add(
-            Fault::warning(kind, format!("the type `{name}` is not supported"))
-                .suggest(name, NEEDS.map(|need| need.0)),
+fn warn_of_unknown(kind: &Value, problems: &mut Problems) {
+    if let Some(name) = kind.text().filter(|name| !REQUIRED_METADATA.iter().any(|need| need.0 == *name)) {
+        problems.add(
+            Problem::warning(kind, format!("the type `{name}` is not supported"))
+                .suggest(name, REQUIRED_METADATA.map(|need| need.0)),
         );
     }
 }
 
-fn check_needs<T>(kind: &Value, metadata: &BTreeMap<String, T>, faults: &mut Faults) {
-    let Some((name, needs)) = NEEDS.iter().find(|need| Some(need.0) == kind.text()) else { return };
-    // KEDA lets a variable stand in for a setting.
+fn check_required_metadata<T>(kind: &Value, metadata: &BTreeMap<String, T>, problems: &mut Problems) {
+    let Some((name, needs)) = REQUIRED_METADATA.iter().find(|need| Some(need.0) == kind.text()) else {
+        return;
+    };
+    // KEDA also accepts `NAMEFromEnv`, which takes the setting from an environment variable.
     let is_given =
         |need: &str| metadata.contains_key(need) || metadata.contains_key(&format!("{need}FromEnv"));
     for need in needs.iter().filter(|need| !is_given(need)) {
-        let fault = Fault::error(kind, format!("`{name}` needs `{need}` in its metadata"));
-        faults.add(match closest(need, metadata.keys().map(String::as_str)) {
-            Some(written) => fault.help(format!("did you mean it by `{written}`?")),
-            None => fault,
+        let problem = Problem::error(kind, format!("`{name}` needs `{need}` in its metadata"));
+        problems.add(match closest(need, metadata.keys().map(String::as_str)) {
+            Some(written) => problem.help(format!("did you mean it by `{written}`?")),
+            None => problem,
         });
     }
 }

@@ -12,20 +12,21 @@ use std::time::Duration;
 
 use self::settings::Settings;
 use crate::name::{self, validate_secret_name};
-use crate::report::Faults;
+use crate::report::Problems;
 use crate::tree::Value;
 use crate::units::parse_duration;
 use crate::workload::{Code, Delivery, Id, Run, Workload};
 
-/// Whose defaults apply.
+/// The project whose default settings apply.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Defaults {
     OpenFaas,
     OpenFunction,
 }
 
-/// Fills in all but the handler, which may need files. `spec` has the shape of `FUNCTION_SPEC`.
-pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, faults: &mut Faults) -> Workload {
+/// Builds the workload except for its handler, which may need files to be read. `spec` has the
+/// shape of `FUNCTION_SPEC`.
+pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, problems: &mut Problems) -> Workload {
     let mut workload = Workload::new(id);
     workload.image = spec.string_at("image");
     workload.version = spec.string_at("version");
@@ -35,10 +36,10 @@ pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, faults: &mut Fault
     workload.annotations = spec.string_map_at("serving.annotations");
     workload.secrets = spec.strings_at("serving.secrets");
     for secret in spec.items_at("serving.secrets") {
-        name::check(secret, validate_secret_name, faults);
+        name::check(secret, validate_secret_name, problems);
     }
     workload.timeouts.wake = duration_at(spec, "serving.timeout").unwrap_or(workload.timeouts.wake);
-    workload.build = build::lower(spec, faults).map(Box::new);
+    workload.build = build::lower(spec, problems).map(Box::new);
     // A handler or a process takes precedence. `Scripts::attach` sets those.
     workload.code = match &workload.build {
         Some(_) => Code::RepositoryImage,
@@ -47,7 +48,7 @@ pub(crate) fn lower(id: Id, spec: &Value, defaults: Defaults, faults: &mut Fault
     pod::lower(spec, &mut workload);
     workload.environment.extend(spec.string_map_at("serving.params"));
 
-    let mut settings = Settings::new(spec, faults);
+    let mut settings = Settings::new(spec, problems);
     workload.scaling = scaling::lower(spec, defaults, &mut settings);
     settings.apply(&mut workload);
     workload.events = events::lower(spec, &mut settings).map(Box::new);
@@ -73,7 +74,8 @@ fn seconds_at(value: &Value, path: &str) -> Option<Duration> {
     value.count_at(path).map(|seconds| Duration::from_secs(seconds.into()))
 }
 
-/// Tools that print OpenFunction's resources write an empty name for none.
+/// Reads the name of a secret. Tools that print OpenFunction resources write an empty name when
+/// there is none.
 fn secret_name(value: &Value, path: &str) -> Option<String> {
     value.at(path)?.string_at("name").filter(|name| !name.is_empty())
 }

@@ -1,23 +1,24 @@
-//! Warns of fields that are resolved and kept, but that nothing acts on. Delete a row when something does.
+//! Warns about fields that are accepted but have no effect. Remove a warning when its field is
+//! implemented.
 
 use super::pod;
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::resource::{Kind, Resource};
 use crate::tree::{Entry, Value};
 
 const NO_CLUSTER: &str = "it needs Kubernetes";
 
-/// Fields that are honoured when they have this value.
+/// The fields that support only one value. Each row has the field, that value, and the reason.
 const ONLY_VALUES: [(&str, &str, &str); 3] = [
     ("workloadRuntime", "OCIContainer", "WebAssembly is not supported"),
     ("serving.scaleOptions.keda.workloadType", "Deployment", "replicas are interchangeable"),
     ("serving.scaleOptions.keda.scaledObject.workloadType", "Deployment", "replicas are interchangeable"),
 ];
 
-pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults: &mut Faults) {
+pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, problems: &mut Problems) {
     let mut warn = |value: &Value, reason| {
         if !value.is_invalid() && value.clone().unless_empty().is_some() {
-            faults.add(Fault::unsupported(value, reason));
+            problems.add(Problem::unsupported(value, reason));
         }
     };
     spec.at("build.srcRepo.bundleContainer")
@@ -54,7 +55,7 @@ pub(crate) fn report(resource: &Resource, spec: &Value, runs_here: bool, faults:
     }
 }
 
-/// The parts of `serving.template` that `pod::lower` gives no meaning outside a cluster.
+/// Returns the parts of `serving.template` that have no effect outside a cluster.
 fn pod_fields(spec: &Value) -> Vec<&Value> {
     fn others<'a>(entries: &'a [Entry], honoured: &'a [&str]) -> impl Iterator<Item = &'a Value> {
         entries.iter().filter(|entry| !honoured.contains(&&*entry.key)).map(|entry| &entry.value)

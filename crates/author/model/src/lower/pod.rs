@@ -1,16 +1,16 @@
-//! Reads what every backend can honour of `serving.template`.
+//! Reads the parts of `serving.template` that every backend supports.
 
 use crate::tree::Value;
 use crate::workload::{Resources, Workload};
 
-/// The container that runs the function.
+/// Returns the container that runs the function.
 pub(super) fn container(spec: &Value) -> Option<&Value> {
     spec.items_at("serving.template.containers")
         .iter()
         .find(|container| container.text_at("name") == Some("function"))
 }
 
-/// A variable's value; `serving.params` beats the container's `env`.
+/// Returns the value of an environment variable. `serving.params` overrides the container's `env`.
 pub(super) fn variable<'a>(spec: &'a Value, name: &str) -> Option<&'a Value> {
     spec.at("serving.params").and_then(|params| params.get(name)).or_else(|| {
         container(spec)?.items_at("env").iter().rfind(|item| item.text_at("name") == Some(name))?.get("value")

@@ -1,4 +1,4 @@
-//! A fault as the user sees it.
+//! Errors and warnings as the user sees them.
 
 use std::fmt;
 use std::ops::Range;
@@ -11,31 +11,32 @@ pub enum Severity {
     Error,
 }
 
-/// `Display` gives one line; `render` adds the snippets.
+/// An error or a warning. `Display` gives one line, and [`Self::render`] adds source snippets.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Diagnostic {
     pub severity: Severity,
     pub message: String,
-    /// `None` for a fault that is in no file's text, such as a file that cannot be read.
+    /// The location, or `None` if the problem is not in a file's text, as when a file cannot be
+    /// read.
     pub location: Option<Location>,
-    /// Other places, each with what it has to do with the fault.
+    /// Related locations, each with a label that explains its connection.
     pub related: Vec<(Location, String)>,
-    /// The likely mend.
+    /// The likely fix.
     pub help: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Location {
     pub file: String,
-    /// From 1.
+    /// The line number, starting at 1.
     pub line: usize,
-    /// From 1.
+    /// The column number, starting at 1.
     pub column: usize,
-    /// Such as `spec.params[0].value`.
+    /// The field's path, such as `spec.params[0].value`.
     pub field: Option<String>,
-    /// Such as `Function hola`.
+    /// The resource's kind and name, such as `Function hola`.
     pub resource: Option<String>,
-    /// Withheld where it might show a secret.
+    /// The source line. It is omitted if it might show a secret.
     pub(super) excerpt: Option<Excerpt>,
 }
 
@@ -46,7 +47,7 @@ pub(super) struct Excerpt {
 }
 
 impl Diagnostic {
-    /// A diagnostic with no location.
+    /// Creates a diagnostic with no location.
     pub fn new(severity: Severity, message: impl Into<String>) -> Self {
         Self { severity, message: message.into(), location: None, related: Vec::new(), help: None }
     }
@@ -55,7 +56,7 @@ impl Diagnostic {
         self.severity == Severity::Error
     }
 
-    /// Several lines, with no line break at the end.
+    /// Formats the diagnostic on several lines, with no line break at the end.
     pub fn render(&self, colour: bool) -> String {
         let level = if self.is_error() { Level::ERROR } else { Level::WARNING };
         let primary =
@@ -70,7 +71,7 @@ impl Diagnostic {
         if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }
 
-    /// The field, the message and the mend, for a reader who has no file to look at.
+    /// Formats the field, the message and the fix, for a reader who has no file to look at.
     pub fn summary(&self) -> String {
         let field = self.location.as_ref().and_then(|location| location.field.as_ref());
         let field = field.map(|field| format!("{field}: ")).unwrap_or_default();

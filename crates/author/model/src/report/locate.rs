@@ -1,4 +1,5 @@
-//! Finds the file, line, field and snippet of spans, in one pass over the documents that have faults.
+//! Finds the file, line, field and snippet of each span, in one pass over the documents that have
+//! problems.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
@@ -7,23 +8,23 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::Fault;
+use super::Problem;
 use super::diagnostic::{Diagnostic, Excerpt, Location, Severity};
 use crate::source::{Source, Span};
 use crate::tree::Value;
 
 /// A longer line, such as minified JSON, is not shown.
-const LONGEST_LINE: usize = 2000;
+const MAX_LINE_BYTES: usize = 2000;
 
-pub(super) fn diagnostics(faults: Vec<Fault>, documents: &[Value]) -> Vec<Diagnostic> {
-    let spans = faults.iter().flat_map(|fault| {
-        fault
+pub(super) fn diagnostics(problems: Vec<Problem>, documents: &[Value]) -> Vec<Diagnostic> {
+    let spans = problems.iter().flat_map(|problem| {
+        problem
             .labels
             .iter()
             .map(|(span, _)| span)
-            .chain(&fault.context)
-            .chain(&fault.within)
-            .chain([&fault.span])
+            .chain(&problem.context)
+            .chain(&problem.within)
+            .chain([&problem.span])
     });
     let mut fields = Fields(spans.map(|span| (span.clone(), None)).collect());
     let sources: HashSet<_> = fields.0.keys().map(|span| Arc::as_ptr(&span.source)).collect();
@@ -43,23 +44,23 @@ pub(super) fn diagnostics(faults: Vec<Fault>, documents: &[Value]) -> Vec<Diagno
         },
         _ => lines.locate(span),
     };
-    let mut diagnostics = Vec::with_capacity(faults.len());
-    for fault in faults {
-        let mut location = locate(&fault.span);
-        if let Some(Location { field, resource, .. }) = fault.within.as_ref().map(&mut locate) {
+    let mut diagnostics = Vec::with_capacity(problems.len());
+    for problem in problems {
+        let mut location = locate(&problem.span);
+        if let Some(Location { field, resource, .. }) = problem.within.as_ref().map(&mut locate) {
             location = Location { field, resource, ..location };
         }
         let mut related: Vec<_> =
-            fault.labels.into_iter().map(|(span, text)| (locate(&span), text)).collect();
-        if let Some(context) = fault.context.filter(|_| fault.severity == Severity::Error) {
+            problem.labels.into_iter().map(|(span, text)| (locate(&span), text)).collect();
+        if let Some(context) = problem.context.filter(|_| problem.severity == Severity::Error) {
             let context = locate(&context);
             let shown = || related.iter().map(|(location, _)| location).chain([&location]);
             if location.resource.is_some() && shown().all(|shown| shown.resource != context.resource) {
                 related.push((context, "first met here".into()));
             }
         }
-        let Fault { severity, mut message, help, .. } = fault;
-        if fault.is_predicate {
+        let Problem { severity, mut message, help, .. } = problem;
+        if problem.is_predicate {
             let subject = location.field.as_deref().map(|field| format!("`{}`", last_key(field)));
             message = format!("{} {message}", subject.as_deref().unwrap_or("this"));
         }
@@ -74,7 +75,8 @@ pub(super) fn diagnostics(faults: Vec<Fault>, documents: &[Value]) -> Vec<Diagno
 struct Field {
     path: String,
     resource: Option<String>,
-    /// For a map or list this is its key, which says more than its first line does.
+    /// The span to highlight. For a map or list it is the key, which is more informative than the
+    /// first line.
     shown: Span,
 }
 
@@ -109,7 +111,7 @@ fn last_key(path: &str) -> &str {
     quoted.or_else(|| path.rsplit('.').next()).unwrap_or(path)
 }
 
-/// Extends the path of a field.
+/// Appends a key to a field path.
 pub(crate) fn push_key(path: &mut String, key: &str) {
     if key.contains(['.', ' ', '[']) {
         let _ = write!(path, "[{key:?}]");
@@ -119,12 +121,12 @@ pub(crate) fn push_key(path: &mut String, key: &str) {
     }
 }
 
-/// Turns offsets into lines, indexing each source once.
+/// Converts offsets to line numbers, indexing each source once.
 #[derive(Default)]
 pub(crate) struct Lines(HashMap<*const Source, Index>);
 
 struct Index {
-    /// Keeps the address that it is filed under from being reused.
+    /// The source is kept alive, so that its address, which is the map's key, cannot be reused.
     source: Arc<Source>,
     starts: Vec<usize>,
     secrets: Option<Vec<Range<usize>>>,
@@ -154,7 +156,7 @@ impl Lines {
         let whole = &text[start..index.starts.get(line).copied().unwrap_or(text.len())];
         let before = &text[start..range.start];
 
-        let is_short = whole.len() <= LONGEST_LINE;
+        let is_short = whole.len() <= MAX_LINE_BYTES;
         let excerpt = (is_short && range.end > 0 && !index.is_secret(range.start)).then(|| {
             let shown = whole.trim_end_matches(['\r', '\n']);
             let marked = before.len().min(shown.len())..(range.end - start).min(shown.len());
@@ -166,14 +168,15 @@ impl Lines {
 }
 
 impl Index {
-    /// Judged from the text, so that it holds for a document that does not parse.
+    /// Whether the offset may be inside a secret. This looks at the text, so it also works for a
+    /// document that does not parse.
     fn is_secret(&mut self, offset: usize) -> bool {
         if self.source.name.contains(".secrets/") {
             return true;
         }
         let text = &self.source.text;
         let secrets = self.secrets.get_or_insert_with(|| {
-            let documents = crate::tree::yaml::document_ranges(text);
+            let documents = crate::source::document_ranges(text);
             documents.into_iter().filter(|range| may_hold_secret(&text[range.clone()])).collect()
         });
         let next = secrets.partition_point(|range| range.start <= offset);
@@ -181,7 +184,8 @@ impl Index {
     }
 }
 
-/// Errs on the side of caution, and allows for the misspellings that make a Secret faulty.
+/// Guesses whether a document holds a secret. It errs on the side of caution, and allows for a
+/// Secret that is misspelt.
 pub(crate) fn may_hold_secret(document: &str) -> bool {
     const SIGNS: &str =
         r#"(?im-u)kind["'\s:]+[a-z]*secret|stringData|^data:|"data"\s*:\s*\{|://[\w.%+-]*:[!-.0-?A-~]+@"#;

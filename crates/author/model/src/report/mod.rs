@@ -1,4 +1,4 @@
-//! Collects faults while resolving goes on, and turns them into diagnostics at the end.
+//! Collects problems during resolving, and turns them into diagnostics at the end.
 
 mod diagnostic;
 mod locate;
@@ -7,10 +7,11 @@ use std::collections::HashSet;
 
 pub use self::diagnostic::{Diagnostic, Location, Severity};
 pub(crate) use self::locate::{Lines, may_hold_secret, push_key};
+pub(crate) use self::{Problem as Fault, Problems as Faults};
 use crate::source::Span;
 use crate::tree::{Fill, Given, Value};
 
-/// Something that a fault can point at.
+/// Something that a problem can point at.
 pub(crate) trait Site {
     fn span(&self) -> &Span;
     fn fills(&self) -> &[Fill];
@@ -36,16 +37,17 @@ impl Site for Value {
     }
 }
 
-/// A diagnostic that has only spans so far. Its file, line and field are found from them at the end.
+/// An error or warning that has only spans so far. Its file, line and field are worked out at the
+/// end.
 #[derive(Clone, Debug)]
 #[must_use]
-pub(crate) struct Fault {
+pub(crate) struct Problem {
     severity: Severity,
     message: String,
-    /// Whether `message` lacks its subject, which is the field.
+    /// Whether the field's name must be put in front of `message` to make a sentence.
     is_predicate: bool,
     span: Span,
-    /// The value that `span` is a part of, if it is not one itself.
+    /// The value that contains `span`, if `span` covers only part of a value.
     within: Option<Span>,
     labels: Vec<(Span, String)>,
     help: Option<String>,
@@ -53,8 +55,9 @@ pub(crate) struct Fault {
     context: Option<Span>,
 }
 
-impl Fault {
-    /// Points at the values of any parameters in `site` too.
+impl Problem {
+    /// Creates an error at `site`. It also points at the values of any parameters that were
+    /// substituted there.
     pub(crate) fn error(site: &impl Site, message: impl Into<String>) -> Self {
         Self {
             severity: Severity::Error,
@@ -108,10 +111,10 @@ fn fill_label(fill: &Fill) -> (Span, String) {
     (fill.span.clone(), format!("parameter `{}` {how}", fill.name))
 }
 
-/// The candidate that `word` is most likely a misspelling of.
+/// Returns the candidate that `word` is most likely a misspelling of.
 pub(crate) fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST: usize = 128;
-    let word = (word.len() <= LONGEST).then(|| word.to_lowercase())?;
+    const MAX_LENGTH: usize = 128;
+    let word = (word.len() <= MAX_LENGTH).then(|| word.to_lowercase())?;
     let allowed = (word.len() / 3).clamp(1, 3);
     candidates
         .into_iter()
@@ -122,29 +125,29 @@ pub(crate) fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
         .map(|(_, candidate)| candidate)
 }
 
-/// Keeps each fault once, however many Functions meet it in their template.
+/// The problems found so far. Each is kept once, however many Functions meet it in their template.
 #[derive(Default)]
-pub(crate) struct Faults {
-    kept: Vec<Fault>,
+pub(crate) struct Problems {
+    kept: Vec<Problem>,
     seen: HashSet<(Span, String, Vec<Span>)>,
     failures: usize,
     pub context: Option<Span>,
 }
 
-impl Faults {
-    pub(crate) fn add(&mut self, fault: Fault) {
-        if fault.severity == Severity::Error {
+impl Problems {
+    pub(crate) fn add(&mut self, problem: Problem) {
+        if problem.severity == Severity::Error {
             self.fail();
         }
-        let labels = fault.labels.iter().map(|(span, _)| span.clone()).collect();
-        if self.seen.insert((fault.span.clone(), fault.message.clone(), labels)) {
-            self.kept.push(Fault { context: self.context.clone(), ..fault });
+        let labels = problem.labels.iter().map(|(span, _)| span.clone()).collect();
+        if self.seen.insert((problem.span.clone(), problem.message.clone(), labels)) {
+            self.kept.push(Problem { context: self.context.clone(), ..problem });
         }
     }
 
-    /// Adds the fault, and returns what stands for the value from now on.
-    pub(crate) fn reject(&mut self, value: &Value, fault: Fault) -> Value {
-        self.add(fault);
+    /// Adds the problem, and returns an invalid value to use in place of `value`.
+    pub(crate) fn reject(&mut self, value: &Value, problem: Problem) -> Value {
+        self.add(problem);
         value.to_invalid()
     }
 
@@ -153,18 +156,19 @@ impl Faults {
         self.failures += 1;
     }
 
-    /// Grows with each error, repeated ones included.
+    /// Returns the number of errors so far, including repeated ones.
     pub(crate) fn failures(&self) -> usize {
         self.failures
     }
 
-    /// Whether to search all the package's names for a suggestion. Doing so for each of thousands of faults
-    /// would take quadratic time.
-    pub(crate) fn affords_search(&self) -> bool {
+    /// Whether to search all the package's names for a suggestion. Doing so for each of thousands
+    /// of errors would take quadratic time.
+    pub(crate) fn should_suggest(&self) -> bool {
         self.failures < 100
     }
 
-    /// In the order of files and lines. `documents` are the trees that the spans came from.
+    /// Returns the diagnostics, sorted by file and line. `documents` are the trees that the spans
+    /// came from.
     pub(crate) fn finish(self, documents: &[Value]) -> Vec<Diagnostic> {
         locate::diagnostics(self.kept, documents)
     }

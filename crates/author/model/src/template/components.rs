@@ -1,43 +1,44 @@
-//! Brings `bindings`, `pubsub` and `triggers` to one form, with their references filled in.
+//! Normalises `bindings`, `pubsub` and `triggers` to one form, and expands their references.
 
 use std::collections::HashMap;
 
 use super::params::{self, Signature};
 use super::placeholder::fill;
 use crate::library::{Definition, Library};
-use crate::report::{Fault, Faults, closest};
+use crate::report::{Problem, Problems, closest};
 use crate::resource::{Kind, Resource};
 use crate::schema::{COMPONENT, SCALER};
 use crate::tree::shape::Shape::{Any, Record, Word};
 use crate::tree::shape::{check_keys, optional, required};
 use crate::tree::{Entry, Value};
 
-/// A field of `serving`, the key of its references, and what they name.
+/// Each row has a field of `serving`, the key of its references, and the kind that they refer to.
 const GROUPS: [(&str, &str, Kind); 3] = [
     ("serving.bindings", "bindingRef", Kind::Binding),
     ("serving.pubsub", "pubsubRef", Kind::PubSub),
     ("serving.triggers", "triggerRef", Kind::Trigger),
 ];
 
-/// Reads a `Binding`, `PubSub` or `Trigger`, and checks it apart from any use.
-pub(crate) fn define(resource: &Resource, faults: &mut Faults) -> Option<Definition> {
+/// Reads a `Binding`, `PubSub` or `Trigger`, and checks it on its own.
+pub(crate) fn define(resource: &Resource, problems: &mut Problems) -> Option<Definition> {
     if resource.kind == Kind::DaprComponent {
-        let signature = Signature::read(None, &resource.spec, faults)?;
+        let signature = Signature::read(None, &resource.spec, problems)?;
         return Some(Definition::new(resource, signature, resource.spec.clone()));
     }
-    let failures = faults.failures();
+    let failures = problems.failures();
     let shape = if resource.kind == Kind::Trigger { SCALER } else { COMPONENT };
     let fields = [shape.fields(), &[optional("params", Any), optional("inputs", Any)]].concat();
-    let spec = check_keys(&resource.spec, &fields, faults);
+    let spec = check_keys(&resource.spec, &fields, problems);
     let body = spec.retaining(|key| !matches!(key, "params" | "inputs"));
-    let list = params::list(&spec, None, faults);
-    let signature = Signature::read(list.as_ref(), &body, faults)?;
-    shape.conform(&fill(&body, &signature.unknowns(), faults), faults);
-    let is_sound = resource.is_sound && faults.failures() == failures;
-    Some(Definition { is_sound, ..Definition::new(resource, signature, body) })
+    let list = params::list(&spec, None, problems);
+    let signature = Signature::read(list.as_ref(), &body, problems)?;
+    shape.conform(&fill(&body, &signature.stand_ins(), problems), problems);
+    let is_valid = resource.is_valid && problems.failures() == failures;
+    Some(Definition { is_valid, ..Definition::new(resource, signature, body) })
 }
 
-/// Makes each group a list of flat items, so that a template's and a Function's merge whichever forms they use.
+/// Converts each group to a list of flat items, so that a template's and a Function's can be merged
+/// whichever forms they use.
 pub(crate) fn to_lists(spec: &Value) -> Value {
     GROUPS.iter().fold(spec.clone(), |spec, (path, key, _)| {
         let Some(group) = spec.at(path).filter(|group| group.get("$patch").is_none()) else { return spec };
@@ -56,7 +57,8 @@ pub(crate) fn to_lists(spec: &Value) -> Value {
     })
 }
 
-/// Lifts the fields of `spec`, and names a reference after its target unless it has a name.
+/// Moves the fields of an item's `spec` up into the item. An unnamed reference gets the name of its
+/// target.
 fn flatten(item: &Value, key: &str) -> Value {
     let mut flat = item.clone();
     if let Some(spec) = item.get("spec").filter(|spec| spec.is_map()) {
@@ -70,17 +72,19 @@ fn flatten(item: &Value, key: &str) -> Value {
     }
 }
 
-/// Fills references in for one function.
+/// Expands the component references of one function.
 pub(crate) struct Expander<'a> {
     pub library: &'a Library,
     pub namespace: &'a str,
-    pub faults: &'a mut Faults,
-    /// For a template by itself: its Functions may replace its references, or give them arguments.
+    pub problems: &'a mut Problems,
+    /// Whether a template is being checked on its own. Its Functions may still replace its
+    /// references, or give them arguments.
     pub is_partial: bool,
 }
 
 impl Expander<'_> {
-    /// Gives `bindings` and `pubsub` as maps, and `triggers` as a list, as OpenFunction has them.
+    /// Expands the references. The result has `bindings` and `pubsub` as maps and `triggers` as a
+    /// list, as OpenFunction does.
     pub(crate) fn expand(&mut self, spec: &Value) -> Value {
         let spec = GROUPS.iter().fold(spec.clone(), |spec, (path, key, kind)| {
             let Some(group) = spec.at(path).filter(|group| group.is_list()) else { return spec };
@@ -99,17 +103,17 @@ impl Expander<'_> {
         }
         let inline = ["type", "metadata"].into_iter().find_map(|key| item.entry(key));
         let body = if let (Some(inline), Some(target)) = (inline, item.get(key)) {
-            let fault =
-                Fault::error(&inline.key_span, format!("an entry with `{key}` cannot be defined inline too"))
-                    .label(target, "the reference")
-                    .help(
-                        "give the reference `params`; or remove a template's field with `{$patch: delete}`",
-                    );
-            self.faults.add(fault);
+            let problem = Problem::error(
+                &inline.key_span,
+                format!("an entry with `{key}` cannot be defined inline too"),
+            )
+            .label(target, "the reference")
+            .help("give the reference `params`; or remove a template's field with `{$patch: delete}`");
+            self.problems.add(problem);
             None
         } else {
             let fields = [optional("name", Any), optional(key, Any), optional("params", Any)];
-            let item = check_keys(item, &fields, self.faults);
+            let item = check_keys(item, &fields, self.problems);
             item.get(key).and_then(|target| self.instantiate(kind, target, item.get("params")))
         };
         let body = body.unwrap_or_else(|| item.to_record([("type", Some(item.to_invalid()))]));
@@ -119,41 +123,41 @@ impl Expander<'_> {
 
     fn instantiate(&mut self, kind: Kind, target: &Value, arguments: Option<&Value>) -> Option<Value> {
         let name = if target.is_map() {
-            const { Record(&[required("name", Word)]) }.conform(target, self.faults).get("name")?.clone()
+            const { Record(&[required("name", Word)]) }.conform(target, self.problems).get("name")?.clone()
         } else {
-            Word.conform(target, self.faults)
+            Word.conform(target, self.problems)
         };
         if self.is_partial {
-            self.library.touch(kind, &self.library.identify(kind, &name, self.namespace)?);
+            self.library.mark_used(kind, &self.library.identify(kind, &name, self.namespace)?);
             return None;
         }
-        let arguments = params::arguments(arguments, self.faults);
-        let definition = self.library.find(kind, &name, self.namespace, self.faults)?;
-        let values = definition.signature.bind(&arguments?, &name, &definition.body, self.faults);
+        let arguments = params::arguments(arguments, self.problems);
+        let definition = self.library.find(kind, &name, self.namespace, self.problems)?;
+        let values = definition.signature.bind(&arguments?, &name, &definition.body, self.problems);
         let is_scanned = kind != Kind::DaprComponent;
         let body =
-            if is_scanned { fill(&definition.body, &values, self.faults) } else { definition.body.clone() };
+            if is_scanned { fill(&definition.body, &values, self.problems) } else { definition.body.clone() };
         body.is_map().then_some(body)
     }
 
     fn by_name(&mut self, group: &Value, items: &[Value]) -> Value {
         let mut seen = HashMap::new();
         let mut entries = Vec::new();
-        let mut is_whole = true;
+        let mut is_complete = true;
         for item in items {
             let Some((name, key)) = item.get("name").and_then(|name| Some((name, name.shared_text()?)))
             else {
                 if !item.is_map() && !item.is_invalid() {
-                    self.faults.add(Fault::mismatch(item, "a map"));
+                    self.problems.add(Problem::mismatch(item, "a map"));
                 } else if item.get("name").is_none_or(|name| !name.is_invalid()) && !item.is_invalid() {
-                    self.faults.add(Fault::error(item, "missing field `name`"));
+                    self.problems.add(Problem::error(item, "missing field `name`"));
                 }
-                is_whole = false;
+                is_complete = false;
                 continue;
             };
             if let Some(first) = seen.insert(key, name) {
-                let fault = Fault::error(name, format!("`{key}` is listed twice"));
-                self.faults.add(fault.label(first, "first listed here"));
+                let problem = Problem::error(name, format!("`{key}` is listed twice"));
+                self.problems.add(problem.label(first, "first listed here"));
             } else {
                 entries.push(Entry {
                     key: key.clone(),
@@ -162,11 +166,11 @@ impl Expander<'_> {
                 });
             }
         }
-        if is_whole { group.to_map(entries) } else { group.to_invalid() }
+        if is_complete { group.to_map(entries) } else { group.to_invalid() }
     }
 
-    /// An input or output may name a component of the package directly, as it names a Dapr Component in
-    /// OpenFunction.
+    /// Adds the package's components that an input or output names directly, as it would name a
+    /// Dapr Component in OpenFunction.
     fn add_implied(&mut self, mut spec: Value) -> Value {
         let channels = [spec.items_at("serving.inputs"), spec.items_at("serving.outputs")].concat();
         let is_defined = |name: &str| {

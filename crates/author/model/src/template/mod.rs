@@ -1,4 +1,4 @@
-//! Parameters: declared, given, and substituted.
+//! Declares parameters, binds values to them, and substitutes those values.
 
 pub(crate) mod components;
 pub(crate) mod overrides;

@@ -4,25 +4,25 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::params::Argument;
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::source::{Source, Span};
 use crate::tree::{Data, Given, Value};
 use crate::workload::Id;
 
-/// Arguments for functions, in rising precedence. `FUNCTION` is `NAME`, or `NAME.NAMESPACE` to pick one of
-/// several with that name.
+/// The arguments for each function, in increasing precedence. `FUNCTION` is `NAME`, or
+/// `NAME.NAMESPACE` to pick one of several with that name.
 pub(crate) struct Overrides {
     functions: HashSet<String>,
     arguments: HashMap<String, Vec<(usize, Argument)>>,
     count: usize,
     /// Names that match no function.
-    pub strays: Vec<Value>,
+    pub unknown_functions: Vec<Value>,
 }
 
 impl Overrides {
     pub(crate) fn new<'a>(functions: impl Iterator<Item = &'a Id>) -> Self {
         let functions = functions.flat_map(selectors).collect();
-        Self { functions, arguments: HashMap::new(), count: 0, strays: Vec::new() }
+        Self { functions, arguments: HashMap::new(), count: 0, unknown_functions: Vec::new() }
     }
 
     pub(crate) fn functions(&self) -> impl Iterator<Item = &str> {
@@ -30,17 +30,17 @@ impl Overrides {
     }
 
     /// Reads `FUNCTION: {NAME: VALUE}` and `FUNCTION.NAME: VALUE`.
-    pub(crate) fn add_file(&mut self, document: &Value, faults: &mut Faults) {
+    pub(crate) fn add_file(&mut self, document: &Value, problems: &mut Problems) {
         const EXPECTED: &str = "a map from functions to their parameters";
         if !document.is_map() {
-            faults.add(Fault::error(document, format!("expected {EXPECTED}")));
+            problems.add(Problem::error(document, format!("expected {EXPECTED}")));
         }
         for entry in document.entries() {
             let key = Value::new(Data::Text(Arc::clone(&entry.key)), entry.key_span.clone());
             if entry.key.contains('.') && !self.functions.contains(&*entry.key) {
                 self.add_dotted(&key, entry.value.clone(), Given::ValuesFile);
             } else if !self.functions.contains(&*entry.key) {
-                self.strays.push(key);
+                self.unknown_functions.push(key);
             } else if entry.value.is_map() || entry.value.is_null() {
                 for inner in entry.value.entries() {
                     let name = Value::new(Data::Text(Arc::clone(&inner.key)), inner.key_span.clone());
@@ -50,12 +50,12 @@ impl Overrides {
                     );
                 }
             } else {
-                faults.add(Fault::mismatch(&entry.value, "a map from parameters to their values"));
+                problems.add(Problem::mismatch(&entry.value, "a map from parameters to their values"));
             }
         }
     }
 
-    pub(crate) fn add_flag(&mut self, flag: &str, faults: &mut Faults) {
+    pub(crate) fn add_flag(&mut self, flag: &str, problems: &mut Problems) {
         const PREFIX: &str = "-p ";
         let source = Arc::new(Source::detached("<command line>", format!("{PREFIX}{flag}")));
         let part = |start: usize, text: &str| {
@@ -66,7 +66,7 @@ impl Overrides {
                 let value = part(source.text.len() - value.len(), value);
                 self.add_dotted(&part(PREFIX.len(), key), value, Given::CommandLine);
             }
-            None => faults.add(Fault::error(&part(PREFIX.len(), flag), "expected `FUNCTION.NAME=VALUE`")),
+            None => problems.add(Problem::error(&part(PREFIX.len(), flag), "expected `FUNCTION.NAME=VALUE`")),
         }
     }
 
@@ -76,7 +76,7 @@ impl Overrides {
             text.match_indices('.').take(2).map(|(at, _)| (&text[..at], &text[at + 1..])).collect();
         match splits.iter().rfind(|(function, _)| self.functions.contains(*function)) {
             Some((function, name)) => self.add(function, Argument { name: key.to_text(name), value, given }),
-            None => self.strays.push(key.to_text(text.split('.').next().unwrap_or_default())),
+            None => self.unknown_functions.push(key.to_text(text.split('.').next().unwrap_or_default())),
         }
     }
 

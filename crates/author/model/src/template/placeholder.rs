@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::tree::{Data, Entry, Fill, Value};
 
 /// The most bytes that parameters may add to one resource.
-const MOST_BYTES: usize = 16 << 20;
+const MAX_BYTES: usize = 16 << 20;
 
-/// The final value of each parameter; its one fill says where that came from.
+/// The final value of each parameter. Each has one [`Fill`], which says where the value came from.
 pub(crate) type Values = IndexMap<Arc<str>, Value>;
 
 struct Placeholder<'a> {
-    /// Without any backslash before it.
+    /// The placeholder's byte range, excluding any backslash before it.
     range: Range<usize>,
     name: &'a str,
     escaped: bool,
@@ -48,23 +48,24 @@ pub(crate) fn has_placeholder(text: &str) -> bool {
     placeholders(text).next().is_some()
 }
 
-/// The first value in the tree that uses the parameter.
+/// Returns the first value in the tree that uses the parameter.
 pub(crate) fn first_use<'a>(tree: &'a Value, name: &str) -> Option<&'a Value> {
     let uses = |text: &str| placeholders(text).any(|found| found.name == name && !found.escaped);
     tree.find(&|value: &Value| value.text().is_some_and(uses))
 }
 
-/// Substitutes once, so that a value can neither change the structure nor be expanded again.
-pub(crate) fn fill(tree: &Value, values: &Values, faults: &mut Faults) -> Value {
-    Filler { values, faults, added: 0 }.value(tree).unwrap_or_else(|| tree.clone())
+/// Substitutes parameters in a single pass over the tree, so that a value can neither inject YAML
+/// nor be expanded again.
+pub(crate) fn fill(tree: &Value, values: &Values, problems: &mut Problems) -> Value {
+    Filler { values, problems, added: 0 }.value(tree).unwrap_or_else(|| tree.clone())
 }
 
-/// Like `fill`, for a `functionSpec`, whose code stays as written.
-pub(crate) fn fill_spec(spec: &Value, values: &Values, faults: &mut Faults) -> Value {
-    around_source(spec, |spec| fill(spec, values, faults))
+/// Like [`fill`], but for a `functionSpec`, whose inline script is left as written.
+pub(crate) fn fill_spec(spec: &Value, values: &Values, problems: &mut Problems) -> Value {
+    around_source(spec, |spec| fill(spec, values, problems))
 }
 
-/// The `functionSpec` that `fill_spec` turns back into this one.
+/// Escapes a `functionSpec`, so that [`fill_spec`] gives it back unchanged.
 pub(crate) fn escape_spec(spec: &Value) -> Value {
     around_source(spec, escape_tree)
 }
@@ -104,10 +105,11 @@ fn escape(text: &str) -> String {
     escaped + &text[copied..]
 }
 
-/// Its methods return `None` for a tree that does not change, which then stays shared.
+/// Substitutes parameters. Its methods return `None` for a subtree that does not change, so that
+/// the subtree stays shared.
 struct Filler<'a> {
     values: &'a Values,
-    faults: &'a mut Faults,
+    problems: &'a mut Problems,
     added: usize,
 }
 
@@ -127,8 +129,8 @@ impl<'a> Filler<'a> {
             return filled;
         }
         if placeholders(&entry.key).any(|found| !found.escaped) {
-            let fault = Fault::error(&entry.key_span, "a key cannot hold a placeholder");
-            self.faults.add(fault.help("to mean the text itself, put a backslash before it"));
+            let problem = Problem::error(&entry.key_span, "a key cannot hold a placeholder");
+            self.problems.add(problem.help("to mean the text itself, put a backslash before it"));
             return filled;
         }
         let key = self.text(&entry.value.to_data(Data::Null), &entry.key);
@@ -163,27 +165,31 @@ impl<'a> Filler<'a> {
 
     fn look_up(&mut self, site: &Value, name: &str) -> Option<&'a Value> {
         let Some(value) = self.values.get(name) else {
-            let fault = Fault::error(site, format!("parameter `{name}` is not declared")).help(
+            let problem = Problem::error(site, format!("parameter `{name}` is not declared")).help(
                 "declare it in `spec.params`, or put a backslash before the placeholder to mean its text",
             );
             let declared = self.values.keys().map(|name| &**name);
-            self.faults.add(if self.faults.affords_search() { fault.suggest(name, declared) } else { fault });
+            self.problems.add(if self.problems.should_suggest() {
+                problem.suggest(name, declared)
+            } else {
+                problem
+            });
             return None;
         };
-        if self.added > MOST_BYTES {
+        if self.added > MAX_BYTES {
             return None;
         }
         self.added += weight(value);
-        if self.added > MOST_BYTES {
-            let message = format!("parameters add more than {} MiB to this resource", MOST_BYTES >> 20);
-            self.faults.add(Fault::error(site, message));
+        if self.added > MAX_BYTES {
+            let message = format!("parameters add more than {} MiB to this resource", MAX_BYTES >> 20);
+            self.problems.add(Problem::error(site, message));
             return None;
         }
         Some(value)
     }
 }
 
-/// The items with `change` applied, if it changes any.
+/// Applies `change` to each item. Returns `None` if it changes none.
 fn changed<T: Clone>(items: &[T], mut change: impl FnMut(&T) -> Option<T>) -> Option<Vec<T>> {
     let mut copy = None;
     for (index, item) in items.iter().enumerate() {
@@ -194,7 +200,7 @@ fn changed<T: Clone>(items: &[T], mut change: impl FnMut(&T) -> Option<T>) -> Op
     copy
 }
 
-/// A parameter's value, all of it taking the origin of `site`.
+/// Copies a parameter's value, giving every part of it the origin of `site`.
 fn place(value: &Value, site: &Value) -> Value {
     match &value.data {
         Data::List(items) => site.to_list(items.iter().map(|item| place(item, site))),

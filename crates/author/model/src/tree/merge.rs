@@ -1,4 +1,4 @@
-//! Lays a Function's fields over its template's.
+//! Merges a Function's fields over its template's.
 
 use std::sync::Arc;
 
@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 
 use super::{Entry, Value};
 
-/// Maps merge, lists of named items merge by name, anything else is replaced, and `{$patch: delete}` removes.
+/// Merges `over` into `base`. Maps merge by key and lists of named items by name. Anything else is
+/// replaced, and `{$patch: delete}` removes a value.
 pub(crate) fn merge(base: &Value, over: &Value) -> Value {
     merge_into(Some(base), over)
 }
@@ -54,7 +55,8 @@ fn name(item: &Value) -> Option<&Arc<str>> {
     item.get("name")?.shared_text()
 }
 
-/// A parameter's value is data, whatever it looks like.
+/// Whether a value is `{$patch: delete}`. One that came from a parameter is plain data, and never
+/// deletes anything.
 fn is_deletion(value: &Value) -> bool {
     value.get("$patch").is_some_and(|patch| patch.text() == Some("delete") && patch.fills.is_none())
 }

@@ -1,5 +1,5 @@
-//! Values that remember where they were written, so that a tree merged from several files and filled
-//! with parameters can still say where each fault is.
+//! Values that remember where they were written, so that errors can still be located after files
+//! are merged and parameters filled in.
 
 pub(crate) mod merge;
 pub(crate) mod shape;
@@ -12,12 +12,13 @@ use serde_json::Value as Json;
 
 use crate::source::Span;
 
-/// Cheap to clone: a template's subtrees are shared by all its Functions.
+/// A value with its origin. It is cheap to clone, so a template's subtrees are shared by all its
+/// Functions.
 #[derive(Clone, Debug)]
 pub(crate) struct Value {
     pub data: Data,
     pub span: Span,
-    /// The parameters that were substituted into it.
+    /// The parameters that were substituted into this value.
     pub fills: Option<Arc<Vec<Fill>>>,
 }
 
@@ -28,7 +29,7 @@ pub(crate) enum Data {
     Literal(Arc<Literal>),
     List(Arc<[Value]>),
     Map(Arc<[Entry]>),
-    /// Stands for a value whose fault is already reported, so that nothing complains of it again.
+    /// Replaces a value whose error was already reported, so that it causes no further errors.
     Invalid,
 }
 
@@ -36,7 +37,7 @@ pub(crate) enum Data {
 #[derive(Debug)]
 pub(crate) struct Literal {
     pub json: Json,
-    /// As written: a field that wants a string gets `1.10`, not `1.1`.
+    /// The text as it was written, so that a string field gets `1.10` and not `1.1`.
     pub spelling: Arc<str>,
 }
 
@@ -47,7 +48,7 @@ pub(crate) struct Entry {
     pub value: Value,
 }
 
-/// Says where a parameter's value came from.
+/// Records where a substituted parameter's value came from.
 #[derive(Clone, Debug)]
 pub(crate) struct Fill {
     pub name: Arc<str>,
@@ -73,7 +74,7 @@ impl Entry {
     }
 }
 
-/// Reading. A `null` counts as absent, as it does in Kubernetes.
+/// These methods read values. A `null` counts as absent, as it does in Kubernetes.
 impl Value {
     pub(crate) fn entries(&self) -> &[Entry] {
         if let Data::Map(entries) = &self.data { entries } else { &[] }
@@ -91,7 +92,7 @@ impl Value {
         self.entry(key).map(|entry| &entry.value)
     }
 
-    /// Follows keys joined by dots.
+    /// Returns the value at a path of keys joined by dots.
     pub(crate) fn at(&self, path: &str) -> Option<&Self> {
         path.split('.').try_fold(self, Self::get)
     }
@@ -125,7 +126,7 @@ impl Value {
         self.entries_at(path).iter().filter_map(pair).collect()
     }
 
-    /// Whether the path is surely absent, and not merely behind an invalid value.
+    /// Whether the path is certainly absent, and not merely hidden behind an invalid value.
     pub(crate) fn lacks(&self, path: &str) -> bool {
         let mut value = self;
         for key in path.split('.') {
@@ -137,7 +138,7 @@ impl Value {
         false
     }
 
-    /// The text of a string, or the spelling of a number or boolean.
+    /// Returns the text of a string, or the spelling of a number or boolean.
     pub(crate) fn text(&self) -> Option<&str> {
         self.shared_text().map(|text| &**text)
     }
@@ -182,7 +183,7 @@ impl Value {
         self.fills.as_deref().map_or(&[], Vec::as_slice)
     }
 
-    /// The first value in the tree, itself included, that passes the test.
+    /// Returns the first value in the tree that passes the test, starting with `self`.
     pub(crate) fn find(&self, test: &impl Fn(&Self) -> bool) -> Option<&Self> {
         if test(self) {
             return Some(self);
@@ -191,12 +192,12 @@ impl Value {
         self.items().iter().chain(values).find_map(|value| value.find(test))
     }
 
-    /// Completes "must be …, not".
+    /// Describes the value for an error message, such as `"abc"`, `7` or `a list`.
     pub(crate) fn describe(&self) -> String {
-        const LONGEST: usize = 60;
+        const MAX_LENGTH: usize = 60;
         match &self.data {
-            Data::Text(text) if text.len() > LONGEST => {
-                format!("{:?}", text[..text.floor_char_boundary(LONGEST)].to_owned() + "…")
+            Data::Text(text) if text.len() > MAX_LENGTH => {
+                format!("{:?}", text[..text.floor_char_boundary(MAX_LENGTH)].to_owned() + "…")
             }
             Data::Text(text) => format!("{text:?}"),
             Data::Literal(literal) => literal.spelling.to_string(),
@@ -217,7 +218,7 @@ impl Value {
     }
 }
 
-/// Making values. Each new value claims the origin of `self`.
+/// These methods create values. Each new value gets the origin of `self`.
 impl Value {
     pub(crate) fn new(data: Data, span: Span) -> Self {
         Self { data, span, fills: None }
@@ -243,7 +244,7 @@ impl Value {
         self.to_data(Data::Map(entries.into_iter().collect()))
     }
 
-    /// A map of those fields that are given.
+    /// Creates a map from the fields that have a value.
     pub(crate) fn to_record<'a>(&self, fields: impl IntoIterator<Item = (&'a str, Option<Self>)>) -> Self {
         self.to_map(fields.into_iter().filter_map(|(key, value)| Some(Entry::new(key, value?))))
     }
@@ -262,14 +263,14 @@ impl Value {
         }
     }
 
-    /// `None` for a map or list with nothing in it.
+    /// Returns `None` for an empty map or list, and otherwise the value itself.
     pub(crate) fn unless_empty(self) -> Option<Self> {
         let is_collection = self.is_map() || self.is_list();
         (!is_collection || !self.entries().is_empty() || !self.items().is_empty()).then_some(self)
     }
 
-    /// A copy with the value at a dotted path set, or removed. What is no map on the way stays, to be
-    /// reported by whoever checks it.
+    /// Returns a copy with the value at a dotted path set or removed. If the path runs into a value
+    /// that is not a map, that value is kept for a later check to report.
     pub(crate) fn with(&self, path: &str, value: Option<Self>) -> Self {
         if !self.is_map() {
             return self.clone();
@@ -285,7 +286,7 @@ impl Value {
         self.with_key(key, value)
     }
 
-    /// Like `with`, for one key that may hold dots.
+    /// Like [`Self::with`], but for a single key, which may contain dots.
     pub(crate) fn with_key(&self, key: &str, value: Option<Self>) -> Self {
         let mut entries = self.entries().to_vec();
         match (entries.iter().position(|entry| &*entry.key == key), value) {
@@ -297,7 +298,7 @@ impl Value {
         self.to_map(entries)
     }
 
-    /// A copy of a map with only the keys that pass.
+    /// Returns a copy of a map with only the keys that `keep` accepts.
     pub(crate) fn retaining(&self, keep: impl Fn(&str) -> bool) -> Self {
         if !self.is_map() {
             return self.clone();

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::{Data, Entry, Value};
-use crate::report::{Fault, Faults, closest};
-use crate::units::parse_duration;
-use crate::workload::Quantity;
+use crate::report::{Problem, Problems, closest};
+use crate::units::{parse_amount, parse_duration};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Shape {
@@ -19,15 +18,16 @@ pub(crate) enum Shape {
     Quantity,
     OneOf(&'static [&'static str]),
     List(&'static Shape),
-    /// Any keys.
+    /// A map with any keys.
     Map(&'static Shape),
-    /// These fields; another is an error.
+    /// A map with these fields. Any other field is an error.
     Record(&'static [Field]),
-    /// These fields; another is a warning, because the format's own tools ignore it.
+    /// A map with these fields. Any other field is a warning, because the format's own tools ignore
+    /// it.
     Loose(&'static [Field]),
-    /// These fields, and others that Kubernetes checks.
+    /// A map with these fields, and any others, which are left for Kubernetes to check.
     Open(&'static [Field]),
-    /// Kept in the output, with a warning that gives the reason.
+    /// A field that has no effect. It is kept in the output, with a warning that gives this reason.
     Unsupported(&'static str),
 }
 
@@ -52,14 +52,15 @@ pub(crate) const TEXTS: Shape = Shape::List(&Shape::Text);
 pub(crate) const TEXT_MAP: Shape = Shape::Map(&Shape::Text);
 
 impl Shape {
-    /// The value in this shape, with whatever did not fit reported and made invalid.
-    pub(crate) fn conform(&self, value: &Value, faults: &mut Faults) -> Value {
-        Check { faults, whole: true }.value(self, value)
+    /// Converts a value to this shape. Each part that does not fit is reported and made invalid.
+    pub(crate) fn conform(&self, value: &Value, problems: &mut Problems) -> Value {
+        Check { problems, whole: true }.value(self, value)
     }
 
-    /// Like `conform`, for a template: its Functions may add the required fields.
-    pub(crate) fn conform_part(&self, value: &Value, faults: &mut Faults) -> Value {
-        Check { faults, whole: false }.value(self, value)
+    /// Like [`Self::conform`], but allows missing required fields, which a template may leave to
+    /// its Functions.
+    pub(crate) fn conform_part(&self, value: &Value, problems: &mut Problems) -> Value {
+        Check { problems, whole: false }.value(self, value)
     }
 
     pub(crate) fn fields(&self) -> &'static [Field] {
@@ -85,7 +86,7 @@ impl Shape {
 }
 
 struct Check<'a> {
-    faults: &'a mut Faults,
+    problems: &'a mut Problems,
     whole: bool,
 }
 
@@ -95,11 +96,11 @@ impl Check<'_> {
             return value.clone();
         }
         self.convert(shape, value).unwrap_or_else(|| {
-            let mut fault = Fault::mismatch(value, &shape.describe());
+            let mut problem = Problem::mismatch(value, &shape.describe());
             if let (Shape::OneOf(words), Some(word)) = (shape, value.text()) {
-                fault = fault.suggest(word, words.iter().copied());
+                problem = problem.suggest(word, words.iter().copied());
             }
-            self.faults.reject(value, fault)
+            self.problems.reject(value, problem)
         })
     }
 
@@ -111,14 +112,14 @@ impl Check<'_> {
         match *shape {
             Shape::Any => Some(value.clone()),
             Shape::Text if value.is_null() => Some(value.to_text("")),
-            // A list or map given for a parameter has a text too: its JSON.
+            // A list or map that came from a parameter is converted to its JSON text.
             Shape::Text if value.fills.is_some() && value.text().is_none() => {
                 Some(value.to_text(&value.to_json().to_string()))
             }
             Shape::Text => text_if(&|_| true),
             Shape::Word => text_if(&|text| !text.trim().is_empty()),
             Shape::Duration => text_if(&|text| parse_duration(text).is_ok()),
-            Shape::Quantity => text_if(&|text| text.is_empty() || text.parse::<Quantity>().is_ok()),
+            Shape::Quantity => text_if(&|text| text.is_empty() || parse_amount(text).is_some()),
             Shape::OneOf(words) => text_if(&|text| words.contains(&text)),
             Shape::Flag => Some(value.to_value(flag(value)?)),
             Shape::Integer(least, most) => {
@@ -137,7 +138,7 @@ impl Check<'_> {
                 value.is_map().then(|| self.record(shape, value))
             }
             Shape::Unsupported(reason) => {
-                self.faults.add(Fault::unsupported(value, reason));
+                self.problems.add(Problem::unsupported(value, reason));
                 Some(value.clone())
             }
         }
@@ -152,26 +153,28 @@ impl Check<'_> {
                 (Some(field), _) => entries.push(entry.holding(self.value(&field.shape, &entry.value))),
                 (None, Shape::Open(_)) => entries.push(entry.clone()),
                 (None, Shape::Loose(_)) => {
-                    let fault =
-                        Fault::warning(&entry.key_span, format!("unknown field `{}` is ignored", entry.key));
-                    self.faults.add(fault.suggest(&entry.key, fields.iter().map(|field| field.name)));
+                    let problem = Problem::warning(
+                        &entry.key_span,
+                        format!("unknown field `{}` is ignored", entry.key),
+                    );
+                    self.problems.add(problem.suggest(&entry.key, fields.iter().map(|field| field.name)));
                 }
-                (None, _) => entries.extend(unknown_field(entry, fields, self.faults)),
+                (None, _) => entries.extend(unknown_field(entry, fields, self.problems)),
             }
         }
         for field in fields.iter().filter(|field| field.required && self.whole) {
             if entries.iter().all(|entry| &*entry.key != field.name) {
-                let fault = Fault::error(value, format!("missing field `{}`", field.name));
-                entries.push(Entry::new(field.name, self.faults.reject(value, fault)));
+                let problem = Problem::error(value, format!("missing field `{}`", field.name));
+                entries.push(Entry::new(field.name, self.problems.reject(value, problem)));
             }
         }
         value.to_map(entries)
     }
 }
 
-/// Reports the field. If it is a misspelling, returns an invalid entry under the name that was meant, so that
-/// this one is not reported as missing too.
-fn unknown_field(entry: &Entry, fields: &[Field], faults: &mut Faults) -> Option<Entry> {
+/// Reports an unknown field. If it is a misspelling, returns an invalid entry under the intended
+/// name, so that the intended field is not also reported as missing.
+fn unknown_field(entry: &Entry, fields: &[Field], problems: &mut Problems) -> Option<Entry> {
     let key = &*entry.key;
     let names = || fields.iter().map(|field| field.name);
     let parent = fields.iter().find(|field| field.shape.fields().iter().any(|inner| inner.name == key));
@@ -185,27 +188,27 @@ fn unknown_field(entry: &Entry, fields: &[Field], faults: &mut Faults) -> Option
         (_, None, Some(parent)) => format!("did you mean to put it under `{}`?", parent.name),
         (_, None, None) => format!("the fields here are {}", listing(names(), "and")),
     };
-    faults.add(Fault::error(&entry.key_span, format!("unknown field `{key}`")).help(help));
+    problems.add(Problem::error(&entry.key_span, format!("unknown field `{key}`")).help(help));
     meant.map(|meant| Entry::new(meant, entry.value.to_invalid()))
 }
 
 /// Checks the keys of a map, but not its values, which may still hold placeholders.
-pub(crate) fn check_keys(value: &Value, fields: &[Field], faults: &mut Faults) -> Value {
+pub(crate) fn check_keys(value: &Value, fields: &[Field], problems: &mut Problems) -> Value {
     if !value.is_map() {
-        return Shape::Record(&[]).conform(value, faults);
+        return Shape::Record(&[]).conform(value, problems);
     }
     value.to_map(value.entries().iter().filter_map(|entry| {
         let known = fields.iter().any(|field| field.name == &*entry.key);
-        if known { Some(entry.clone()) } else { unknown_field(entry, fields, faults) }
+        if known { Some(entry.clone()) } else { unknown_field(entry, fields, problems) }
     }))
 }
 
-/// Some exporters write every number with a point.
+/// Strips a trailing `.0`, because some exporters write every number with a decimal point.
 pub(crate) fn without_point(text: &str) -> &str {
     text.strip_suffix(".0").unwrap_or(text)
 }
 
-/// A boolean, in any spelling that Kubernetes reads as one.
+/// Parses a boolean, including the words `yes`, `no`, `on` and `off` that Kubernetes accepts.
 pub(crate) fn flag(value: &Value) -> Option<bool> {
     match value.text()?.to_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),
@@ -214,7 +217,7 @@ pub(crate) fn flag(value: &Value) -> Option<bool> {
     }
 }
 
-/// Words in backquotes, joined by commas and the conjunction.
+/// Formats words in backticks, joined by commas and a final conjunction.
 pub(crate) fn listing<'a>(words: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {
     let words: Vec<_> = words.into_iter().map(|word| format!("`{word}`")).collect();
     match words.split_last() {

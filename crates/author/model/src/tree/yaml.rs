@@ -6,14 +6,14 @@ use std::sync::Arc;
 use funi_yaml::{ErrorKind, Key, Node, SourceId};
 
 use super::{Data, Entry, Literal, Value};
-use crate::report::{Fault, may_hold_secret};
-use crate::source::{Source, Span};
+use crate::report::{Problem, may_hold_secret};
+use crate::source::{Source, Span, document_ranges};
 
-/// The documents of a text that parse, and the faults of those that do not.
+/// The documents of a text that could be parsed, and the errors of the others.
 #[derive(Default)]
 pub(crate) struct Parsed {
     pub documents: Vec<Value>,
-    pub faults: Vec<Fault>,
+    pub problems: Vec<Problem>,
     pub unread: Vec<Span>,
 }
 
@@ -21,13 +21,14 @@ pub(crate) fn parse(source: &Arc<Source>) -> Parsed {
     parse_placed(&source.text, &|range| Span::new(source, range))
 }
 
-/// `place` says where a range of `text` was written.
+/// Parses a text. `place` maps each range of `text` to the span where it was originally written.
 pub(crate) fn parse_placed(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> Parsed {
     let mut reader = Reader { place, offset: 0, values: 0 };
     let mut parsed = Parsed::default();
     let Err(error) = reader.read(text, &mut parsed) else { return parsed };
 
-    // Reading each document by itself finds the faults after the first. Together they get one allowance of aliases.
+    // Parse each document separately to find the errors after the first. They share one limit on
+    // alias expansion.
     for range in document_ranges(text) {
         if reader.values > text.len() + funi_yaml::MAX_ALIAS_NODES {
             parsed.unread.push(place(range.start..text.len()));
@@ -35,30 +36,22 @@ pub(crate) fn parse_placed(text: &str, place: &dyn Fn(Range<usize>) -> Span) -> 
         }
         reader.offset = range.start;
         if let Err(error) = reader.read(&text[range.clone()], &mut parsed) {
-            parsed.faults.push(reader.fault(&error, &text[range.clone()]));
+            parsed.problems.push(reader.problem(&error, &text[range.clone()]));
             parsed.unread.push(place(range));
             reader.values += if error.kind == ErrorKind::AliasLimit { funi_yaml::MAX_ALIAS_NODES } else { 0 };
         }
     }
-    if parsed.faults.is_empty() {
+    if parsed.problems.is_empty() {
         reader.offset = 0;
-        parsed.faults.push(reader.fault(&error, text));
+        parsed.problems.push(reader.problem(&error, text));
     }
     parsed
 }
 
-/// The value that a string spells, as for `-p hosts=[a,b]`.
+/// Parses a string value as YAML, as for `-p hosts=[a,b]`.
 pub(crate) fn parse_within(value: &Value) -> Option<Value> {
     let node = funi_yaml::parse_one(value.text()?, SourceId::NONE).ok()?;
     Some(Reader { place: &|_| value.span.clone(), offset: 0, values: 0 }.value(&node, false))
-}
-
-/// Splits before each `---` line.
-pub(crate) fn document_ranges(text: &str) -> Vec<Range<usize>> {
-    let markers = text.match_indices("\n---").map(|(at, _)| at + 1);
-    let markers = markers.filter(|at| text[at + 3..].chars().next().is_none_or(char::is_whitespace));
-    let starts: Vec<_> = [0].into_iter().chain(markers).chain([text.len()]).collect();
-    starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
 }
 
 struct Reader<'a> {
@@ -81,7 +74,8 @@ impl Reader<'_> {
         (self.place)(self.offset + start..self.offset + end)
     }
 
-    /// In a resource that is only passed on, `is_foreign`, a bare `yes` is the boolean that Kubernetes reads.
+    /// Converts a node. `is_foreign` is set inside a resource that is only passed through, where an
+    /// unquoted `yes` must remain the boolean that Kubernetes reads.
     fn value(&mut self, node: &Node, is_foreign: bool) -> Value {
         let is_ours = |group: &str| {
             ["openfunction.io/", "openfaas.com/", "dapr.io/"].iter().any(|it| group.contains(it))
@@ -117,18 +111,18 @@ impl Reader<'_> {
         Value::new(data, self.span(node.span()))
     }
 
-    fn fault(&self, error: &funi_yaml::Error, document: &str) -> Fault {
+    fn problem(&self, error: &funi_yaml::Error, document: &str) -> Problem {
         let span = self.span(error.span);
         match &error.kind {
-            // These messages may quote the text.
+            // These messages are hidden, because they may quote the secret's text.
             ErrorKind::Syntax(_) | ErrorKind::BadTag { .. } if may_hold_secret(document) => {
-                Fault::error(&span, "invalid YAML")
+                Problem::error(&span, "invalid YAML")
                     .help("the line is not shown, because it may hold a secret")
             }
-            ErrorKind::DuplicateKey { first, .. } => Fault::error(&span, error.to_string())
+            ErrorKind::DuplicateKey { first, .. } => Problem::error(&span, error.to_string())
                 .label(&self.span(*first), "first here")
                 .help("remove one, or put a `---` line between two resources"),
-            _ => Fault::error(&span, error.to_string()),
+            _ => Problem::error(&span, error.to_string()),
         }
     }
 }

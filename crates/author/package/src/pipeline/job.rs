@@ -1,6 +1,7 @@
-//! The rendering of one package, in this process or in a child.
+//! Renders one package, in this process or in a child.
 //!
-//! A script that passes its limits may end the process that runs it, which must not be one that serves.
+//! A script that exceeds its limits may end the process that runs it, so a serving process uses a
+//! child.
 
 use std::io::{Read, Write};
 use std::path::PathBuf;
@@ -27,16 +28,16 @@ pub(super) struct Outcome {
     pub files: Vec<Rendered>,
     pub failure: Option<String>,
     pub warnings: Vec<String>,
-    /// The files whose change may change the outcome.
+    /// The files that the outcome depends on.
     pub consulted: Vec<PathBuf>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Rendered {
     pub path: PathBuf,
-    /// `None` if the file is new.
+    /// The number of lines before rendering, or `None` if the file is new.
     pub old_lines: Option<usize>,
-    /// `None` if the file goes.
+    /// The rendered text, or `None` if the file was deleted.
     pub text: Option<String>,
 }
 
@@ -56,7 +57,8 @@ impl Job {
         let rendered = funi_kpt::pipeline::render(&mut package, &files, options, &mut journal);
         outcome.consulted.extend(files.consulted());
         let rendered = rendered.and_then(|mut rendered| rendered.failure.take().map_or(Ok(rendered), Err));
-        // The error that ends a pipeline quotes its first reason.
+        // The pipeline's error already quotes the first error finding, so that one is not repeated
+        // as a warning.
         let mut is_quoted = rendered.is_err();
         for finding in journal.findings() {
             match finding.severity {
@@ -74,7 +76,7 @@ impl Job {
         Ok(())
     }
 
-    /// `command` runs [`render_for_parent`].
+    /// Runs the job in a child process. `command` must call [`render_for_parent`].
     pub(super) fn run_in_child(&self, command: &[String]) -> Result<Outcome> {
         let (program, arguments) = command.split_first().context("the command is empty")?;
         let mut command = Command::new(program);
@@ -93,7 +95,8 @@ impl Job {
     }
 }
 
-/// The child's side of `Request::renderer`.
+/// Reads a job from `input`, renders it, and writes the outcome. This is the child's side of
+/// `Request::renderer`.
 pub fn render_for_parent(input: impl Read, output: impl Write) -> Result<()> {
     let job: Job = serde_json::from_reader(input)?;
     let catalogs = Catalogs::new(&job.trusted_catalogs, Cache::default())?;

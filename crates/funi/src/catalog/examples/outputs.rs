@@ -1,4 +1,4 @@
-//! Stands in for a function's outputs, so that its example reaches no broker and no other host.
+//! Mocks a function's outputs, so that its example contacts no broker or other host.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -12,12 +12,13 @@ const HTTP: &str = "bindings.http";
 
 pub(super) struct Outputs {
     address: SocketAddr,
-    /// Each output's name, with a body.
+    /// The messages received, each as the output's name and a body.
     received: Receiver<(String, String)>,
 }
 
 impl Outputs {
-    /// Takes the inputs out of a resolved `functionSpec`, and leads each output to a server on this machine.
+    /// Removes the inputs from a resolved `functionSpec`, and points each output at a mock server
+    /// on loopback.
     pub(super) fn replace(spec: &mut Json, answers: &BTreeMap<String, Answer>) -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let (address, mut names) = (listener.local_addr()?, Vec::new());
@@ -62,7 +63,7 @@ impl Outputs {
 }
 
 impl Drop for Outputs {
-    /// A connection that says nothing ends the server.
+    /// Stops the server, which exits when a connection sends no request.
     fn drop(&mut self) {
         _ = TcpStream::connect(self.address);
     }

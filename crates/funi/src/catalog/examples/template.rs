@@ -16,7 +16,7 @@ use super::outputs::Outputs;
 use super::{NOT_ALLOWED, Outcome, compare};
 
 const NAME: &str = "example";
-const PATIENCE: Duration = Duration::from_mins(2);
+const TIMEOUT: Duration = Duration::from_mins(2);
 
 pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) -> Result<Outcome> {
     let Some(expected) = &example.expected else { return Ok(Outcome::Untested) };
@@ -51,11 +51,15 @@ pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) ->
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
     };
     let items: Vec<Json> = example.secrets.iter().map(secret).chain([resolved]).collect();
-    let trial = Trial { file: folder.join(".example.json"), scratch: scratch.path() };
-    fs_err::write(&trial.file, json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())?;
+    let example_run = ExampleRun { file: folder.join(".example.json"), scratch: scratch.path() };
+    fs_err::write(
+        &example_run.file,
+        json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
+    )?;
 
-    let outcome = example.request.as_ref().map_or_else(|| trial.complete(), |request| trial.call(request));
-    let log = fs_err::read_to_string(trial.log()).unwrap_or_default();
+    let outcome =
+        example.request.as_ref().map_or_else(|| example_run.complete(), |request| example_run.call(request));
+    let log = fs_err::read_to_string(example_run.log()).unwrap_or_default();
     let (status, output) = outcome.with_context(|| log.trim().to_owned())?;
     let is_success = if example.request.is_some() { (200..300).contains(&status) } else { status == 0 };
     ensure!(
@@ -72,8 +76,8 @@ pub(super) fn run(entry: &Entry, example: &TemplateExample, allow_exec: bool) ->
     Ok(Outcome::Passed)
 }
 
-struct Trial<'a> {
-    /// The resolved function, and its secrets.
+struct ExampleRun<'a> {
+    /// The file that holds the resolved function and its secrets.
     file: PathBuf,
     scratch: &'a Path,
 }
@@ -88,7 +92,7 @@ impl Drop for Serving {
     }
 }
 
-impl Trial<'_> {
+impl ExampleRun<'_> {
     fn log(&self) -> PathBuf {
         self.scratch.join("log")
     }
@@ -106,7 +110,7 @@ impl Trial<'_> {
 
     fn complete(&self) -> Result<(u16, String)> {
         let output =
-            self.funi(&["run", NAME, "--timeout", &PATIENCE.as_secs().to_string(), "--file"])?.output()?;
+            self.funi(&["run", NAME, "--timeout", &TIMEOUT.as_secs().to_string(), "--file"])?.output()?;
         let status = output.status.code().and_then(|code| code.try_into().ok()).context("it was killed")?;
         Ok((status, String::from_utf8_lossy(&output.stdout).into()))
     }
@@ -123,7 +127,7 @@ impl Trial<'_> {
         std::thread::spawn(|| lines.map_while(Result::ok).count());
 
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let client = funi_outbound::build(funi_outbound::client().no_proxy().timeout(PATIENCE), false)?;
+            let client = funi_outbound::build(funi_outbound::client().no_proxy().timeout(TIMEOUT), false)?;
             let call = client
                 .request(request.method().parse()?, format!("{address}/function/{NAME}{}", request.path()));
             let call = request.headers.iter().fold(call, |call, (name, value)| call.header(name, value));

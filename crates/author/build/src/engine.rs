@@ -1,0 +1,65 @@
+//! Queries Docker, Podman, nerdctl or buildah, and hides the differences between their commands.
+
+use std::net::IpAddr;
+use std::path::Path;
+
+use funi_host::engine::Image;
+use serde_json::Value;
+
+use crate::tools::Tools;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Engine {
+    pub(crate) name: &'static str,
+}
+
+impl Engine {
+    /// Whether the engine takes buildah's options. Podman does, because it builds with buildah's
+    /// code.
+    pub(crate) fn is_buildah(self) -> bool {
+        matches!(self.name, "podman" | "buildah")
+    }
+
+    /// Returns an image's labels, pulling the image if necessary.
+    pub(crate) async fn labels(self, image: &Image, tools: &Tools) -> anyhow::Result<Value> {
+        let inspect: &[&str] =
+            if self.name == "buildah" { &["inspect", "--type=image"] } else { &["image", "inspect"] };
+        let inspect = [inspect, &[image.as_str()]].concat();
+        let found = if let Ok(found) = self.output_of(tools, &inspect).await {
+            found
+        } else {
+            tools.say(&format!("pulling {}", image.as_str()));
+            let options = if self.is_buildah() { plain_http(image) } else { &[] };
+            tools
+                .run(self.name, Path::new("/"), &[&[self.name, "pull"], options, &[image.as_str()]].concat())
+                .await?;
+            self.output_of(tools, &inspect).await?
+        };
+        let found: Value = serde_json::from_str(&found)?;
+        let labels = found.pointer("/0/Config/Labels").or(found.pointer("/OCIv1/config/Labels"));
+        Ok(labels.cloned().unwrap_or_default())
+    }
+
+    pub(crate) async fn tags(self, repository: &str, tools: &Tools) -> Vec<String> {
+        let field = if self.name == "buildah" { "Name" } else { "Repository" };
+        let (format, filter) =
+            (format!("--format={{{{.{field}}}}}:{{{{.Tag}}}}"), format!("--filter=reference={repository}"));
+        let names = self.output_of(tools, &["images", &format, &filter]).await.unwrap_or_default();
+        // Engines also list a matching image's names in other repositories, so those are filtered
+        // out.
+        let tag = |name: &str| Some(name.strip_prefix(repository)?.strip_prefix(':')?.to_owned());
+        names.lines().filter_map(tag).collect()
+    }
+
+    pub(crate) async fn output_of(self, tools: &Tools, arguments: &[&str]) -> anyhow::Result<String> {
+        tools.output_of(self.name, Path::new("/"), &[&[self.name], arguments].concat()).await
+    }
+}
+
+/// Returns the options that make buildah use plain HTTP for a loopback registry, as Docker does.
+pub(crate) fn plain_http(image: &Image) -> &'static [&'static str] {
+    let host = image.as_str().split_once('/').and_then(|(registry, _)| registry.split(':').next());
+    let is_loopback =
+        |host: &str| host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    if host.is_some_and(is_loopback) { &["--tls-verify=false"] } else { &[] }
+}
