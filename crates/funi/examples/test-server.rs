@@ -1,7 +1,7 @@
 //! The program behind the tests' `process` functions: an HTTP server that misbehaves on request.
 //!
 //! `START_DELAY_MS` delays its listening, and `/` answers with `MESSAGE`. With `RECORD`, each body posted
-//! to `/` becomes a line of that file.
+//! to `/` becomes a line of that file. With the argument `--close-silently` it is another, far simpler server.
 
 use std::io;
 use std::sync::Arc;
@@ -11,9 +11,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use funi_proxy::{Peer, Request, Response, Service, body, reply};
 use futures_util::{SinkExt, StreamExt, stream};
-use http::header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE,
+};
 use http::{HeaderValue, StatusCode};
 use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 use tokio_tungstenite::WebSocketStream;
@@ -42,12 +46,17 @@ impl Service for Server {
                 u16::try_from(number).ok().and_then(|code| code.try_into().ok()).unwrap_or_default(),
             ),
             "/sleep" => {
-                tokio::io::AsyncWriteExt::write_all(&mut tokio::io::stderr(), b"sleeping\n").await.ok();
+                tokio::io::stderr().write_all(b"sleeping\n").await.ok();
                 sleep(Duration::from_millis(number.into())).await;
                 reply::text(StatusCode::OK, std::process::id().to_string())
             }
             "/exit" => std::process::exit(number.cast_signed()),
             "/held" => self.held(),
+            "/held-with-length" => {
+                let mut response = self.held();
+                response.headers_mut().insert(CONTENT_LENGTH, 22.into());
+                response
+            }
             "/release" => {
                 self.release.notify_one();
                 reply::empty(StatusCode::NO_CONTENT)
@@ -133,16 +142,36 @@ fn websocket(mut request: Request) -> Response {
     response
 }
 
+/// Answers with the request's first line and closes, without `Connection: close`, as uWSGI does.
+async fn answer_and_close(connection: TcpStream) -> io::Result<()> {
+    let (mut connection, mut first, mut length) = (BufReader::new(connection), Vec::new(), 0);
+    connection.read_until(b'\n', &mut first).await?;
+    let mut line = String::new();
+    while connection.read_line(&mut line).await? > "\r\n".len() {
+        if let Some(value) = std::mem::take(&mut line).strip_prefix("Content-Length:") {
+            length = value.trim().parse().map_err(io::Error::other)?;
+        }
+    }
+    connection.read_exact(&mut vec![0; length]).await?;
+    let first = first.trim_ascii_end();
+    let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", first.len());
+    connection.write_all(&[head.as_bytes(), first].concat()).await?;
+    // The pause lets the gateway's next call race the close.
+    sleep(Duration::from_millis(1)).await;
+    Ok(())
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
     let variable = |name, default: &str| std::env::var(name).unwrap_or_else(|_| default.to_owned());
     sleep(Duration::from_millis(variable("START_DELAY_MS", "0").parse().map_err(io::Error::other)?)).await;
-    let listener = tokio::net::TcpListener::bind(format!(
-        "{}:{}",
-        variable("HOST", "0.0.0.0"),
-        variable("PORT", "8080")
-    ))
-    .await?;
+    let listener =
+        TcpListener::bind(format!("{}:{}", variable("HOST", "0.0.0.0"), variable("PORT", "8080"))).await?;
+    if std::env::args().any(|argument| argument == "--close-silently") {
+        loop {
+            tokio::spawn(answer_and_close(listener.accept().await?.0));
+        }
+    }
     funi_proxy::serve(
         funi_proxy::Listener::Tcp(listener),
         Arc::new(Server::default()),

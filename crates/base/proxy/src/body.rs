@@ -1,5 +1,6 @@
 //! The one body type of requests and replies.
 
+use std::error::Error;
 use std::io;
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use futures_util::Stream;
 use http_body::{Body as _, Frame};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited, StreamBody};
+use hyper::body::Incoming;
 
 /// An error from a reply's body aborts the connection, so a cut reply never looks whole.
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
@@ -15,8 +17,36 @@ pub fn full(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
 }
 
-pub fn incoming(body: hyper::body::Incoming) -> Body {
+/// A reply that hyper's client has received.
+pub(crate) fn from_server(body: Incoming) -> Body {
     if body.is_end_stream() { Body::default() } else { body.map_err(io::Error::other).boxed_unsync() }
+}
+
+/// A request's body, whose errors are marked as the caller's. `guard` is dropped with it.
+pub(crate) fn from_caller(body: Incoming, guard: impl Send + 'static) -> Body {
+    let mark = move |error| {
+        let _owned_by_this_closure = &guard;
+        upload_error(error)
+    };
+    body.map_err(mark).boxed_unsync()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct UploadError(Box<dyn Error + Send + Sync>);
+
+pub(crate) fn upload_error(cause: impl Into<Box<dyn Error + Send + Sync>>) -> io::Error {
+    io::Error::other(UploadError(cause.into()))
+}
+
+/// Whether the cause is that the caller's request broke off, which is no error of the function.
+pub(crate) fn is_upload_error(error: &(dyn Error + 'static)) -> bool {
+    // The `source` of an `io::Error` skips the error that it wraps.
+    let inner = match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as &dyn Error),
+        None => error.source(),
+    };
+    error.is::<UploadError>() || inner.is_some_and(is_upload_error)
 }
 
 pub fn stream(chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static) -> Body {

@@ -4,7 +4,7 @@ use std::io;
 
 use futures_util::future::BoxFuture;
 
-use crate::Body;
+use crate::body::{self, Body};
 
 pub type Request = http::Request<Body>;
 pub type Response = http::Response<Body>;
@@ -31,6 +31,11 @@ impl Failure {
 
     pub fn unsent(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>, request: Request) -> Self {
         Self { cause: io::Error::other(cause), unsent: Some(Box::new(request)) }
+    }
+
+    /// Whether the call failed because the caller's own request broke off.
+    pub fn is_upload_error(&self) -> bool {
+        body::is_upload_error(&self.cause)
     }
 }
 

@@ -2,10 +2,27 @@
 
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue};
+use http::header::ACCEPT;
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 pub const CALL_ID: HeaderName = HeaderName::from_static("x-call-id");
 pub const DURATION_SECONDS: HeaderName = HeaderName::from_static("x-duration-seconds");
+
+/// Whether the caller asks for server-sent events or NDJSON, to which `exec_timeout` does not apply.
+pub fn accepts_stream(request: &HeaderMap) -> bool {
+    let media_types = request.get_all(ACCEPT).iter().flat_map(|value| list_items(value.as_bytes()));
+    media_types.filter_map(|item| item.split(|&byte| byte == b';').next()).map(<[u8]>::trim_ascii).any(
+        |name| {
+            name.eq_ignore_ascii_case(b"text/event-stream")
+                || name.eq_ignore_ascii_case(b"application/x-ndjson")
+        },
+    )
+}
+
+/// The items of a header whose value is a comma-separated list.
+pub fn list_items(value: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
+}
 
 /// Seconds with six decimals, without the cost of formatting a float.
 pub fn seconds(duration: Duration) -> HeaderValue {

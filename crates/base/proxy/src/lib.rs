@@ -8,11 +8,12 @@ mod relay;
 pub mod reply;
 mod server;
 mod spool;
+pub mod target;
 mod upstream;
 
 pub use async_trait::async_trait;
 pub use body::Body;
 pub use handler::{Failure, Handler, Outcome, Request, Response};
-pub use relay::{Deadline, Relay, cut_at};
+pub use relay::{CallGuard, Deadline, Interruption, Relay, limit_upload};
 pub use server::{Listener, Peer, Service, listen, serve, serve_with_http2};
 pub use upstream::{Address, Upstream};

@@ -1,17 +1,22 @@
 //! Accepts connections and serves them until told to drain.
 
+mod progress;
+mod socket;
+
 use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures_util::future::{BoxFuture, FutureExt, Map};
-use http::HeaderValue;
+use futures_util::future::{self, BoxFuture};
+use http::{HeaderValue, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -20,7 +25,9 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::{Request, Response, body};
+use self::progress::Progress;
+use self::socket::CallerSocket;
+use crate::{Request, Response, body, reply};
 
 /// How long a connection may take to send a request's head, or stay idle between requests.
 const HEAD_TIME: Duration = Duration::from_secs(75);
@@ -34,18 +41,23 @@ pub trait Service: Send + Sync + 'static {
     async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response;
 }
 
-/// The caller's `ip:port`, made into text once for each connection.
+/// The caller's IP address, formatted once for each connection. A call from within the platform has none.
 #[derive(Clone, Debug, Default)]
 pub struct Peer(pub Option<HeaderValue>);
 
 impl Peer {
+    fn at(address: SocketAddr) -> Self {
+        Self(address.ip().to_canonical().to_string().try_into().ok())
+    }
+
     pub fn ip(&self) -> Option<IpAddr> {
-        Some(self.0.as_ref()?.to_str().ok()?.parse::<SocketAddr>().ok()?.ip().to_canonical())
+        self.0.as_ref()?.to_str().ok()?.parse().ok()
     }
 }
 
 pub enum Listener {
     Tcp(TcpListener),
+    /// For a replica that only the gateway calls. A caller that closes its sending side has left.
     Unix(UnixListener),
 }
 
@@ -55,15 +67,20 @@ impl Listener {
         service: &Arc<dyn Service>,
         drain: CancellationToken,
     ) -> io::Result<BoxFuture<'static, ()>> {
-        let connected = |peer| Connected { service: Arc::clone(service), peer: Peer(peer) };
+        let progress = Progress::new();
+        let connected = |peer| Connected { service: Arc::clone(service), peer, progress: progress.clone() };
         Ok(match self {
             Self::Tcp(listener) => {
                 let (stream, address) = listener.accept().await?;
                 // This fails only on a connection that is already gone, which its first read finds too.
                 let _ = stream.set_nodelay(true);
-                Box::pin(connected(address.to_string().try_into().ok()).serve(stream, drain))
+                let socket = CallerSocket::new(stream, progress.clone());
+                Box::pin(connected(Peer::at(address)).serve(socket, true, drain))
             }
-            Self::Unix(listener) => Box::pin(connected(None).serve(listener.accept().await?.0, drain)),
+            Self::Unix(listener) => {
+                let socket = socket::unix(listener.accept().await?.0, progress.clone());
+                Box::pin(connected(Peer(None)).serve(socket, false, drain))
+            }
         })
     }
 }
@@ -116,8 +133,12 @@ pub async fn serve_with_http2(listener: TcpListener, service: Arc<dyn Service>) 
         };
         while connections.try_join_next().is_some() {}
         let _ = stream.set_nodelay(true);
-        let connected =
-            Connected { service: Arc::clone(&service), peer: Peer(address.to_string().try_into().ok()) };
+        let (service, peer) = (Arc::clone(&service), Peer::at(address));
+        let connected = service_fn(move |request: http::Request<Incoming>| {
+            let response =
+                Arc::clone(&service).handle(request.map(|body| body::from_caller(body, ())), peer.clone());
+            async { Ok::<_, Infallible>(response.await) }
+        });
         connections.spawn(
             auto::Builder::new(TokioExecutor::new())
                 .serve_connection(TokioIo::new(stream), connected)
@@ -129,12 +150,14 @@ pub async fn serve_with_http2(listener: TcpListener, service: Arc<dyn Service>) 
 struct Connected {
     service: Arc<dyn Service>,
     peer: Peer,
+    progress: Progress,
 }
 
 impl Connected {
     async fn serve(
         self,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        allows_half_close: bool,
         drain: CancellationToken,
     ) {
         let mut connection = pin!(
@@ -142,6 +165,7 @@ impl Connected {
                 .timer(TokioTimer::new())
                 .header_read_timeout(HEAD_TIME)
                 .max_header_size(HEAD_BYTES)
+                .half_close(allows_half_close)
                 .title_case_headers(true)
                 .writev(false)
                 .serve_connection(TokioIo::new(stream), self)
@@ -162,9 +186,28 @@ impl Connected {
 impl hyper::service::Service<http::Request<Incoming>> for Connected {
     type Response = Response;
     type Error = Infallible;
-    type Future = Map<BoxFuture<'static, Response>, fn(Response) -> Result<Response, Infallible>>;
+    type Future = PendingReply;
 
-    fn call(&self, request: http::Request<Incoming>) -> Self::Future {
-        Arc::clone(&self.service).handle(request.map(body::incoming), self.peer.clone()).map(Ok)
+    fn call(&self, request: http::Request<Incoming>) -> PendingReply {
+        let response = match self.progress.on_request(request) {
+            Ok(request) => Arc::clone(&self.service).handle(request, self.peer.clone()),
+            Err(error) => Box::pin(future::ready(reply::error(StatusCode::BAD_REQUEST, error))),
+        };
+        PendingReply { response, progress: self.progress.clone() }
+    }
+}
+
+struct PendingReply {
+    response: BoxFuture<'static, Response>,
+    progress: Progress,
+}
+
+impl Future for PendingReply {
+    type Output = Result<Response, Infallible>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let response = ready!(self.response.as_mut().poll(cx));
+        self.progress.on_reply(&response);
+        Poll::Ready(Ok(response))
     }
 }

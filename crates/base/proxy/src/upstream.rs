@@ -46,14 +46,13 @@ impl Handler for Upstream {
         if request.version() == Version::HTTP_2 {
             return Box::pin(self.multiplexed.call(&self.pool, &self.host, request));
         }
-        if let Some(connection) = self.pool.take() {
-            return Box::pin(Exchange::begin(connection, request, &self.host).response());
-        }
         Box::pin(async move {
-            match self.pool.connect().await {
-                Ok(connection) => Exchange::begin(connection, request, &self.host).response().await,
-                Err(cause) => Err(Failure::unsent(cause, request)),
-            }
+            let is_repeatable = exchange::is_repeatable(&request);
+            let connection = match self.pool.connection(is_repeatable).await {
+                Ok(connection) => connection,
+                Err(cause) => return Err(Failure::unsent(cause, request)),
+            };
+            Exchange::begin(connection, request, &self.host).response(&self.pool).await
         })
     }
 }

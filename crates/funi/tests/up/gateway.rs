@@ -52,16 +52,12 @@ fn a_chunked_body_passes_with_any_method() {
 #[test]
 fn function_and_caller_see_the_same_call_id_and_start_time() {
     let up = Up::serving(&server("f", ""));
-    let reply = up.request("GET", "/function/f/x").header("X-Forwarded-For", "192.0.2.1").send();
+    let reply = up.request("GET", "/function/f/x").send();
     let [id, start] = ["x-call-id", "x-start-time"].map(|name| reply.header(name).unwrap().to_owned());
     let seen = &reply.json()["headers"];
     assert_eq!(
         (id.len(), &seen["x-call-id"], &seen["x-start-time"]),
         (36, &id.as_str().into(), &start.into())
-    );
-    assert_eq!(
-        (&seen["x-forwarded-for"], &seen["x-forwarded-host"]),
-        (&"192.0.2.1".into(), &up.address.as_str().into())
     );
     assert_ne!(up.get("f").header("x-call-id"), Some(id.as_str()));
 }

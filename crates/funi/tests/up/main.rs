@@ -4,11 +4,15 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod broken_replies;
+mod connections;
 mod dashboard;
 mod edits;
 mod forked;
+mod forwarded;
 mod gateway;
 mod lifecycle;
 mod manual;
 mod secrets;
 mod starlark;
+mod timeouts;

@@ -110,3 +110,23 @@ fn log_settings_shape_the_log() {
         watchdog.process.wait_for(logged);
     }
 }
+
+#[test]
+fn a_reply_that_breaks_off_is_counted_as_a_failure() {
+    let script = "echo one; sleep $Http_Query; exit 3";
+    let watchdog = Watchdog::start(script, &[("mode", "streaming"), ("exec_timeout", "3s")]);
+    assert!(watchdog.get("/?0.5").was_cut() && watchdog.get("/?60").was_cut());
+    watchdog.wait_for_metrics(&[
+        r#"http_requests_total{code="502",method="get"} 1"#,
+        r#"http_requests_total{code="504",method="get"} 1"#,
+    ]);
+    watchdog.process.wait_for("did not finish its reply: exit status 3");
+}
+
+#[test]
+fn a_caller_may_send_json_in_its_query_and_close_its_sending_side() {
+    let watchdog = Watchdog::start("sleep 0.5; printf %s \"$Http_Query\"", &[]);
+    let connection = watchdog.request("GET", r#"/?q={"a":1}"#).start().unwrap();
+    connection.shutdown(std::net::Shutdown::Write).unwrap();
+    Reply::read(connection).unwrap().expect(200, r#"q={"a":1}"#);
+}

@@ -73,7 +73,8 @@ fn a_late_reply_is_a_504_that_names_its_limit_or_was_cut() {
     watchdog.get("/sleep?9000").expect_part(504, "1s (exec_timeout)");
     let with = |name, value| watchdog.request("GET", "/sleep?9000").header(name, value).send();
     with("X-Timeout", "300ms").expect_part(504, "300ms (X-Timeout)");
-    with("Accept", "text/event-stream").expect_part(504, "2s (write_timeout)");
+    with("Accept", "Text/Event-Stream").expect_part(504, "2s (write_timeout)");
+    assert!(watchdog.request("GET", "/held").header("Upgrade", "websocket").send().was_cut());
     assert!(watchdog.get("/held").was_cut());
 }
 

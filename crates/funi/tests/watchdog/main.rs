@@ -51,6 +51,14 @@ impl Watchdog {
         eventually(path, || (self.get(path).status == status).then_some(()));
     }
 
+    #[track_caller]
+    fn wait_for_metrics(&self, lines: &[&str]) {
+        eventually("the metrics", || {
+            let page = Call::new(&self.metrics, "GET", "/metrics").send().text();
+            lines.iter().all(|line| page.contains(line)).then_some(())
+        });
+    }
+
     fn passes_healthcheck(&self) -> bool {
         Command::new(WATCHDOG)
             .arg("-run-healthcheck")
@@ -88,15 +96,11 @@ fn health_follows_the_lock_file() {
 fn calls_are_counted_by_code_and_method() {
     let watchdog = Watchdog::start("cat", &[]);
     watchdog.post("a").expect(200, "a");
-    let wanted = [
+    watchdog.wait_for_metrics(&[
         r#"http_requests_total{code="200",method="post"} 1"#,
         r#"http_request_duration_seconds_bucket{code="200",method="post",le="+Inf"} 1"#,
         "http_requests_in_flight 0",
-    ];
-    eventually("the metrics", || {
-        let page = Call::new(&watchdog.metrics, "GET", "/metrics").send().text();
-        wanted.iter().all(|line| page.contains(line)).then_some(())
-    });
+    ]);
 }
 
 #[test]

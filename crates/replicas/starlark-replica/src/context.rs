@@ -6,13 +6,14 @@ use std::sync::OnceLock;
 use anyhow::{Context, bail};
 use starlark::collections::SmallMap;
 use starlark::environment::GlobalsBuilder;
+use starlark::eval::Evaluator;
 use starlark::starlark_module;
 use starlark::values::Value;
 use starlark::values::dict::AllocDict;
 use starlark::values::none::NoneOr;
 
-use super::Setup;
-use super::send::{Answer, Outputs};
+use crate::send::{Answer, Outputs};
+use crate::setup::Setup;
 
 /// A replica serves one function in its life.
 static SECRETS: OnceLock<Option<PathBuf>> = OnceLock::new();
@@ -44,8 +45,10 @@ fn functions(ctx: &mut GlobalsBuilder) {
         output: &str,
         data: Value<'_>,
         metadata: Option<SmallMap<String, String>>,
+        evaluator: &mut Evaluator<'_, '_, '_>,
     ) -> anyhow::Result<NoneOr<Answer>> {
         let outputs = OUTPUTS.get().context("there are no outputs")?;
-        outputs.send(output, data, &metadata.unwrap_or_default()).map(NoneOr::from_option)
+        let cancellation = funi_starlark::state(evaluator).context("`send` is not available here")?;
+        outputs.send(output, data, &metadata.unwrap_or_default(), cancellation).map(NoneOr::from_option)
     }
 }

@@ -12,14 +12,15 @@ use http::StatusCode;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-use tokio_util::sync::CancellationToken;
 
-use super::guard::Guard;
-use super::script::Script;
-use super::{BODY_LIMIT, Replica, Setup};
+use crate::guard::Guard;
+use crate::replica::{self, Replica};
+use crate::reply::BODY_LIMIT;
+use crate::script::Script;
+use crate::setup::Setup;
 
 /// Reads the script from `$FUNI_SCRIPT`.
-async fn load(guard: Arc<Guard>) -> anyhow::Result<Arc<Replica>> {
+async fn load(guard: &Arc<Guard>) -> anyhow::Result<Arc<Replica>> {
     let mut environment: BTreeMap<_, _> = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()))
         .collect();
@@ -28,18 +29,15 @@ async fn load(guard: Arc<Guard>) -> anyhow::Result<Arc<Replica>> {
 
     let setup = Setup { file: "handler.star".into(), source, params, environment, socket: PathBuf::new() };
 
-    let (waiting, running) = guard.watch();
-    let script = spawn_blocking(move || Script::load(Script::prepare(), &setup, &running)).await??;
-    drop(waiting);
-    Ok(Arc::new(Replica { script, guard }))
+    Replica::load(spawn_blocking(Script::prepare).await?, setup, guard).await
 }
 
-/// For a Job: one POST, whose reply is the output.
+/// Sends the handler one empty POST and prints its reply, as a Job does.
 pub(super) async fn load_and_call(guard: Arc<Guard>) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let request = http::Request::post("/").body(Body::default())?;
     let (head, content) = tokio::select! {
-        replica = async { anyhow::Ok(load(guard).await?.handle(request, Peer(None)).await) } => replica?.into_parts(),
+        replica = async { anyhow::Ok(load(&guard).await?.handle(request, Peer(None)).await) } => replica?.into_parts(),
         _ = terminate.recv() => bail!("it was told to stop"),
     };
     std::io::stdout().write_all(&body::read(content, BODY_LIMIT).await?)?;
@@ -52,32 +50,27 @@ pub(super) async fn load_and_call(guard: Arc<Guard>) -> anyhow::Result<()> {
 pub(super) async fn load_and_serve(guard: Arc<Guard>) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let port: u16 = std::env::var("PORT").context("PORT is not set")?.parse()?;
-    let most = std::env::var("max_inflight").ok().and_then(|most| most.parse().ok()).filter(|most| *most > 0);
-    let replica = load(guard).await?;
+    let limit =
+        std::env::var("max_inflight").ok().and_then(|text| text.parse().ok()).filter(|limit| *limit > 0);
+    let replica = load(&guard).await?;
     let listener =
         funi_proxy::listen(&[(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()])
             .with_context(|| format!("cannot listen on port {port}"))?;
-    let places = Semaphore::new(most.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS));
-    let service = Arc::new(Limited { replica, places });
-    let drain = CancellationToken::new();
-    let stop = async {
-        terminate.recv().await;
-        drain.cancel();
-    };
-    tokio::join!(funi_proxy::serve(Listener::Tcp(listener), service, drain.clone()), stop);
-    Ok(())
+    let slots = Semaphore::new(limit.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS));
+    let service = Arc::new(Limited { replica, slots });
+    replica::serve(Listener::Tcp(listener), service, &guard, terminate.recv()).await
 }
 
 /// Several gateways share the replica, so it enforces `max_inflight` itself.
 struct Limited {
     replica: Arc<Replica>,
-    places: Semaphore,
+    slots: Semaphore,
 }
 
 #[funi_proxy::async_trait]
 impl Service for Limited {
     async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response {
-        let Ok(_place) = self.places.try_acquire() else {
+        let Ok(_slot) = self.slots.try_acquire() else {
             let mut refusal =
                 reply::error(StatusCode::TOO_MANY_REQUESTS, "the replica is at its max_inflight");
             refusal.headers_mut().insert(reply::INTERNAL, reply::REPLICA_FULL);

@@ -17,6 +17,9 @@ use starlark::values::list::ListRef;
 use starlark::values::{NoSerialize, StarlarkPagablePanic, StarlarkValue, Value, ValueLike, starlark_value};
 use starlark::{starlark_module, starlark_simple_value};
 
+/// The largest body that a handler can get, in a request or as the reply of an output.
+pub(super) const BODY_LIMIT: usize = 64 << 20;
+
 #[derive(Clone, Debug, ProvidesStaticType, NoSerialize, StarlarkPagablePanic, Allocative)]
 #[allocative(skip)]
 struct Reply(http::Response<Bytes>);

@@ -24,14 +24,14 @@ use starlark::{methods_static, starlark_module, starlark_simple_value};
 pub(super) struct Request {
     http: http::Request<Bytes>,
     /// Set when the handler fails because of what the caller sent.
-    pub(super) fault: Arc<OnceLock<String>>,
+    pub(super) bad_request: Arc<OnceLock<String>>,
 }
 
 starlark_simple_value!(Request);
 
 impl Request {
     pub(super) fn new(http: http::Request<Bytes>) -> Self {
-        Self { http, fault: Arc::default() }
+        Self { http, bad_request: Arc::default() }
     }
 }
 
@@ -95,9 +95,9 @@ fn methods(request: &mut MethodsBuilder) {
             body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body),
         ) {
             Ok(json) => Ok(funi_starlark::from_json(heap, &json)),
-            Err(error) => {
-                Err(anyhow!(this.fault.get_or_init(|| format!("the body is not JSON: {error}")).clone()))
-            }
+            Err(error) => Err(anyhow!(
+                this.bad_request.get_or_init(|| format!("the body is not JSON: {error}")).clone()
+            )),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! A handler's script: run once from top to bottom, frozen, and then called for each request.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
@@ -10,14 +11,15 @@ use http::StatusCode;
 use starlark::environment::{Globals, GlobalsBuilder, Module};
 use starlark::values::OwnedFrozenValue;
 
-use super::guard::Running;
-use super::request::Request;
-use super::{Setup, context, failed, log, reply};
+use crate::guard::Running;
+use crate::request::Request;
+use crate::setup::Setup;
+use crate::{context, reply};
 
 const CALL_DEPTH: usize = 1000;
-/// For [`CALL_DEPTH`], also in an unoptimised build. Only the part in use takes memory.
+/// Enough for [`CALL_DEPTH`], also in an unoptimised build. Only the part in use takes memory.
 pub(super) const STACK_BYTES: usize = funi_starlark::STACK_BYTES / funi_starlark::CALL_DEPTH * CALL_DEPTH * 2;
-/// For one call.
+/// The most memory that one call may allocate.
 const HEAP_LIMIT: usize = 256 << 20;
 
 pub(super) struct Script {
@@ -41,11 +43,11 @@ impl Script {
     }
 
     pub(super) fn call(&self, request: http::Request<Bytes>, running: &Running) -> Response {
-        if running.is_cancelled() {
+        if running.cancellation.is_cancelled() {
             return failed();
         }
         let request = Request::new(request);
-        let callers_fault = Arc::clone(&request.fault);
+        let bad_request = Arc::clone(&request.bad_request);
         let outcome = with_host(&self.globals, running, |host| {
             Module::with_temp_heap(|module| {
                 let handle = module.heap().access_owned_frozen_value(&self.handle);
@@ -55,8 +57,8 @@ impl Script {
             })
         });
         outcome.unwrap_or_else(|failure| {
-            if let Some(fault) = callers_fault.get() {
-                return funi_proxy::reply::error(StatusCode::BAD_REQUEST, fault);
+            if let Some(cause) = bad_request.get() {
+                return funi_proxy::reply::error(StatusCode::BAD_REQUEST, cause);
             }
             log(&failure.traceback());
             failed()
@@ -65,11 +67,22 @@ impl Script {
 }
 
 fn with_host<T>(globals: &Globals, running: &Running, work: impl FnOnce(&Host<'_>) -> T) -> T {
-    let cancelled = || running.is_cancelled();
+    let cancelled = || running.cancellation.is_cancelled();
     let mut host = Host::new(globals);
     host.print = &log;
     host.cancelled = &cancelled;
     host.heap_limit = Some(HEAP_LIMIT);
     host.call_depth = CALL_DEPTH;
+    host.set_state(running.cancellation.clone());
     work(&host)
+}
+
+/// The cause may hold anything that the script knows, so the caller is not told.
+pub(super) fn failed() -> Response {
+    funi_proxy::reply::error(StatusCode::INTERNAL_SERVER_ERROR, "the function failed; its log says why")
+}
+
+fn log(text: &str) {
+    // The log's reader is gone only when the replica is being killed.
+    let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }

@@ -16,8 +16,9 @@ use starlark::starlark_simple_value;
 use starlark::values::bytes::StarlarkBytes;
 use starlark::values::{Heap, NoSerialize, StarlarkPagablePanic, StarlarkValue, Value, starlark_value};
 use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
-use super::{BODY_LIMIT, reply};
+use crate::reply::{self, BODY_LIMIT};
 
 pub(super) struct Outputs {
     /// `HOST:PORT`. A function without outputs has none.
@@ -41,6 +42,7 @@ impl Outputs {
         output: &str,
         data: Value<'_>,
         metadata: &SmallMap<String, String>,
+        cancellation: &CancellationToken,
     ) -> anyhow::Result<Option<Answer>> {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(metadata.iter().map(|(name, value)| (format!("metadata.{name}"), value)));
@@ -62,7 +64,9 @@ impl Outputs {
             .address
             .as_ref()
             .with_context(|| format!("`{output}` is not among this function's outputs"))?;
-        let (status, answer) = tokio::runtime::Handle::current().block_on(self.exchange(address, request))?;
+        let exchange = cancellation.run_until_cancelled(self.exchange(address, request));
+        let (status, answer) =
+            tokio::runtime::Handle::current().block_on(exchange).context("the call was cancelled")??;
         match status {
             StatusCode::NO_CONTENT => Ok(None),
             StatusCode::OK => Answer::read(&answer).map(Some).context("the output's reply cannot be read"),

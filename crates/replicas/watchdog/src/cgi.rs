@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use funi_proxy::Request;
+use funi_proxy::{Request, target};
 use http::HeaderName;
 use http_body::Body as _;
 use percent_encoding::percent_decode_str;
@@ -27,8 +27,9 @@ pub(crate) fn variables(request: &Request) -> Vec<(String, OsString)> {
     let path: Vec<u8> = percent_decode_str(request.uri().path()).collect();
     // No variable can hold a NUL.
     set("Http_Path", if path.contains(&0) { request.uri().path().into() } else { OsString::from_vec(path) });
-    if let Some(query) = request.uri().query().filter(|query| !query.is_empty()) {
-        set("Http_Query", query.into());
+    let target = target::as_sent(request.uri(), request.extensions());
+    if let Some(query) = target.splitn(2, |&byte| byte == b'?').nth(1).filter(|query| !query.is_empty()) {
+        set("Http_Query", OsString::from_vec(query.to_vec()));
     }
     let length = request.body().size_hint().exact();
     if length.is_none() {

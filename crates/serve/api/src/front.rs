@@ -1,4 +1,4 @@
-//! The front door: sends each request to a function, to its queue or to the API.
+//! The gateway's port: sends each request to a function, to its queue or to the API.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ impl Service for Front {
         let mut response = match self.route(&mut request, "/function/") {
             Some(Ok(route)) => route.serve(request, peer).await,
             Some(Err(refusal)) => *refusal,
-            // Boxed, so that the state of these does not weigh on every call.
+            // Boxed, so that this large future is not part of every function call's.
             None => Box::pin(self.other(request, peer)).await,
         };
         if self.is_leaving.load(Ordering::Relaxed) {
@@ -44,15 +44,16 @@ impl Service for Front {
 impl Front {
     /// If the URL begins with `prefix`, finds its function and makes the request one for that function.
     fn route(&self, request: &mut Request, prefix: &str) -> Option<Result<Arc<Route>, Box<Response>>> {
-        let target = Target::parse(request.uri(), prefix)?;
+        let uri = request.uri().clone();
+        let target = Target::parse(&uri, prefix)?;
         let Some(route) = self.api.gateway.find(target.name) else {
             return Some(Err(unknown(target.name).into()));
         };
         if !is_forwarded(request.method()) {
             return Some(Err(not_allowed("GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS").into()));
         }
-        *request.uri_mut() = target.uri();
-        // Some clients send their login with every request, and no function may learn it.
+        target.apply(request);
+        // Some clients send the API's credentials with every request, and no function may learn them.
         if self.login.is_given(request.headers()) {
             request.headers_mut().remove(AUTHORIZATION);
         }

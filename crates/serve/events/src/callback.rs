@@ -114,8 +114,11 @@ impl Dispatcher {
             return Ok(StatusCode::NOT_FOUND);
         };
         let mut request = funi_proxy::Request::new(body::full(content));
-        (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-            (Method::POST, target.uri(), headers);
+        (*request.method_mut(), *request.headers_mut()) = (Method::POST, headers);
+        request
+            .headers_mut()
+            .extend(uri.authority().and_then(|host| Some((HOST, host.as_str().try_into().ok()?))));
+        target.apply(&mut request);
         let mut response = if is_async {
             self.accept(&route, request, Peer(None)).await
         } else {

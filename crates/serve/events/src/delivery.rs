@@ -104,7 +104,7 @@ pub(crate) async fn call(
         match route.invoke(request.clone().map(body::full), patience).await {
             // Waiting for a free replica is what a queue is for, and no failure.
             Err(Refusal::Busy) => {}
-            Err(Refusal::Crowded) => tokio::time::sleep(Duration::from_secs(1)).await,
+            Err(Refusal::TooManyWaiting) => tokio::time::sleep(Duration::from_secs(1)).await,
             outcome => break outcome?.into_parts(),
         }
     };

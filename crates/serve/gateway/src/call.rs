@@ -1,17 +1,19 @@
-//! Guards that keep a route's counts right, wherever a call is dropped.
+//! Counts a call from its arrival to the end of its reply, wherever it is dropped.
 
 use std::sync::Arc;
 
-use funi_backend::{Endpoint, Function};
+use funi_backend::Function;
+use funi_proxy::{CallGuard, Interruption};
 use http::StatusCode;
 use tokio::time::Instant;
 
-use crate::Route;
+use crate::route::{Route, Slot};
+use crate::timeout::Timeout;
 
-/// A call, from its arrival to the end of its reply.
 pub(crate) struct Call {
     route: Arc<Route>,
     pub(crate) start: Instant,
+    /// The status to count. A call that is dropped without one was left by its caller.
     pub(crate) status: Option<StatusCode>,
 }
 
@@ -29,20 +31,24 @@ impl Drop for Call {
     }
 }
 
-/// A call's place on a replica.
-pub(crate) struct Seat {
-    route: Arc<Route>,
-    pub(crate) endpoint: Endpoint,
+/// A call whose reply has begun.
+pub(crate) struct Replying {
+    pub(crate) _slot: Slot,
+    pub(crate) call: Call,
+    pub(crate) timeout: Timeout,
 }
 
-impl Seat {
-    pub(crate) fn new(route: &Arc<Route>, endpoint: Endpoint) -> Self {
-        Self { route: Arc::clone(route), endpoint }
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.route.leave_seat(&self.endpoint.id);
+impl CallGuard for Replying {
+    fn interrupted(&mut self, cause: Interruption<'_>) {
+        self.call.status = Some(cause.status());
+        let id = &self.call.route.id;
+        match cause {
+            Interruption::DeadlinePassed => {
+                tracing::warn!(function = %id, "did not finish its reply within {}", self.timeout);
+            }
+            Interruption::FunctionFailed(error) => {
+                tracing::warn!(function = %id, "did not finish its reply: {error}");
+            }
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What a function's calls add up to.
+//! The counts and durations of a function's calls.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ pub struct Counters {
     pub(crate) window: Window,
 }
 
-/// The calls that have ended since the last look.
+/// The calls that have ended since [`crate::Route::take_window`] was last called.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Window {
     pub calls: u32,
-    /// Those with a status of 5xx or 429.
+    /// The calls with a status of 5xx or 429.
     pub errors: u32,
     pub time: Duration,
     pub slowest: Duration,

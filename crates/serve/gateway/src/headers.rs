@@ -2,17 +2,23 @@
 
 use std::time::SystemTime;
 
-use funi_proxy::headers::{CALL_ID, ascii};
+use funi_proxy::headers::{CALL_ID, ascii, list_items};
 use funi_proxy::{Peer, Response, reply};
-use http::header::{CONTENT_TYPE, HOST};
+use http::header::{CONNECTION, CONTENT_TYPE, HOST, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use uuid::Uuid;
 
 pub const START_TIME: HeaderName = HeaderName::from_static("x-start-time");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+const FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
 
-/// What a call's reply repeats of its request.
+/// A caller's `Connection` header cannot remove these.
+const PROTECTED: [HeaderName; 7] =
+    [HOST, UPGRADE, CALL_ID, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, FORWARDED_PREFIX];
+
+/// The headers of a request that its reply repeats.
 pub struct Stamp {
     call_id: HeaderValue,
     start_time: HeaderValue,
@@ -20,15 +26,16 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    /// Marks a request as it arrives. A call id that the caller brings is kept, so that it can follow a
+    /// Adds the gateway's headers to a request. A call id that the caller brings is kept, so that it can follow a
     /// call from one function to the next.
     pub fn request(headers: &mut HeaderMap, peer: Peer) -> Self {
-        headers.reserve(4);
-        if let Some(host) = headers.remove(HOST) {
+        remove_connection_headers(headers);
+        if let Some(host) = headers.get(HOST).cloned() {
             headers.entry(FORWARDED_HOST).or_insert(host);
         }
-        if let Some(peer) = peer.0 {
-            headers.entry(FORWARDED_FOR).or_insert(peer);
+        if let Some(address) = peer.0 {
+            append_forwarded_for(headers, address);
+            headers.entry(FORWARDED_PROTO).or_insert(const { HeaderValue::from_static("http") });
         }
         let call_id = headers.entry(CALL_ID).or_insert_with(new_call_id).clone();
         let nanoseconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
@@ -46,6 +53,44 @@ impl Stamp {
         {
             headers.entry(CONTENT_TYPE).or_insert_with(|| self.content_type.unwrap_or(reply::PLAIN_TEXT));
         }
+    }
+}
+
+/// Tells a function the path under which callers reach it: `/function/NAME`, after an outer proxy's prefix.
+pub(crate) fn append_forwarded_prefix(headers: &mut HeaderMap, name: &str) {
+    let outer = headers.get(FORWARDED_PREFIX).map_or(&[][..], HeaderValue::as_bytes);
+    let outer = outer.strip_suffix(b"/").unwrap_or(outer);
+    headers.insert(FORWARDED_PREFIX, ascii(&[outer, b"/function/", name.as_bytes()].concat()));
+}
+
+fn append_forwarded_for(headers: &mut HeaderMap, address: HeaderValue) {
+    let mut earlier: Vec<&[u8]> = headers
+        .get_all(FORWARDED_FOR)
+        .iter()
+        .map(HeaderValue::as_bytes)
+        .filter(|list| !list.is_empty())
+        .collect();
+    let all = if earlier.is_empty() {
+        address
+    } else {
+        earlier.push(address.as_bytes());
+        ascii(&earlier.join(&b", "[..]))
+    };
+    headers.insert(FORWARDED_FOR, all);
+}
+
+/// Removes the headers that `Connection` names (RFC 9110, section 7.6.1). This comes before the gateway adds
+/// its own, which the caller could otherwise name too.
+fn remove_connection_headers(headers: &mut HeaderMap) {
+    let options = headers.get_all(CONNECTION).iter().flat_map(|value| list_items(value.as_bytes()));
+    let named: Vec<_> = options.filter_map(|option| HeaderName::from_bytes(option).ok()).collect();
+    if named.contains(&UPGRADE) {
+        headers.insert(CONNECTION, const { HeaderValue::from_static("upgrade") });
+    } else if !named.is_empty() {
+        headers.remove(CONNECTION);
+    }
+    for name in named.iter().filter(|name| !PROTECTED.contains(name)) {
+        headers.remove(name);
     }
 }
 

@@ -4,18 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_backend::ReplicaId;
-use funi_model::{CallTimeout, Workload};
+use funi_proxy::body::{self, ReadError};
 use funi_proxy::headers::{self, DURATION_SECONDS};
-use funi_proxy::{Deadline, Failure, Peer, Relay, Request, Response, body, reply};
+use funi_proxy::{Deadline, Failure, Peer, Relay, Request, Response, reply};
 use http::StatusCode;
 use http_body::Body as _;
 use tokio::time::Instant;
 
-use crate::call::{Call, Seat};
-use crate::route::SEAT_WAIT;
-use crate::{Refusal, Route, Stamp};
+use crate::call::{Call, Replying};
+use crate::headers::Stamp;
+use crate::refusal::Refusal;
+use crate::route::{Route, SLOT_WAIT, Slot};
+use crate::timeout::Timeout;
 
-/// For an HTTP caller.
+/// How long a function that sets no timeout may take to begin its reply to an HTTP caller.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A replica that refuses connections has usually just ended, and is withdrawn within milliseconds. The
@@ -40,31 +42,32 @@ impl Route {
     }
 
     /// Wakes the function if it sleeps, and calls its least busy replica. The call counts as active until
-    /// the reply's body is dropped. `patience` is how long a function that sets no timeout may take to begin
-    /// its reply.
+    /// the reply's body is dropped. `default_timeout` is how long a function that sets no timeout may take to
+    /// begin its reply.
     pub async fn invoke(
         self: &Arc<Self>,
         mut request: Request,
-        patience: Duration,
+        default_timeout: Duration,
     ) -> Result<Response, Refusal> {
         let (mut call, function) = Call::begin(self);
         let relay = Relay::new(&mut request);
         let workload = &function.workload;
+        let timeout = Timeout::of(workload, request.headers(), default_timeout);
         let is_replayable = workload.max_inflight.is_some()
             && request.body().size_hint().exact().is_some_and(|length| length <= REPLAY_LIMIT as u64);
         let outcome = if is_replayable {
-            Box::pin(self.send_until_taken(request, workload, patience)).await
+            Box::pin(self.send_until_taken(request, timeout)).await
         } else {
-            self.send(request, workload, patience, None).await
+            self.send(request, timeout, None).await
         };
         match outcome {
-            Ok((mut response, seat, deadline)) => {
+            Ok((mut response, slot, deadline)) => {
                 call.status = Some(response.status());
                 response
                     .headers_mut()
                     .entry(DURATION_SECONDS)
                     .or_insert_with(|| headers::seconds(call.start.elapsed()));
-                Ok(relay.reply(response, deadline, (seat, call)))
+                Ok(relay.reply(response, deadline, Replying { _slot: slot, call, timeout }))
             }
             Err(refusal) => {
                 call.status = Some(refusal.status());
@@ -77,31 +80,32 @@ impl Route {
     }
 
     /// Other gateways' calls may fill a replica that seems free from here. A call that it refuses goes to the
-    /// next, for as long as it would wait for a seat.
+    /// next, for as long as it would wait for a slot.
     async fn send_until_taken(
         self: &Arc<Self>,
         request: Request,
-        workload: &Workload,
-        patience: Duration,
-    ) -> Result<(Response, Seat, Deadline), Refusal> {
+        timeout: Timeout,
+    ) -> Result<(Response, Slot, Deadline), Refusal> {
         let (head, content) = request.into_parts();
-        let content = body::read(content, REPLAY_LIMIT).await;
-        let request =
-            http::Request::from_parts(head, content.map_err(|error| Refusal::Failed(Failure::sent(error)))?);
+        let content = body::read(content, REPLAY_LIMIT).await.map_err(|error| match error {
+            ReadError::Broken(cause) => Failure::sent(cause),
+            ReadError::TooLarge(_) => Failure::sent(error),
+        })?;
+        let request = http::Request::from_parts(head, content);
         let (mut refused_by, mut give_up, mut pause) = (None, None, Duration::from_millis(1));
         loop {
-            let (response, seat, deadline) =
-                self.send(request.clone().map(body::full), workload, patience, refused_by).await?;
+            let (response, slot, deadline) =
+                self.send(request.clone().map(body::full), timeout, refused_by).await?;
             if response.status() != StatusCode::TOO_MANY_REQUESTS
                 || response.headers().get(reply::INTERNAL) != Some(&reply::REPLICA_FULL)
             {
-                return Ok((response, seat, deadline));
+                return Ok((response, slot, deadline));
             }
-            if Instant::now() >= *give_up.get_or_insert_with(|| Instant::now() + SEAT_WAIT) {
+            if Instant::now() >= *give_up.get_or_insert_with(|| Instant::now() + SLOT_WAIT) {
                 return Err(Refusal::Busy);
             }
-            refused_by = Some(seat.endpoint.id.clone());
-            drop((response, seat));
+            refused_by = Some(slot.endpoint.id.clone());
+            drop((response, slot));
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(LONGEST_PAUSE / 4);
         }
@@ -110,44 +114,31 @@ impl Route {
     async fn send(
         self: &Arc<Self>,
         mut request: Request,
-        workload: &Workload,
-        patience: Duration,
+        timeout: Timeout,
         mut refused_by: Option<ReplicaId>,
-    ) -> Result<(Response, Seat, Deadline), Refusal> {
+    ) -> Result<(Response, Slot, Deadline), Refusal> {
         let mut pause = Duration::from_millis(1);
         loop {
-            let seat = self.take_seat(refused_by.as_ref()).await?;
-            let deadline = deadline(workload, patience);
-            match deadline.call(seat.endpoint.handler.as_ref(), request).await {
-                Some(Ok(response)) => return Ok((response, seat, deadline)),
+            let slot = self.acquire_slot(refused_by.as_ref()).await?;
+            let deadline = timeout.deadline();
+            match deadline.call(slot.endpoint.handler.as_ref(), request).await {
+                Some(Ok(response)) => return Ok((response, slot, deadline)),
                 Some(Err(Failure { unsent: Some(unsent), .. })) if pause <= LONGEST_PAUSE => {
                     request = *unsent;
                 }
                 Some(Err(failure)) => {
                     tokio::time::sleep(DYING_TIME).await;
-                    return Err(Refusal::Failed(failure));
+                    return Err(failure.into());
                 }
                 None => {
-                    self.replicas.report_overrun(&self.id, &seat.endpoint.id);
-                    return Err(Refusal::TimedOut(workload.timeouts.call, patience));
+                    self.backend.report_overrun(&self.id, &slot.endpoint.id);
+                    return Err(Refusal::TimedOut(timeout));
                 }
             }
-            refused_by = Some(seat.endpoint.id.clone());
-            drop(seat);
+            refused_by = Some(slot.endpoint.id.clone());
+            drop(slot);
             tokio::time::sleep(pause).await;
             pause *= 2;
         }
     }
-}
-
-/// Runs from the moment that a replica gets the call: the wait for a wake has a limit of its own.
-fn deadline(workload: &Workload, patience: Duration) -> Deadline {
-    let after = |duration| Instant::now().checked_add(duration);
-    match workload.timeouts.call {
-        CallTimeout::Exec(limit) | CallTimeout::Write(limit) => after(limit).map(Deadline::LastByte),
-        // An image may carry its timeouts inside, where the gateway cannot see them.
-        CallTimeout::Unset if !workload.code.is_image() => after(patience).map(Deadline::FirstByte),
-        CallTimeout::Unset | CallTimeout::Off => None,
-    }
-    .unwrap_or(Deadline::Never)
 }

@@ -8,6 +8,7 @@ mod refusal;
 mod route;
 mod table;
 mod target;
+mod timeout;
 
 pub use counters::{Counters, Window};
 pub use headers::{START_TIME, Stamp};
@@ -15,6 +16,7 @@ pub use refusal::Refusal;
 pub use route::{Route, Status};
 pub use table::Gateway;
 pub use target::Target;
+pub use timeout::Timeout;
 
 #[cfg(test)]
 mod tests;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_model::CallTimeout;
 use funi_proxy::{Failure, Response, reply};
 use http::header::RETRY_AFTER;
 use http::{HeaderValue, StatusCode};
+
+use crate::timeout::Timeout;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -17,20 +18,18 @@ pub enum Refusal {
     #[error("is busy: every replica is at its max_inflight")]
     Busy,
     #[error("has too many calls waiting")]
-    Crowded,
+    TooManyWaiting,
     #[error("did not answer: {0}")]
     Failed(Failure),
-    #[error("did not answer within {}", describe(*.0, *.1))]
-    TimedOut(CallTimeout, Duration),
+    #[error("did not answer within {0}")]
+    TimedOut(Timeout),
+    #[error("did not get the whole request: {0}")]
+    UploadBroke(Failure),
 }
 
-fn describe(timeout: CallTimeout, default: Duration) -> String {
-    match timeout {
-        CallTimeout::Exec(duration) => format!("{duration:?} (exec_timeout)"),
-        CallTimeout::Write(duration) => format!("{duration:?} (write_timeout)"),
-        CallTimeout::Unset | CallTimeout::Off => {
-            format!("{default:?} (set exec_timeout to allow more)")
-        }
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        if failure.is_upload_error() { Self::UploadBroke(failure) } else { Self::Failed(failure) }
     }
 }
 
@@ -39,12 +38,13 @@ impl Refusal {
         match self {
             Self::Stalled(_) | Self::Failed(_) => StatusCode::BAD_GATEWAY,
             Self::NotReady(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Busy | Self::Crowded => StatusCode::TOO_MANY_REQUESTS,
+            Self::Busy | Self::TooManyWaiting => StatusCode::TOO_MANY_REQUESTS,
             Self::TimedOut(..) => StatusCode::GATEWAY_TIMEOUT,
+            Self::UploadBroke(_) => StatusCode::BAD_REQUEST,
         }
     }
 
-    /// Whether the function may have seen the request.
+    /// Whether the function may have seen the whole request.
     pub fn was_sent(&self) -> bool {
         matches!(self, Self::TimedOut(..) | Self::Failed(Failure { unsent: None, .. }))
     }

@@ -11,16 +11,16 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::call::Seat;
-use crate::{Counters, Refusal, Window};
+use crate::counters::{Counters, Window};
+use crate::refusal::Refusal;
 
 /// How long a call waits while every replica is full.
-pub(crate) const SEAT_WAIT: Duration = Duration::from_secs(10);
-const MOST_WAITING: usize = 10_000;
+pub(crate) const SLOT_WAIT: Duration = Duration::from_secs(10);
+const MAX_WAITING: usize = 10_000;
 
 pub struct Route {
     pub id: Id,
-    pub(crate) replicas: Arc<dyn Replicas>,
+    pub(crate) backend: Arc<dyn Replicas>,
     state: Mutex<State>,
 }
 
@@ -34,7 +34,7 @@ pub struct Status {
     pub problem: Option<Problem>,
     /// Calls in flight or waiting.
     pub active: u32,
-    /// The time that all calls so far have been active, those that still are included.
+    /// The summed durations of all calls so far, including those that are still active.
     pub active_time: Duration,
     pub idle: Duration,
     pub counters: Counters,
@@ -46,18 +46,36 @@ impl Status {
     }
 }
 
-struct Slot {
+struct Replica {
     endpoint: Endpoint,
     inflight: u32,
 }
 
-type Waiter = oneshot::Sender<Result<Seat, Refusal>>;
+/// A call's share of one replica's capacity, which is given back when this is dropped.
+pub(crate) struct Slot {
+    route: Arc<Route>,
+    pub(crate) endpoint: Endpoint,
+}
+
+impl Slot {
+    fn new(route: &Arc<Route>, endpoint: Endpoint) -> Self {
+        Self { route: Arc::clone(route), endpoint }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.route.release_slot(&self.endpoint.id);
+    }
+}
+
+type Waiter = oneshot::Sender<Result<Slot, Refusal>>;
 
 struct State {
     function: Arc<Function>,
     desired: u32,
     problem: Option<Problem>,
-    slots: Vec<Slot>,
+    replicas: Vec<Replica>,
     /// When the function last went from no ready replica to some.
     ready_since: Instant,
     /// Where the next search starts, so that equally busy replicas take turns.
@@ -78,40 +96,40 @@ impl State {
 
     fn least_busy(&mut self, avoid: Option<&ReplicaId>) -> Option<Endpoint> {
         let limit = self.function.workload.max_inflight.unwrap_or(u32::MAX);
-        self.turn = (self.turn + 1).checked_rem(self.slots.len())?;
-        let (later, first) = self.slots.split_at_mut(self.turn);
-        let slot = (first.iter_mut().chain(later))
-            .filter(|slot| slot.inflight < limit)
-            .min_by_key(|slot| (Some(&slot.endpoint.id) == avoid, slot.inflight))?;
-        slot.inflight += 1;
-        Some(slot.endpoint.clone())
+        self.turn = (self.turn + 1).checked_rem(self.replicas.len())?;
+        let (later, first) = self.replicas.split_at_mut(self.turn);
+        let replica = (first.iter_mut().chain(later))
+            .filter(|replica| replica.inflight < limit)
+            .min_by_key(|replica| (Some(&replica.endpoint.id) == avoid, replica.inflight))?;
+        replica.inflight += 1;
+        Some(replica.endpoint.clone())
     }
 
-    fn stall(&self) -> Option<Refusal> {
+    fn refusal_if_stalled(&self) -> Option<Refusal> {
         let problem = self.problem.as_ref().filter(|problem| problem.impact == Impact::Refusing)?;
-        self.slots.is_empty().then(|| Refusal::Stalled(problem.summary().into()))
+        self.replicas.is_empty().then(|| Refusal::Stalled(problem.summary().into()))
     }
 
     /// When a call that began to wait at `start` gives up, and why.
-    fn patience(&self, start: Instant) -> (Instant, Refusal) {
-        if self.slots.is_empty() {
+    fn wait_limit(&self, start: Instant) -> (Instant, Refusal) {
+        if self.replicas.is_empty() {
             let wake = self.function.workload.timeouts.wake;
             (start + wake, Refusal::NotReady(wake))
         } else {
-            (start.max(self.ready_since) + SEAT_WAIT, Refusal::Busy)
+            (start.max(self.ready_since) + SLOT_WAIT, Refusal::Busy)
         }
     }
 }
 
 impl Route {
-    pub(crate) fn new(function: Arc<Function>, replicas: Arc<dyn Replicas>) -> Arc<Self> {
+    pub(crate) fn new(function: Arc<Function>, backend: Arc<dyn Replicas>) -> Arc<Self> {
         let now = Instant::now();
         let id = function.workload.id.clone();
         let state = State {
             function,
             desired: 0,
             problem: None,
-            slots: Vec::new(),
+            replicas: Vec::new(),
             ready_since: now,
             turn: 0,
             waiters: VecDeque::new(),
@@ -120,7 +138,7 @@ impl Route {
             active_changed: now,
             counters: Counters::default(),
         };
-        Arc::new(Self { id, replicas, state: Mutex::new(state) })
+        Arc::new(Self { id, backend, state: Mutex::new(state) })
     }
 
     pub fn function(&self) -> Arc<Function> {
@@ -132,26 +150,27 @@ impl Route {
         state.desired > 0 || state.counters.window.calls > 0
     }
 
-    /// For one reader alone.
+    /// Returns the counts since the last call and resets them, so only one task may call it.
     pub fn take_window(&self) -> Window {
         std::mem::take(&mut self.state.lock().counters.window)
     }
 
-    /// How many calls it takes at once, if `max_inflight` limits that. Asleep it counts as one replica.
+    /// How many calls the function takes at once, if `max_inflight` limits that. While it sleeps, it counts as
+    /// having one replica.
     pub fn seats(&self) -> Option<usize> {
         let state = self.state.lock();
-        Some((state.function.workload.max_inflight? as usize).saturating_mul(state.slots.len().max(1)))
+        Some((state.function.workload.max_inflight? as usize).saturating_mul(state.replicas.len().max(1)))
     }
 
     pub fn status(&self) -> Status {
         let state = self.state.lock();
         let unchanged = state.active_changed.elapsed();
-        let mut slots: Vec<&Slot> = state.slots.iter().collect();
-        slots.sort_by_key(|slot| slot.inflight);
+        let mut replicas: Vec<&Replica> = state.replicas.iter().collect();
+        replicas.sort_by_key(|replica| replica.inflight);
         Status {
             function: Arc::clone(&state.function),
             desired: state.desired,
-            ready: slots.into_iter().map(|slot| slot.endpoint.id.clone()).collect(),
+            ready: replicas.into_iter().map(|replica| replica.endpoint.id.clone()).collect(),
             problem: state.problem.clone(),
             active: state.active,
             active_time: state.active_time + unchanged * state.active,
@@ -169,27 +188,27 @@ impl Route {
     pub(crate) fn set_replicas(self: &Arc<Self>, set: ReplicaSet) {
         let mut state = self.state.lock();
         let now = Instant::now();
-        if state.slots.is_empty() {
+        if state.replicas.is_empty() {
             state.ready_since = now;
         }
         if state.desired == 0 && set.desired > 0 {
             // Idle time starts anew, however the function was woken.
             state.count_active(now, 0);
         }
-        let known = std::mem::take(&mut state.slots);
+        let known = std::mem::take(&mut state.replicas);
         let inflight = |id: &ReplicaId| {
-            known.iter().find(|slot| slot.endpoint.id == *id).map_or(0, |slot| slot.inflight)
+            known.iter().find(|replica| replica.endpoint.id == *id).map_or(0, |replica| replica.inflight)
         };
-        state.slots = set
+        state.replicas = set
             .endpoints
             .into_iter()
-            .map(|endpoint| Slot { inflight: inflight(&endpoint.id), endpoint })
+            .map(|endpoint| Replica { inflight: inflight(&endpoint.id), endpoint })
             .collect();
         state.desired = set.desired;
         state.problem = set.problem;
         if state.desired == 0 && !state.waiters.is_empty() {
             // A call arrived just as the function was put to sleep.
-            self.replicas.wake(&self.id);
+            self.backend.wake(&self.id);
         }
         self.serve_waiters(state);
     }
@@ -208,24 +227,24 @@ impl Route {
         state.counters.record(status, now - start);
     }
 
-    /// Takes a place on the least busy replica, in the order of arrival when there is none.
-    pub(crate) async fn take_seat(self: &Arc<Self>, avoid: Option<&ReplicaId>) -> Result<Seat, Refusal> {
+    /// Takes a slot on the least busy replica. If none is free, calls get one in the order of their arrival.
+    pub(crate) async fn acquire_slot(self: &Arc<Self>, avoid: Option<&ReplicaId>) -> Result<Slot, Refusal> {
         let answer = {
             let mut state = self.state.lock();
             if let Some(endpoint) = state.least_busy(avoid) {
-                return Ok(Seat::new(self, endpoint));
+                return Ok(Slot::new(self, endpoint));
             }
             if state.desired == 0 {
-                self.replicas.wake(&self.id);
+                self.backend.wake(&self.id);
             }
-            if let Some(refusal) = state.stall() {
+            if let Some(refusal) = state.refusal_if_stalled() {
                 return Err(refusal);
             }
-            if state.waiters.len() >= MOST_WAITING {
+            if state.waiters.len() >= MAX_WAITING {
                 state.waiters.retain(|waiter| !waiter.is_closed());
             }
-            if state.waiters.len() >= MOST_WAITING {
-                return Err(Refusal::Crowded);
+            if state.waiters.len() >= MAX_WAITING {
+                return Err(Refusal::TooManyWaiting);
             }
             let (waiter, answer) = oneshot::channel();
             state.waiters.push_back(waiter);
@@ -234,25 +253,25 @@ impl Route {
         Box::pin(self.wait(answer)).await
     }
 
-    async fn wait(&self, mut answer: oneshot::Receiver<Result<Seat, Refusal>>) -> Result<Seat, Refusal> {
+    async fn wait(&self, mut answer: oneshot::Receiver<Result<Slot, Refusal>>) -> Result<Slot, Refusal> {
         let start = Instant::now();
         loop {
-            let (limit, refusal) = self.state.lock().patience(start);
+            let (limit, refusal) = self.state.lock().wait_limit(start);
             let now = Instant::now();
             if now >= limit {
                 return Err(refusal);
             }
             // The limit changes once a replica is ready, so it is read again within the shorter wait.
-            if let Ok(answered) = tokio::time::timeout_at(limit.min(now + SEAT_WAIT), &mut answer).await {
+            if let Ok(answered) = tokio::time::timeout_at(limit.min(now + SLOT_WAIT), &mut answer).await {
                 return answered.unwrap_or(Err(refusal));
             }
         }
     }
 
-    pub(crate) fn leave_seat(self: &Arc<Self>, replica: &ReplicaId) {
+    fn release_slot(self: &Arc<Self>, id: &ReplicaId) {
         let mut state = self.state.lock();
-        if let Some(slot) = state.slots.iter_mut().find(|slot| slot.endpoint.id == *replica) {
-            slot.inflight = slot.inflight.saturating_sub(1);
+        if let Some(replica) = state.replicas.iter_mut().find(|replica| replica.endpoint.id == *id) {
+            replica.inflight = replica.inflight.saturating_sub(1);
         }
         self.serve_waiters(state);
     }
@@ -264,15 +283,15 @@ impl Route {
                 continue;
             }
             if let Some(endpoint) = state.least_busy(None) {
-                answers.push((waiter, Ok(Seat::new(self, endpoint))));
-            } else if let Some(refusal) = state.stall() {
+                answers.push((waiter, Ok(Slot::new(self, endpoint))));
+            } else if let Some(refusal) = state.refusal_if_stalled() {
                 answers.push((waiter, Err(refusal)));
             } else {
                 state.waiters.push_front(waiter);
                 break;
             }
         }
-        // A seat whose caller has just left is dropped here, and takes the lock to free its place.
+        // A slot whose caller has just left is dropped here, and takes the lock to release itself.
         drop(state);
         for (waiter, answer) in answers {
             let _ = waiter.send(answer);

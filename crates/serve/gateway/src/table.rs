@@ -1,4 +1,4 @@
-//! The routing table, kept from the backend's watches alone.
+//! The routing table, which follows the backend's functions and replicas.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use funi_backend::{Change, ReplicaSet, Replicas, Watch};
 use funi_model::{DEFAULT_NAMESPACE, Id};
 use parking_lot::RwLock;
 
-use crate::Route;
+use crate::route::Route;
 
 pub struct Gateway {
-    /// By the name in the URL, less the default namespace.
+    /// The key is `NAME.NAMESPACE`, or `NAME` alone in the default namespace.
     routes: RwLock<HashMap<String, Arc<Route>>>,
     replicas: Arc<dyn Replicas>,
 }
@@ -57,7 +57,7 @@ impl Gateway {
         self.routes.read().values().cloned().collect()
     }
 
-    /// Those that are awake, or have calls in their window.
+    /// The routes that are awake, or whose [`crate::Window`] holds calls.
     pub fn in_use(&self) -> Vec<Arc<Route>> {
         self.routes.read().values().filter(|route| route.is_in_use()).cloned().collect()
     }

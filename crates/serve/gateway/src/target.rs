@@ -1,6 +1,9 @@
 //! Splits a call's URL into the function's name and the URL that the function sees.
 
+use funi_proxy::Request;
 use http::Uri;
+
+use crate::headers::append_forwarded_prefix;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Target<'a> {
@@ -18,7 +21,13 @@ impl<'a> Target<'a> {
         Some(Self { name, rest })
     }
 
-    pub fn uri(&self) -> Uri {
+    /// Gives the request the URL that the function sees, and the rest as `X-Forwarded-Prefix`.
+    pub fn apply(&self, request: &mut Request) {
+        append_forwarded_prefix(request.headers_mut(), self.name);
+        *request.uri_mut() = self.uri();
+    }
+
+    fn uri(&self) -> Uri {
         let parsed = match self.rest.as_bytes() {
             [] | [b'/'] => return Uri::default(),
             [b'?', ..] => Uri::try_from(format!("/{}", self.rest)),

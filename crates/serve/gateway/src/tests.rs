@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use funi_backend::{
     Endpoint, Function, LogLine, LogQuery, Origin, ReplicaId, ReplicaSet, Replicas, Usage, UsageError, Watch,
 };
-use funi_model::{CallTimeout, Id, Workload};
+use funi_model::{CallTimeout, Code, Id, Workload};
 use funi_proxy::{Failure, Handler, Outcome, Request, Response, body};
 use futures_util::future::{BoxFuture, join_all};
 use futures_util::stream::{self, BoxStream, StreamExt};
@@ -65,6 +65,7 @@ fn replicas(replicas: impl IntoIterator<Item = Replica>) -> ReplicaSet {
 
 fn route(adjust: impl FnOnce(&mut Workload)) -> (Arc<Route>, Arc<Backend>) {
     let mut workload = Workload::new(Id::new("f", "dev"));
+    workload.code = Code::Source(Box::default());
     adjust(&mut workload);
     let function =
         Function { workload, origin: Origin::Api, created: jiff::Timestamp::UNIX_EPOCH, generation: 0 };
@@ -158,6 +159,49 @@ async fn a_late_reply_is_a_504_that_names_the_deadline() {
         let (route, _) = route(|workload| workload.timeouts.call = timeout);
         route.set_replicas(replicas([Replica("a", Some(100 * SECOND))]));
         assert_eq!(call(&route).await, (504, format!("function f.dev did not answer within {named}\n")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_default_timeout_holds_for_a_handler_that_names_an_image_but_runs_from_source() {
+    let named = Some("f:latest".to_owned());
+    let (from_source, _) = route(|workload| workload.image.clone_from(&named));
+    from_source.set_replicas(replicas([Replica("a", Some(4000 * SECOND))]));
+    assert_eq!(call(&from_source).await.0, 504);
+    // These are the defaults of events and of async calls.
+    for default in [300 * SECOND, 3600 * SECOND] {
+        let start = Instant::now();
+        let refusal = from_source.invoke(Request::default(), default).await.unwrap_err();
+        assert_eq!((refusal.status().as_u16(), start.elapsed()), (504, default));
+    }
+
+    let (built, _) = route(|workload| workload.code = Code::HandlerImage(Box::default()));
+    built.set_replicas(replicas([Replica("a", Some(4000 * SECOND))]));
+    assert_eq!(call(&built).await.0, 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_for_a_stream_gets_the_write_timeout_of_the_watchdog() {
+    let image = || Code::Image("f".into());
+    let source = || Code::Source(Box::default());
+    for (code, exec, write, seconds) in [
+        (source(), 2, Some(60), 60),
+        (source(), 2, None, 30),
+        (source(), 50, None, 50),
+        (source(), 2, Some(0), 100),
+        (image(), 2, Some(60), 60),
+        (image(), 2, None, 100),
+    ] {
+        let (route, _) = route(|workload| {
+            workload.code = code;
+            workload.timeouts.call = CallTimeout::Exec(exec * SECOND);
+            workload.timeouts.write = write.map(|write: u32| write * SECOND);
+        });
+        route.set_replicas(replicas([Replica("a", Some(100 * SECOND))]));
+        let request = http::Request::get("/").header("accept", "text/event-stream").body(body::full(""));
+        let start = Instant::now();
+        route.serve(request.unwrap(), funi_proxy::Peer(None)).await;
+        assert_eq!(start.elapsed(), seconds * SECOND, "exec_timeout {exec}, write_timeout {write:?}");
     }
 }
 

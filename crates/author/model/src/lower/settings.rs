@@ -46,7 +46,7 @@ const ANNOTATIONS: [&str; 20] = [
     "queue",
 ];
 
-/// Each reader takes a value that may be absent, and gives `None` for that or for one that it reported.
+/// Its methods return `None` for a setting that is absent, and for one that they have reported as invalid.
 pub(super) struct Settings<'a> {
     spec: &'a Value,
     pub faults: &'a mut Faults,
@@ -54,8 +54,18 @@ pub(super) struct Settings<'a> {
 
 impl<'a> Settings<'a> {
     pub(super) fn new(spec: &'a Value, faults: &'a mut Faults) -> Self {
-        report_strays(spec.entries_at("serving.labels"), &LABELS, ("an annotation", &ANNOTATIONS), faults);
-        report_strays(spec.entries_at("serving.annotations"), &ANNOTATIONS, ("a label", &LABELS), faults);
+        report_unknown_keys(
+            spec.entries_at("serving.labels"),
+            &LABELS,
+            ("an annotation", &ANNOTATIONS),
+            faults,
+        );
+        report_unknown_keys(
+            spec.entries_at("serving.annotations"),
+            &ANNOTATIONS,
+            ("a label", &LABELS),
+            faults,
+        );
         Self { spec, faults }
     }
 
@@ -131,6 +141,7 @@ impl<'a> Settings<'a> {
             _ if exec.or(write).is_some() => CallTimeout::Off,
             _ => CallTimeout::Unset,
         };
+        workload.timeouts.write = write;
         workload.timeouts.drain = on(exec.max(write)).unwrap_or(workload.timeouts.drain);
     }
 
@@ -180,8 +191,8 @@ pub(super) fn split(text: &str, separator: char) -> Vec<String> {
     text.split(separator).map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
-/// Warns of a key that is meant as a setting but is none. Other keys under the prefix are people's own.
-fn report_strays(
+/// Warns of a key that looks like a misspelt or misplaced setting. Other keys with the prefix are left alone.
+fn report_unknown_keys(
     entries: &[crate::tree::Entry],
     known: &[&str],
     other: (&str, &[&str]),

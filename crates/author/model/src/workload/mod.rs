@@ -192,6 +192,8 @@ pub struct Timeouts {
     /// How long a call waits for a replica to start: `serving.timeout`.
     pub wake: Duration,
     pub call: CallTimeout,
+    /// `write_timeout` as given, which alone limits a call that asks a server for a stream. Zero is off.
+    pub write: Option<Duration>,
     /// How long calls may go on once their replica is to stop: the longer of `write_timeout` and
     /// `exec_timeout`, if either is given.
     pub drain: Duration,
@@ -199,11 +201,16 @@ pub struct Timeouts {
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Self { wake: Duration::from_mins(1), call: CallTimeout::Unset, drain: Duration::from_secs(30) }
+        Self {
+            wake: Duration::from_mins(1),
+            call: CallTimeout::Unset,
+            write: None,
+            drain: Duration::from_secs(30),
+        }
     }
 }
 
-/// The one deadline of a call: the shorter of `exec_timeout` and `write_timeout`.
+/// The timeout of an ordinary call: the shorter of `exec_timeout` and `write_timeout`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CallTimeout {
     /// Neither is given.

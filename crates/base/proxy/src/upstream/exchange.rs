@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::framing::Framing;
 use super::head::{self, ReplyHead};
-use super::pool::Connection;
+use super::pool::{Connection, Pool};
 use crate::{Body, Failure, Outcome, Request, Response, body};
 
 /// A request's body is gathered up to this size before it is written, so a small one leaves with its head.
@@ -33,13 +33,23 @@ impl Switched {
     }
 }
 
+/// Whether the request can be sent a second time: its method is idempotent (RFC 9110, section 9.2.2), and its
+/// body is small enough to stay in the output buffer.
+pub(super) fn is_repeatable(request: &Request) -> bool {
+    request.method().is_idempotent()
+        && request.body().size_hint().exact().is_some_and(|length| length <= (WRITE_SIZE / 2) as u64)
+}
+
 pub(super) struct Exchange {
     connection: Box<Connection>,
     /// What is left of the request's body.
     upload: Option<Body>,
     is_chunked: bool,
-    asks_head: bool,
+    method: Method,
     is_reusable: bool,
+    /// Whether the output buffer still holds the request from its first byte, in case the server has closed
+    /// this reused connection. That ends with the first byte of the reply.
+    keeps_request: bool,
 }
 
 impl Exchange {
@@ -49,17 +59,25 @@ impl Exchange {
         head::write_request(&head, length, host, &mut connection.output);
         let upload = (length != Some(0)).then_some(body);
         Self {
+            keeps_request: connection.is_reused(),
             connection,
             upload,
             is_chunked: length.is_none(),
-            asks_head: head.method == Method::HEAD,
+            method: head.method,
             is_reusable: true,
         }
     }
 
-    pub(super) async fn response(mut self) -> Outcome {
-        let ReplyHead { status, headers, mut framing, keep_alive } =
-            poll_fn(|cx| self.poll_head(cx)).await.map_err(Failure::sent)?;
+    pub(super) async fn response(mut self, pool: &Arc<Pool>) -> Outcome {
+        let ReplyHead { status, headers, mut framing, keep_alive } = loop {
+            let cause = match poll_fn(|cx| self.poll_head(cx)).await {
+                Ok(head) => break head,
+                Err(cause) => cause,
+            };
+            if !(self.keeps_request && self.move_to_new_connection(pool).await) {
+                return Err(Failure { cause, unsent: None });
+            }
+        };
         self.is_reusable &= keep_alive;
         let mut response = Response::default();
         *response.status_mut() = status;
@@ -80,11 +98,24 @@ impl Exchange {
         Ok(response)
     }
 
+    /// After a reused connection ended without a byte of reply. Returns whether the request is sent again.
+    async fn move_to_new_connection(&mut self, pool: &Arc<Pool>) -> bool {
+        pool.note_unannounced_close();
+        if !self.method.is_idempotent() && self.connection.written > 0 {
+            return false;
+        }
+        let Ok(mut fresh) = Box::pin(pool.connect()).await else { return false };
+        fresh.output = std::mem::take(&mut self.connection.output);
+        (self.connection, self.is_reusable, self.keeps_request) = (fresh, true, false);
+        true
+    }
+
     fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<ReplyHead>> {
         let _ = self.poll_send(cx)?;
         loop {
             if !self.connection.input.is_empty() {
-                match head::read_reply(&mut self.connection.input, self.asks_head)? {
+                self.keeps_request = false;
+                match head::read_reply(&mut self.connection.input, self.method == Method::HEAD)? {
                     Some(head) if matches!(head.status.as_u16(), 100 | 102..200) => continue,
                     Some(head) => return Poll::Ready(Ok(head)),
                     None => {}
@@ -99,11 +130,18 @@ impl Exchange {
     /// Sends what it can of the request. It fails only if the request's own body does.
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         loop {
-            let is_waiting = self.gather(cx)?;
+            let is_waiting = self.gather(cx).inspect_err(|_| self.keeps_request = false)?;
             if ready!(self.connection.poll_write(cx)).is_err() {
                 // A server may reply, and close, without reading it all. Reading will tell.
-                self.connection.output.clear();
-                (self.upload, self.is_reusable) = (None, false);
+                self.is_reusable = false;
+                if self.keeps_request {
+                    return Poll::Ready(Ok(()));
+                }
+                self.upload = None;
+            }
+            self.keeps_request &= self.connection.output.len() < WRITE_SIZE;
+            if !self.keeps_request {
+                self.connection.clear_output();
             }
             match self.upload {
                 None => return Poll::Ready(Ok(())),
@@ -136,9 +174,9 @@ impl Exchange {
         Ok(false)
     }
 
-    /// After the reply's end.
+    /// Sends the rest of the request, or returns the connection to its pool, once the reply has ended.
     fn finish(mut self) {
-        if self.upload.is_some() || !self.connection.output.is_empty() {
+        if self.upload.is_some() || self.connection.written < self.connection.output.len() {
             tokio::spawn(tokio::time::timeout(LATE_UPLOAD, poll_fn(move |cx| self.poll_send(cx))));
         } else if self.is_reusable {
             self.connection.release();

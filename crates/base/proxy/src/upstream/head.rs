@@ -10,6 +10,8 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 
 use super::framing::{Framing, malformed};
+use crate::headers::list_items;
+use crate::target;
 
 const HEAD_BYTES: usize = 256 << 10;
 const HEAD_FIELDS: usize = 200;
@@ -20,19 +22,15 @@ fn is_hop(name: &HeaderName) -> bool {
         || name == "proxy-connection"
 }
 
-fn words(value: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
-}
-
 /// `length` is the body's, if it is known.
 pub(super) fn write_request(head: &Parts, length: Option<u64>, host: &HeaderValue, out: &mut BytesMut) {
-    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
-    for part in [head.method.as_str(), " ", target, " HTTP/1.1\r\n"] {
-        out.put_slice(part.as_bytes());
+    let target = target::as_sent(&head.uri, &head.extensions);
+    for part in [head.method.as_str().as_bytes(), b" ", &target, b" HTTP/1.1\r\n"] {
+        out.put_slice(part);
     }
     let headers = &head.headers;
     let options: Vec<&[u8]> =
-        headers.get_all(CONNECTION).iter().flat_map(|value| words(value.as_bytes())).collect();
+        headers.get_all(CONNECTION).iter().flat_map(|value| list_items(value.as_bytes())).collect();
     let is_option = |name: &str| options.iter().any(|option| option.eq_ignore_ascii_case(name.as_bytes()));
 
     write_field("host", headers.get(HOST).unwrap_or(host).as_bytes(), out);
@@ -108,10 +106,12 @@ pub(super) fn read_reply(input: &mut BytesMut, answers_head: bool) -> io::Result
         let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(malformed)?;
         match name {
             CONNECTION => {
-                options.extend(words(field.value).filter(|word| !word.eq_ignore_ascii_case(b"keep-alive")));
+                options
+                    .extend(list_items(field.value).filter(|word| !word.eq_ignore_ascii_case(b"keep-alive")));
             }
             TRANSFER_ENCODING => {
-                chunked = words(field.value).next_back().map(|last| last.eq_ignore_ascii_case(b"chunked"));
+                chunked =
+                    list_items(field.value).next_back().map(|last| last.eq_ignore_ascii_case(b"chunked"));
             }
             CONTENT_LENGTH => match length.replace(decimal(field.value)?) {
                 None => {}

@@ -25,7 +25,7 @@ impl Multiplexed {
             Uri::builder().scheme("http").authority(host.as_bytes()).path_and_query(target).build();
         *request.uri_mut() = absolute.map_err(Failure::sent)?;
         match sender.try_send_request(request).await {
-            Ok(response) => Ok(response.map(body::incoming)),
+            Ok(response) => Ok(response.map(body::from_server)),
             Err(mut error) => Err(match error.take_message() {
                 Some(request) => Failure::unsent(error.into_error(), request),
                 None => Failure::sent(error.into_error()),

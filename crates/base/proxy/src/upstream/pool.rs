@@ -1,6 +1,7 @@
 //! Keep-alive connections to one server.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -9,20 +10,23 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, UnixStream};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::io::poll_read_buf;
 
 /// A pod whose node is gone refuses nothing, and the call should go to another.
 const CONNECT_TIME: Duration = Duration::from_millis(3500);
 
-/// An idle connection is closed at its third sweep. That is sooner than any common server's keep-alive time
-/// ends, so a call never races the server's close.
+/// An idle connection is closed at the first sweep after this time. That is sooner than any common server's
+/// keep-alive time ends, so a call does not race the server's close.
+const IDLE_TIME: Duration = Duration::from_millis(500);
 const SWEEP_PERIOD: Duration = Duration::from_millis(250);
-const SWEEPS_KEPT: u64 = 3;
+
+/// How long after its reply a server that does not keep connections open is expected to have closed one.
+const CLOSE_TIME: Duration = Duration::from_millis(25);
 
 const SMALL_READ: usize = 4 << 10;
 const LARGE_READ: usize = 256 << 10;
@@ -40,8 +44,11 @@ pub(crate) struct Connection {
     pub(crate) stream: Box<dyn Stream>,
     /// Read, and not yet used.
     pub(crate) input: BytesMut,
-    /// Not yet written.
     pub(super) output: BytesMut,
+    /// How much of `output` has been written.
+    pub(super) written: usize,
+    /// When it last returned to the pool.
+    released: Option<Instant>,
     /// Doubles while reads fill it.
     read_size: usize,
     pool: Weak<Pool>,
@@ -61,22 +68,45 @@ impl Connection {
     }
 
     pub(super) fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.output.is_empty() {
-            match ready!(Pin::new(&mut self.stream).poll_write(cx, &self.output))? {
+        while self.written < self.output.len() {
+            match ready!(Pin::new(&mut self.stream).poll_write(cx, &self.output[self.written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                count => self.output.advance(count),
+                count => self.written += count,
             }
         }
         Poll::Ready(Ok(()))
     }
 
-    /// Returns it to its pool, after a whole exchange.
-    pub(super) fn release(self: Box<Self>) {
+    pub(super) fn clear_output(&mut self) {
+        self.output.clear();
+        self.written = 0;
+    }
+
+    pub(super) fn is_reused(&self) -> bool {
+        self.released.is_some()
+    }
+
+    /// An idle connection has something to read only if its server has closed it, or sent a stray reply.
+    fn is_open(&mut self) -> bool {
+        self.poll_read(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
+    /// Waits until the server has had [`CLOSE_TIME`] to close this idle connection.
+    async fn stays_open(&mut self) -> bool {
+        let limit = self.released.unwrap_or_else(Instant::now) + CLOSE_TIME;
+        timeout_at(limit, poll_fn(|cx| self.poll_read(cx))).await.is_err()
+    }
+
+    /// Returns the connection to its pool, after a whole exchange.
+    pub(super) fn release(mut self: Box<Self>) {
         // Bytes beyond the reply would be taken for the next one.
         let Some(pool) = self.pool.upgrade().filter(|_| self.input.is_empty()) else { return };
+        self.clear_output();
         let mut idle = pool.idle.lock();
-        let sweeps = idle.sweeps;
-        idle.connections.push_back((self, sweeps));
+        if self.released.replace(Instant::now()).is_some() {
+            idle.keep_alive = KeepAlive::Works;
+        }
+        idle.connections.push_back(self);
         if !std::mem::replace(&mut idle.sweeping, true) {
             tokio::spawn(sweep(Arc::downgrade(&pool)));
         }
@@ -90,10 +120,20 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct Idle {
-    /// Oldest first, each with the count of sweeps at its return.
-    connections: VecDeque<(Box<Connection>, u64)>,
-    sweeps: u64,
+    /// Oldest first.
+    connections: VecDeque<Box<Connection>>,
+    keep_alive: KeepAlive,
     sweeping: bool,
+}
+
+/// Whether the server keeps a connection open after a reply without `Connection: close`. uWSGI does not.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum KeepAlive {
+    #[default]
+    Unknown,
+    /// It has answered twice on one connection.
+    Works,
+    Broken,
 }
 
 impl Pool {
@@ -101,16 +141,32 @@ impl Pool {
         Arc::new(Self { address, idle: Mutex::default() })
     }
 
-    pub(super) fn take(&self) -> Option<Box<Connection>> {
-        // An idle connection has something to read only if its server has closed it, or is out of step.
-        let is_silent = |connection: &mut Connection| {
-            connection.poll_read(&mut Context::from_waker(Waker::noop())).is_pending()
-        };
-        loop {
-            let (mut connection, _) = self.idle.lock().connections.pop_back()?;
-            if is_silent(&mut connection) {
-                return Some(connection);
+    /// An idle connection, or else a new one. A request that cannot be repeated would fail if the server
+    /// closed its connection just then, so it reuses one only if the server is seen to keep them open.
+    pub(super) async fn connection(self: &Arc<Self>, is_repeatable: bool) -> io::Result<Box<Connection>> {
+        while let Some((mut connection, keep_alive)) = self.newest_idle() {
+            let is_usable = match keep_alive {
+                KeepAlive::Unknown if !is_repeatable => Box::pin(connection.stays_open()).await,
+                KeepAlive::Broken if !is_repeatable => false,
+                _ => connection.is_open(),
+            };
+            if is_usable {
+                return Ok(connection);
             }
+            self.note_unannounced_close();
+        }
+        Box::pin(self.connect()).await
+    }
+
+    fn newest_idle(&self) -> Option<(Box<Connection>, KeepAlive)> {
+        let mut idle = self.idle.lock();
+        Some((idle.connections.pop_back()?, idle.keep_alive))
+    }
+
+    pub(super) fn note_unannounced_close(&self) {
+        let mut idle = self.idle.lock();
+        if idle.keep_alive == KeepAlive::Unknown {
+            idle.keep_alive = KeepAlive::Broken;
         }
     }
 
@@ -124,7 +180,15 @@ impl Pool {
             Address::Unix(path) => Box::new(connect_unix(path).await?),
         };
         let (input, output) = Default::default();
-        Ok(Box::new(Connection { stream, input, output, read_size: SMALL_READ, pool: Arc::downgrade(self) }))
+        Ok(Box::new(Connection {
+            stream,
+            input,
+            output,
+            written: 0,
+            released: None,
+            read_size: SMALL_READ,
+            pool: Arc::downgrade(self),
+        }))
     }
 }
 
@@ -144,9 +208,9 @@ async fn sweep(pool: Weak<Pool>) {
         sleep(SWEEP_PERIOD).await;
         let Some(pool) = pool.upgrade() else { return };
         let mut idle = pool.idle.lock();
-        idle.sweeps += 1;
-        let sweeps = idle.sweeps;
-        while idle.connections.pop_front_if(|(_, since)| sweeps - *since >= SWEEPS_KEPT).is_some() {}
+        let is_old =
+            |connection: &mut Box<Connection>| connection.released.is_none_or(|at| at.elapsed() >= IDLE_TIME);
+        while idle.connections.pop_front_if(is_old).is_some() {}
         if idle.connections.is_empty() {
             idle.sweeping = false;
             return;

@@ -107,6 +107,24 @@ async fn a_close_ends_only_a_reply_that_states_no_end() {
     }
 }
 
+#[tokio::test]
+async fn only_an_idempotent_request_is_sent_again_when_a_reused_connection_closes() {
+    for (method, is_repeated) in [("GET", true), ("DELETE", true), ("POST", false), ("PATCH", false)] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let upstream = Upstream::new(Address::Tcp(listener.local_addr().unwrap()));
+        // Each connection answers its first request, and closes after it has read the second.
+        tokio::spawn(async move {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+                stream.write_all(b"HTTP/1.1 204 None\r\n\r\n").await.unwrap();
+                let _ = stream.read(&mut [0; 4096]).await;
+            }
+        });
+        assert!(fetch(&upstream, method).await.is_ok());
+        assert_eq!(fetch(&upstream, method).await.is_ok(), is_repeated, "{method}");
+    }
+}
+
 #[test]
 fn a_request_is_framed_by_its_body_and_loses_its_hop_headers() {
     let written = |headers: &[(&str, &str)], length| {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use funi_proxy::headers::{self, CALL_ID, DURATION_SECONDS};
-use funi_proxy::{Deadline, Handler, Peer, Relay, Request, Response, Service, cut_at, reply};
-use http::header::{ACCEPT, UPGRADE, USER_AGENT};
+use funi_proxy::{Deadline, Handler, Peer, Relay, Request, Response, Service, limit_upload, reply};
+use http::header::USER_AGENT;
 use http::{HeaderValue, Method, StatusCode};
 use http_body::Body as _;
 use tokio::time::Instant;
@@ -85,56 +85,49 @@ impl Watchdog {
     }
 
     async fn call(&self, mut request: Request) -> Response {
-        let mut ticket = self.traffic.arrive(request.method());
-        if !ticket.admitted {
-            ticket.status = StatusCode::TOO_MANY_REQUESTS;
+        let mut call = self.traffic.begin_call(request.method());
+        if !call.admitted {
+            call.status = StatusCode::TOO_MANY_REQUESTS;
             let limit = self.traffic.limit.unwrap_or_default();
             let refusal = format!("Concurrent request limit exceeded. Max concurrent requests: {limit}");
-            return internal(reply::error(ticket.status, refusal), "faas-middleware");
+            return internal(reply::error(call.status, refusal), "faas-middleware");
         }
         if let Some(limit) = self.config.read_timeout.filter(|_| !request.body().is_end_stream()) {
-            request = request.map(|body| cut_at(body, ticket.start + limit));
+            request = request.map(|body| limit_upload(body, call.start + limit));
         }
         let relay = Relay::new(&mut request);
         let entry = self.begin_log(&request);
-        let (mut response, deadline) = self.answer(request, ticket.start).await;
-        let duration = ticket.start.elapsed();
+        let (mut response, deadline) = self.answer(request, call.start).await;
+        let duration = call.start.elapsed();
         response.headers_mut().insert(DURATION_SECONDS, headers::seconds(duration));
         if let Some(entry) = entry {
             self.end_log(&entry, &response, duration);
         }
-        ticket.status = response.status();
-        relay.reply(response, deadline, ticket)
+        call.status = response.status();
+        relay.reply(response, deadline, call)
     }
 
     async fn answer(&self, request: Request, start: Instant) -> (Response, Deadline) {
         let (limit, setting) = self.limit(&request);
-        // A WebSocket has no end that its function could be late for.
-        let is_tunnel = request
-            .headers()
-            .get(UPGRADE)
-            .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"));
-        let is_server = matches!(self.config.mode, Mode::Http(_));
-        let deadline = if is_tunnel && is_server {
-            Deadline::FirstByte(start + limit)
-        } else {
-            Deadline::LastByte(start + limit)
-        };
+        let deadline = Deadline::LastByte(start + limit);
         let (status, cause) = match deadline.call(self.handler.as_ref(), request).await {
             Some(Ok(response)) => return (response, deadline),
+            Some(Err(failure)) if failure.is_upload_error() => {
+                (StatusCode::BAD_REQUEST, format!("the request broke off: {failure}"))
+            }
             Some(Err(failure)) => {
                 (StatusCode::INTERNAL_SERVER_ERROR, format!("the function did not answer: {failure}"))
             }
             None => match (&self.config.mode, setting) {
-                (Mode::Fork(ForkMode::Classic { .. }), "exec_timeout") => {
+                (Mode::Fork(ForkMode::Classic { .. }), Setting::Exec) => {
                     (StatusCode::REQUEST_TIMEOUT, "Killed process.".to_owned())
                 }
-                (Mode::Fork(ForkMode::Serializing), "exec_timeout") => {
+                (Mode::Fork(ForkMode::Serializing), Setting::Exec) => {
                     (StatusCode::INTERNAL_SERVER_ERROR, "signal: killed".to_owned())
                 }
                 _ => (
                     StatusCode::GATEWAY_TIMEOUT,
-                    format!("the function did not answer within {limit:?} ({setting})"),
+                    format!("the function did not answer within {limit:?} ({})", setting.name()),
                 ),
             },
         };
@@ -143,18 +136,16 @@ impl Watchdog {
     }
 
     /// The shortest limit that applies, and the setting that it comes from.
-    fn limit(&self, request: &Request) -> (Duration, &'static str) {
-        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
-        let is_stream = matches!(self.config.mode, Mode::Http(_))
-            && header(ACCEPT.as_str()).is_some_and(|types| {
-                types.contains("text/event-stream") || types.contains("application/x-ndjson")
-            });
-        let asked = header("x-timeout")
+    fn limit(&self, request: &Request) -> (Duration, Setting) {
+        let is_stream =
+            matches!(self.config.mode, Mode::Http(_)) && headers::accepts_stream(request.headers());
+        let asked = (request.headers().get("x-timeout"))
+            .and_then(|value| value.to_str().ok())
             .and_then(|text| funi_model::parse_duration(text).ok())
             .filter(|limit| !limit.is_zero());
-        let write = (self.config.write_timeout, "write_timeout");
+        let write = (self.config.write_timeout, Setting::Write);
         let others =
-            [(self.config.exec_timeout.filter(|_| !is_stream), "exec_timeout"), (asked, "X-Timeout")];
+            [(self.config.exec_timeout.filter(|_| !is_stream), Setting::Exec), (asked, Setting::Header)];
         let others = others.into_iter().filter_map(|(limit, setting)| Some((limit?, setting)));
         others.chain([write]).min_by_key(|(limit, _)| *limit).unwrap_or(write)
     }
@@ -189,6 +180,24 @@ impl Watchdog {
                 micros / 100
             ),
             None => log!("{method} {uri} - {status} - streaming ({seconds}.{:04}s){call_id}", micros / 100),
+        }
+    }
+}
+
+/// Where a call's timeout comes from.
+#[derive(Clone, Copy)]
+enum Setting {
+    Exec,
+    Write,
+    Header,
+}
+
+impl Setting {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Exec => "exec_timeout",
+            Self::Write => "write_timeout",
+            Self::Header => "X-Timeout",
         }
     }
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_proxy::metrics::{Histogram, Page};
-use funi_proxy::{Peer, Request, Response, Service, reply};
+use funi_proxy::{CallGuard, Interruption, Peer, Request, Response, Service, reply};
 use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
+
+use super::log::log;
 
 /// Other methods share one label, so that callers cannot make the metrics grow.
 const METHODS: [&str; 7] = ["get", "post", "put", "patch", "delete", "head", "options"];
@@ -24,7 +26,7 @@ struct State {
 }
 
 /// A call in flight.
-pub(super) struct Ticket {
+pub(super) struct Call {
     traffic: Arc<Traffic>,
     method: &'static str,
     pub(super) start: Instant,
@@ -41,7 +43,7 @@ impl Traffic {
         self.limit.is_some_and(|limit| self.state.lock().inflight >= limit)
     }
 
-    pub(super) fn arrive(self: &Arc<Self>, method: &Method) -> Ticket {
+    pub(super) fn begin_call(self: &Arc<Self>, method: &Method) -> Call {
         let mut state = self.state.lock();
         let admitted = self.limit.is_none_or(|limit| state.inflight < limit);
         state.inflight += u32::from(admitted);
@@ -49,7 +51,7 @@ impl Traffic {
             .into_iter()
             .find(|known| known.eq_ignore_ascii_case(method.as_str()))
             .unwrap_or("unknown");
-        Ticket {
+        Call {
             traffic: Arc::clone(self),
             method,
             start: Instant::now(),
@@ -67,7 +69,19 @@ impl Traffic {
     }
 }
 
-impl Drop for Ticket {
+impl CallGuard for Call {
+    fn interrupted(&mut self, cause: Interruption<'_>) {
+        self.status = cause.status();
+        match cause {
+            Interruption::DeadlinePassed => log!("error: the function did not finish its reply in time"),
+            Interruption::FunctionFailed(error) => {
+                log!("error: the function did not finish its reply: {error}");
+            }
+        }
+    }
+}
+
+impl Drop for Call {
     fn drop(&mut self) {
         let mut state = self.traffic.state.lock();
         state.inflight -= u32::from(self.admitted);
