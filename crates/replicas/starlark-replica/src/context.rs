@@ -1,4 +1,4 @@
-//! `ctx`: what a handler knows beside its request.
+//! `ctx`: a handler's parameters, environment variables, secrets and outputs.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -12,10 +12,10 @@ use starlark::values::Value;
 use starlark::values::dict::AllocDict;
 use starlark::values::none::NoneOr;
 
-use crate::send::{Answer, Outputs};
+use crate::send::{OutputReply, Outputs};
 use crate::setup::Setup;
 
-/// A replica serves one function in its life.
+/// These can be static because a replica's process only ever serves one function.
 static SECRETS: OnceLock<Option<PathBuf>> = OnceLock::new();
 static OUTPUTS: OnceLock<Outputs> = OnceLock::new();
 
@@ -46,7 +46,7 @@ fn functions(ctx: &mut GlobalsBuilder) {
         data: Value<'_>,
         metadata: Option<SmallMap<String, String>>,
         evaluator: &mut Evaluator<'_, '_, '_>,
-    ) -> anyhow::Result<NoneOr<Answer>> {
+    ) -> anyhow::Result<NoneOr<OutputReply>> {
         let outputs = OUTPUTS.get().context("there are no outputs")?;
         let cancellation = funi_starlark::state(evaluator).context("`send` is not available here")?;
         outputs.send(output, data, &metadata.unwrap_or_default(), cancellation).map(NoneOr::from_option)

@@ -1,5 +1,5 @@
 //! Turns what a handler returns into a reply.
-#![expect(unsafe_code, clippy::elidable_lifetime_names, reason = "the interpreter's macros want it so")]
+#![expect(unsafe_code, clippy::elidable_lifetime_names, reason = "the interpreter's macros require it")]
 
 use std::fmt;
 

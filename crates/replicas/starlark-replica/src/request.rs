@@ -3,7 +3,7 @@
     unsafe_code,
     clippy::elidable_lifetime_names,
     clippy::unnecessary_wraps,
-    reason = "the interpreter's macros want it so"
+    reason = "the interpreter's macros require it"
 )]
 
 use std::fmt;

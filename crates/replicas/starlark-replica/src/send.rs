@@ -1,5 +1,5 @@
 //! `ctx.send`: hands data to one of the function's outputs, through the platform.
-#![expect(unsafe_code, reason = "the interpreter's macros want it so")]
+#![expect(unsafe_code, reason = "the interpreter's macros require it")]
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -43,7 +43,7 @@ impl Outputs {
         data: Value<'_>,
         metadata: &SmallMap<String, String>,
         cancellation: &CancellationToken,
-    ) -> anyhow::Result<Option<Answer>> {
+    ) -> anyhow::Result<Option<OutputReply>> {
         let mut query = form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(metadata.iter().map(|(name, value)| (format!("metadata.{name}"), value)));
         let target =
@@ -69,7 +69,9 @@ impl Outputs {
             tokio::runtime::Handle::current().block_on(exchange).context("the call was cancelled")??;
         match status {
             StatusCode::NO_CONTENT => Ok(None),
-            StatusCode::OK => Answer::read(&answer).map(Some).context("the output's reply cannot be read"),
+            StatusCode::OK => {
+                OutputReply::read(&answer).map(Some).context("the output's reply cannot be read")
+            }
             _ => {
                 let error: serde_json::Value = serde_json::from_slice(&answer).unwrap_or_default();
                 bail!("{}", error["message"].as_str().unwrap_or(String::from_utf8_lossy(&answer).trim_end()))
@@ -98,28 +100,28 @@ impl Outputs {
 /// The reply of an HTTP output. Its parts read as attributes, and as keys.
 #[derive(Debug, ProvidesStaticType, NoSerialize, StarlarkPagablePanic, Allocative)]
 #[allocative(skip)]
-pub(super) struct Answer {
+pub(super) struct OutputReply {
     head: serde_json::Value,
     body: Bytes,
 }
 
-starlark_simple_value!(Answer);
+starlark_simple_value!(OutputReply);
 
-impl Answer {
+impl OutputReply {
     fn read(answer: &Bytes) -> Option<Self> {
         let end = answer.iter().position(|&byte| byte == b'\n')?;
         Some(Self { head: serde_json::from_slice(&answer[..end]).ok()?, body: answer.slice(end + 1..) })
     }
 }
 
-impl fmt::Display for Answer {
+impl fmt::Display for OutputReply {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<reply {}>", self.head["status"])
     }
 }
 
 #[starlark_value(type = "reply")]
-impl<'v> StarlarkValue<'v> for Answer {
+impl<'v> StarlarkValue<'v> for OutputReply {
     fn get_attr(&self, name: &str, heap: Heap<'v>) -> Option<Value<'v>> {
         if name == "body" {
             return Some(

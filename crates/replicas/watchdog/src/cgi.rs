@@ -10,8 +10,8 @@ use percent_encoding::percent_decode_str;
 
 pub(crate) fn variables(request: &Request) -> Vec<(String, OsString)> {
     let headers = request.headers();
-    // `Proxy` would become `Http_Proxy`, which HTTP clients take as the proxy to use. The others would
-    // pass for variables that are not always set below.
+    // `Proxy` would become `Http_Proxy`, which HTTP clients take as the proxy to use. The others could
+    // imitate variables that are not always set below.
     let passes = |name: &&HeaderName| !matches!(name.as_str(), "proxy" | "query" | "transfer-encoding");
     let mut variables: Vec<_> = (headers.keys().filter(passes))
         .map(|name| {
@@ -25,7 +25,7 @@ pub(crate) fn variables(request: &Request) -> Vec<(String, OsString)> {
 
     set("Http_Method", request.method().as_str().into());
     let path: Vec<u8> = percent_decode_str(request.uri().path()).collect();
-    // No variable can hold a NUL.
+    // No environment variable can hold a NUL.
     set("Http_Path", if path.contains(&0) { request.uri().path().into() } else { OsString::from_vec(path) });
     let target = target::as_sent(request.uri(), request.extensions());
     if let Some(query) = target.splitn(2, |&byte| byte == b'?').nth(1).filter(|query| !query.is_empty()) {

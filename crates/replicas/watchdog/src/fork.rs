@@ -22,7 +22,7 @@ use crate::cgi;
 /// The most that the serializing mode holds of a request, and of a reply.
 pub(crate) const BUFFER_LIMIT: usize = 256 << 20;
 
-/// What a pipe holds.
+/// The capacity of a pipe.
 const CHUNK: usize = 64 << 10;
 
 /// How long the streaming mode holds back a program's first output, to see whether the program ends. A
@@ -64,8 +64,8 @@ impl Handler for Fork {
 }
 
 impl Fork {
-    /// `ready` is the whole body, if it fits any pipe. It is written first, so the program never waits for it.
-    fn start(&self, request: Request, ready: Option<&[u8]>) -> io::Result<Run> {
+    /// `small_body` is the whole body, if it fits in any pipe. It is written first, so the program never waits for it.
+    fn start(&self, request: Request, small_body: Option<&[u8]>) -> io::Result<Run> {
         let mut command = self.program.command();
         if !matches!(self.mode, ForkMode::Classic { cgi_headers: false, .. }) {
             command.envs(cgi::variables(&request));
@@ -78,9 +78,9 @@ impl Fork {
         let body = request.into_body();
         if body.is_end_stream() {
             command.stdin(Stdio::null());
-        } else if let Some(ready) = ready {
+        } else if let Some(small_body) = small_body {
             let (input, mut input_end) = io::pipe()?;
-            input_end.write_all(ready)?;
+            input_end.write_all(small_body)?;
             command.stdin(input);
         }
         let mut child = self.program.spawn(command)?;
@@ -123,8 +123,8 @@ impl Fork {
             Ok(input) => input,
             Err(error) => return Ok(reply::unreadable(&error)),
         };
-        let ready = (input.len() <= nix::libc::PIPE_BUF).then_some(&input[..]);
-        let mut run = self.start(Request::from_parts(head, body::full(input.clone())), ready)?;
+        let small_body = (input.len() <= nix::libc::PIPE_BUF).then_some(&input[..]);
+        let mut run = self.start(Request::from_parts(head, body::full(input.clone())), small_body)?;
         let mut output = BytesMut::new();
         while run.read(&mut output).await? {
             if output.len() > BUFFER_LIMIT {
@@ -148,7 +148,7 @@ impl Fork {
 async fn feed(mut body: Body, stdin: ChildStdin) -> Result<(), (io::Error, Option<ChildStdin>)> {
     let mut stdin = Some(stdin);
     while let Some(frame) = body.frame().await {
-        // The pipe stays open after a break, so the program never takes a part for the whole.
+        // The pipe stays open if the upload breaks off, so that the program cannot take a part for the whole.
         let data: Option<Bytes> = frame.map_err(|error| (error, stdin.take()))?.into_data().ok();
         if let (Some(pipe), Some(data)) = (&mut stdin, data)
             && pipe.write_all(&data).await.is_err()

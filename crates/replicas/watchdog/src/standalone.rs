@@ -3,6 +3,7 @@
 mod classic;
 mod config;
 mod files;
+mod function;
 mod log;
 mod once;
 mod server;
@@ -11,37 +12,27 @@ mod traffic;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
-use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_host::{Child, Program, describe_exit};
-use funi_proxy::{Handler, Listener};
+use funi_host::describe_exit;
+use funi_proxy::Listener;
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::classic::Classic;
 use self::config::{Config, Mode};
-use self::files::Files;
+use self::function::{Function, STOP_TIME};
 use self::log::log;
-use self::server::ChildServer;
-use self::service::Watchdog;
+use self::service::{Watchdog, lock_file};
 use self::traffic::Traffic;
-use crate::{Fork, ForkMode};
 
 /// Without `healthcheck_interval`, a stopping watchdog takes new calls until it has had none for this long.
 const QUIET: Duration = Duration::from_secs(1);
-/// Between SIGTERM and SIGKILL for the child, which has no calls by then.
-const STOP_TIME: Duration = Duration::from_secs(5);
-
-fn lock_file() -> PathBuf {
-    std::env::temp_dir().join(".lock")
-}
 
 pub fn main() -> ExitCode {
     let argument = std::env::args().nth(1);
@@ -69,7 +60,7 @@ pub fn main() -> ExitCode {
 
 fn run() -> io::Result<()> {
     let config = Config::read(&|name| std::env::var(name).ok()).map_err(io::Error::other)?;
-    // Starting a program blocks its thread. Forwarding does not, and is cheapest on one.
+    // Starting a program blocks its thread. Forwarding does not, and is cheapest on a single thread.
     let mut runtime = if matches!(config.mode, Mode::Fork(_)) {
         Builder::new_multi_thread()
     } else {
@@ -96,14 +87,14 @@ async fn serve(config: Config) -> io::Result<()> {
         }
         Err(error) => log!("warning: serving no metrics: {error}"),
     }
-    let (handler, server, mut child) = start_function(&config).await?;
+    let Function { handler, server, mut child } = function::start(&config).await?;
     log!("Watchdog mode: {}, fprocess: {:?}", config.mode, config.command.join(" "));
     log!("Listening on port: {}", listener.local_addr()?.port());
 
     let watchdog = Arc::new(Watchdog::new(config, handler, traffic));
     let drain = CancellationToken::new();
     let serving = tokio::spawn(funi_proxy::serve(Listener::Tcp(listener), watchdog.clone(), drain.clone()));
-    let life = async {
+    let serving_until_stopped = async {
         let mut stop = pin!(async {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         });
@@ -128,9 +119,9 @@ async fn serve(config: Config) -> io::Result<()> {
         Ok(())
     };
     let outcome = tokio::select! {
-        outcome = life => outcome,
+        outcome = serving_until_stopped => outcome,
         exit = async { match &mut child { Some(child) => child.wait().await, None => std::future::pending().await } } => {
-            // Callers get their error replies, and the log the child's last words.
+            // Callers get their error replies, and the log gets the child's last lines.
             sleep(Duration::from_millis(50)).await;
             Err(io::Error::other(format!("fprocess ended with {}", describe_exit(&exit))))
         }
@@ -140,35 +131,6 @@ async fn serve(config: Config) -> io::Result<()> {
         child.stop(STOP_TIME).await;
     }
     outcome
-}
-
-type Function = (Arc<dyn Handler>, Option<Arc<ChildServer>>, Option<Child>);
-
-async fn start_function(config: &Config) -> io::Result<Function> {
-    let program = || {
-        let found = Program::find(&config.command, None, std::env::vars_os().collect());
-        found.map_err(|error| io::Error::other(format!("fprocess: {error}")))
-    };
-    let log = log::program_output(config);
-    match &config.mode {
-        Mode::Static(folder) => Ok((Arc::new(Files::new(folder)?), None, None)),
-        Mode::Http(url) => {
-            let server = Arc::new(ChildServer::new(url, config.buffer_body).await?);
-            let program = program()?;
-            let mut child = program.spawn(program.command())?;
-            child.log_output(&log);
-            Ok((server.clone(), Some(server), Some(child)))
-        }
-        &Mode::Fork(mode) => {
-            let fork = Fork { program: program()?, mode, content_type: config.content_type.clone(), log };
-            match mode {
-                ForkMode::Classic { .. } => {
-                    Ok((Arc::new(Classic { fork, options: config.classic }), None, None))
-                }
-                ForkMode::Streaming | ForkMode::Serializing => Ok((Arc::new(fork), None, None)),
-            }
-        }
-    }
 }
 
 fn listen(port: u16) -> io::Result<TcpListener> {

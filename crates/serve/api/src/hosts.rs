@@ -9,13 +9,13 @@ use funi_proxy::{Response, reply};
 use http::header::HOST;
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-/// What containers call this machine. No one can register a name under `.internal`.
+/// The names by which containers reach this machine. No one can register a name under `.internal`.
 const CONTAINER_HOSTS: [&str; 2] = ["host.docker.internal", "host.containers.internal"];
 
 #[derive(Clone, Debug)]
 pub enum Hosts {
     Any,
-    /// Loopback's own names and addresses, and these.
+    /// The names and addresses of loopback, and the names in this list.
     Loopback(Vec<String>),
 }
 
@@ -30,7 +30,7 @@ impl Hosts {
     }
 
     fn allow(&self, host: Option<&HeaderValue>) -> bool {
-        // Browsers always send one.
+        // A request without a `Host` does not come from a browser.
         let (Self::Loopback(also), Some(host)) = (self, host) else { return true };
         let Ok(name) = host.to_str().map(without_port) else { return false };
         name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())

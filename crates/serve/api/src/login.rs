@@ -8,7 +8,7 @@ use subtle::ConstantTimeEq;
 
 const SITE: &str = "sec-fetch-site";
 
-/// `USER:PASSWORD`, as Basic authentication sends it.
+/// The API's credentials: `USER:PASSWORD` in Base64, as Basic authentication sends it.
 #[derive(Clone)]
 pub struct Login(String);
 
@@ -27,16 +27,16 @@ impl Login {
         headers.get_all(AUTHORIZATION).iter().any(matches)
     }
 
-    /// A page that a function serves has the API's own origin, so a browser would lend it a saved login. A
-    /// browser is therefore never asked for one, and what a page sends is refused.
+    /// A page that a function serves has the API's own origin, so a browser would add saved credentials to its
+    /// requests. A browser is therefore never asked for credentials, and requests from pages are refused.
     pub(crate) fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
         let is_from_page =
             headers.contains_key(ORIGIN) || headers.get(SITE).is_some_and(|site| site != "none");
         self.check(headers, is_from_page)
     }
 
-    /// For the dashboard's port. Another origin's page cannot set `Authorization` without a preflight, which
-    /// fails, so the browser's word on who asks is only a second guard.
+    /// The check on the dashboard's port. Another origin's page cannot set `Authorization` without a preflight, which
+    /// fails, so `Sec-Fetch-Site` is only a second line of defence.
     pub(crate) fn refusal_for_own_page(&self, headers: &HeaderMap) -> Option<Response> {
         self.check(headers, headers.get(SITE).is_some_and(|site| site != "same-origin"))
     }

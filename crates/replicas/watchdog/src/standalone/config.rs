@@ -10,13 +10,27 @@ use http::{HeaderValue, Uri};
 
 use super::classic;
 use super::log::log;
-use crate::ForkMode;
+use crate::fork::ForkMode;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The classic watchdog has no `mode`, so an image made for it is known by these.
+/// The classic watchdog has no `mode`, so an image made for it is recognised by these environment variables.
 const CLASSIC_ONLY: [&str; 5] =
     ["combine_output", "write_debug", "debug_headers", "marshal_request", "cgi_headers"];
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ConfigError {
+    #[error("mode={0} is not one of http, streaming, serializing, classic and static")]
+    UnknownMode(String),
+    #[error("mode=http needs an upstream_url such as http://127.0.0.1:3000")]
+    NoUpstream,
+    #[error("set fprocess to the command that runs the function")]
+    NoCommand,
+    #[error("write_timeout must be more than 0")]
+    ZeroWriteTimeout,
+    #[error("jwt_auth is not supported, and the function will not be served without it")]
+    JwtAuth,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Mode {
@@ -69,7 +83,7 @@ impl Variables<'_> {
         names.iter().find_map(|name| (self.0)(name).filter(|value| !value.is_empty()))
     }
 
-    /// Images that run under OpenFaaS must start, so a value that it ignores is only warned of.
+    /// Images that run under OpenFaaS must start, so an invalid value is logged and ignored, as it is there.
     fn lenient<T>(&self, name: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
         let text = self.text(&[name])?;
         parse(text.trim()).or_else(|| {
@@ -95,7 +109,7 @@ impl Variables<'_> {
         self.lenient(name, parse).unwrap_or(default)
     }
 
-    fn mode(&self) -> Result<Mode, String> {
+    fn mode(&self) -> Result<Mode, ConfigError> {
         let unnamed = if self.text(&CLASSIC_ONLY).is_some() { "classic" } else { "streaming" };
         match self.text(&["mode"]).as_deref().unwrap_or(unnamed) {
             "streaming" => Ok(Mode::Fork(ForkMode::Streaming)),
@@ -111,31 +125,28 @@ impl Variables<'_> {
                 let url =
                     self.text(&["http_upstream_url", "upstream_url"]).and_then(|url| url.parse::<Uri>().ok());
                 let url = url.filter(|url| url.scheme_str() == Some("http"));
-                url.map(Mode::Http)
-                    .ok_or("mode=http needs an upstream_url such as http://127.0.0.1:3000".into())
+                url.map(Mode::Http).ok_or(ConfigError::NoUpstream)
             }
-            other => {
-                Err(format!("mode={other} is not one of http, streaming, serializing, classic and static"))
-            }
+            other => Err(ConfigError::UnknownMode(other.to_owned())),
         }
     }
 }
 
 impl Config {
-    pub(super) fn read(variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+    pub(super) fn read(variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
         let variables = Variables(variable);
         if variables.flag("jwt_auth", false) {
-            return Err("jwt_auth is not supported, and the function will not be served without it".into());
+            return Err(ConfigError::JwtAuth);
         }
         let mode = variables.mode()?;
         let is_classic = matches!(mode, Mode::Fork(ForkMode::Classic { .. }));
         let fprocess = variables.text(&["function_process", "fprocess"]).unwrap_or_default();
         if fprocess.trim().is_empty() && !matches!(mode, Mode::Static(_)) {
-            return Err("set fprocess to the command that runs the function".into());
+            return Err(ConfigError::NoCommand);
         }
         let write_timeout = variables.duration("write_timeout").unwrap_or(DEFAULT_TIMEOUT);
         if write_timeout.is_zero() && !is_classic {
-            return Err("write_timeout must be more than 0".into());
+            return Err(ConfigError::ZeroWriteTimeout);
         }
         let is_on = |limit: &Duration| !limit.is_zero();
         let binary = (!is_classic).then_some(HeaderValue::from_static("application/octet-stream"));
@@ -178,7 +189,7 @@ impl Config {
 mod tests {
     use super::*;
 
-    fn read(pairs: &[(&str, &str)]) -> Result<Config, String> {
+    fn read(pairs: &[(&str, &str)]) -> Result<Config, ConfigError> {
         Config::read(&|name| {
             pairs.iter().find(|(known, _)| *known == name).map(|(_, value)| (*value).to_owned())
         })
@@ -221,8 +232,8 @@ mod tests {
             (("mode", "afterburn"), "afterburn"),
             (("jwt_auth", "true"), "jwt_auth"),
         ] {
-            assert!(read(&[("fprocess", "cat"), pair]).unwrap_err().contains(named));
+            assert!(read(&[("fprocess", "cat"), pair]).unwrap_err().to_string().contains(named));
         }
-        assert!(read(&[]).unwrap_err().contains("fprocess"));
+        assert!(read(&[]).unwrap_err().to_string().contains("fprocess"));
     }
 }

@@ -7,8 +7,6 @@ use funi_host::{Lines, Stream};
 use jiff::Timestamp;
 use jiff::tz::Offset;
 
-use super::config::Config;
-
 macro_rules! log {
     ($($message:tt)*) => {
         $crate::standalone::log::dated(funi_host::Stream::Stderr, format_args!($($message)*))
@@ -34,12 +32,11 @@ pub(super) fn write(stream: Stream, text: &[u8]) {
     };
 }
 
-pub(super) fn program_output(config: &Config) -> Lines {
-    let prefixed = config.prefix_logs;
+pub(super) fn program_output(prefixed: bool, longest_line: u64) -> Lines {
     let lines = Lines::new(move |stream, text| match stream {
         _ if !prefixed => write(stream, format!("{text}\n").as_bytes()),
         Stream::Stdout => dated(stream, format_args!("stdout: {text}")),
         Stream::Stderr => dated(stream, format_args!("stderr: {text}")),
     });
-    Lines { longest: config.longest_log_line, ..lines }
+    Lines { longest: longest_line, ..lines }
 }

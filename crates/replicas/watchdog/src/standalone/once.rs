@@ -1,4 +1,4 @@
-//! For a run: the function gets one empty POST, its reply is the output, and a 2xx is success.
+//! Runs a function once: it gets one empty POST, its reply is printed, and a 2xx means success.
 
 use std::io::{self, Write};
 
@@ -7,15 +7,15 @@ use funi_proxy::{Body, body};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::config::Config;
-use super::{STOP_TIME, start_function};
+use super::function::{self, Function, STOP_TIME};
 use crate::fork::BUFFER_LIMIT;
 
-/// Set in the containers of runs.
+/// This environment variable is set in the container of a run.
 pub(super) const VARIABLE: &str = "FUNI_RUN";
 
 pub(super) async fn call(config: Config) -> io::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
-    let (handler, server, mut child) = start_function(&config).await?;
+    let Function { handler, server, mut child } = function::start(&config).await?;
     let call = async {
         if let Some(server) = &server {
             server.until_listening().await;
@@ -25,8 +25,7 @@ pub(super) async fn call(config: Config) -> io::Result<()> {
         let (head, content) = reply
             .map_err(|failure| io::Error::other(format!("the handler gave no reply: {failure}")))?
             .into_parts();
-        let content =
-            body::read(content, BUFFER_LIMIT).await.map_err(|error| io::Error::other(error.to_string()))?;
+        let content = body::read(content, BUFFER_LIMIT).await.map_err(io::Error::other)?;
         io::stdout().write_all(&content).and_then(|()| io::stdout().flush())?;
         if head.status.is_success() {
             Ok(())

@@ -12,7 +12,7 @@ use tokio::sync::SetOnce;
 use crate::fork::BUFFER_LIMIT;
 
 pub(super) struct ChildServer {
-    /// `localhost` has two, and the child may listen on either.
+    /// `localhost` has two addresses, and the child may listen on either.
     addresses: Vec<SocketAddr>,
     path_prefix: String,
     buffer_body: bool,

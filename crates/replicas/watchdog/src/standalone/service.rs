@@ -1,6 +1,7 @@
 //! The watchdog's port: health endpoints, the limit on calls, and the deadline of each.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -13,10 +14,14 @@ use http_body::Body as _;
 use tokio::time::Instant;
 
 use super::config::{Config, Mode};
-use super::lock_file;
 use super::log::log;
 use super::traffic::Traffic;
 use crate::ForkMode;
+
+/// The watchdog is healthy while this file exists.
+pub(super) fn lock_file() -> PathBuf {
+    std::env::temp_dir().join(".lock")
+}
 
 pub(super) struct Watchdog {
     pub(super) config: Config,
@@ -40,7 +45,7 @@ impl Service for Watchdog {
 impl Watchdog {
     pub(super) fn new(config: Config, handler: Arc<dyn Handler>, traffic: Arc<Traffic>) -> Self {
         if !config.suppress_lock {
-            // One left by an earlier run would pass the health check too early.
+            // A lock file left by an earlier run would pass the health check too early.
             let _ = std::fs::remove_file(lock_file());
         }
         Self { config, traffic, handler, healthy: AtomicBool::new(false) }
