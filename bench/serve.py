@@ -2,12 +2,14 @@
 """Measures `funi up` beside nginx and Python's HTTP server. Needs Linux, wrk and nginx."""
 
 import argparse
+import contextlib
 import functools
 import os
 import socket
 import statistics
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import harness
@@ -21,31 +23,46 @@ ONE_REPLICA = "serving: {scaleOptions: {minReplicas: 1, maxReplicas: 1}}"
 
 
 def proxy(options: argparse.Namespace, folder: Path) -> None:
-    trivial = harness.trivial_server(folder)
-    upstream, front = harness.free_port(), harness.free_port()
-    (folder / "proxy.conf").write_text(
-        harness.NGINX.format(
-            name="proxy",
-            body=f"upstream f {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}"
-            f"server {{ listen 127.0.0.1:{front}; location / {{ proxy_pass http://f;"
-            'proxy_http_version 1.1; proxy_set_header Connection ""; } }'
-        )
+    """Compares `funi up` with nginx as a keep-alive proxy, in front of each of two trivial servers."""
+    servers = {"test-server": options.funi.parent / "examples/test-server", "nginx": harness.trivial_server(folder)}
+    functions = function("starlark", f"{HELLO}, {ONE_REPLICA}") + "".join(
+        function(name, f"process: {{command: [{command}]}}, {ONE_REPLICA}") for name, command in servers.items()
     )
-    functions = function("f", f"process: {{command: [{trivial}]}}, {ONE_REPLICA}")
-    with (
-        running([trivial], folder, {**os.environ, "PORT": str(upstream)}),
-        running([harness.peer("nginx"), "-e", "stderr", "-p", ".", "-c", "proxy.conf"], folder),
-        funi_up(options.funi, folder, functions + function("s", f"{HELLO}, {ONE_REPLICA}")) as (port, _),
-    ):
-        wait_for_reply(front)
-        urls = [f"{port}/function/f", f"{front}/", f"{port}/function/s"]
+    with contextlib.ExitStack() as stack:
+        port, _ = stack.enter_context(funi_up(options.funi, folder, functions))
+        urls = []
+        for name, command in servers.items():
+            urls += [f"{port}/function/{name}", f"{stack.enter_context(behind_nginx(command, folder))}/"]
+        urls.append(f"{port}/function/starlark")
         for connections in (1, 64):
             loads = (functools.partial(wrk, f"http://127.0.0.1:{url}", connections, options.seconds) for url in urls)
-            ours, nginx, starlark = in_turns(options.rounds, *loads)
-            print(
-                f"proxy, {connections} connections: funi {ours:,.0f}/s, nginx {nginx:,.0f}/s,"
-                f" ratio {ours / nginx:.2f}; a Starlark function {starlark:,.0f}/s"
-            )
+            *rates, starlark = in_turns(options.rounds, *loads)
+            for name, ours, nginx in zip(servers, rates[::2], rates[1::2], strict=True):
+                print(
+                    f"proxy to {name}, {connections} connections:"
+                    f" funi {ours:,.0f}/s, nginx {nginx:,.0f}/s, ratio {ours / nginx:.2f}"
+                )
+            print(f"a Starlark function, {connections} connections: {starlark:,.0f}/s")
+
+
+@contextlib.contextmanager
+def behind_nginx(server: Path, folder: Path) -> Iterator[int]:
+    """Starts the server and a proxy for it, and gives the proxy's port."""
+    upstream, front = harness.free_port(), harness.free_port()
+    (folder / f"{front}.conf").write_text(
+        harness.NGINX.format(
+            name=front,
+            body=f"upstream f {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}"
+            f"server {{ listen 127.0.0.1:{front}; location / {{ proxy_pass http://f;"
+            'proxy_http_version 1.1; proxy_set_header Connection ""; } }',
+        )
+    )
+    with (
+        running([server], folder, {**os.environ, "HOST": "127.0.0.1", "PORT": str(upstream)}),
+        running([harness.peer("nginx"), "-e", "stderr", "-p", ".", "-c", f"{front}.conf"], folder),
+    ):
+        wait_for_reply(front)
+        yield front
 
 
 def wake(options: argparse.Namespace, folder: Path) -> None:

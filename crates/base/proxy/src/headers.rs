@@ -26,12 +26,13 @@ pub fn list_items(value: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 
 /// Seconds with six decimals, without the cost of formatting a float.
 pub fn seconds(duration: Duration) -> HeaderValue {
-    let mut digits = itoa::Buffer::new();
-    let mut text = Vec::with_capacity(16);
-    text.extend_from_slice(digits.format(duration.as_secs()).as_bytes());
-    text.push(b'.');
-    text.extend_from_slice(&digits.format(1_000_000 + duration.subsec_micros()).as_bytes()[1..]);
-    ascii(&text)
+    let (mut digits, mut text) = (itoa::Buffer::new(), [b'.'; 20 + 7]);
+    let whole = digits.format(duration.as_secs()).as_bytes();
+    let point = whole.len();
+    text[..point].copy_from_slice(whole);
+    text[point + 1..point + 7]
+        .copy_from_slice(&digits.format(1_000_000 + duration.subsec_micros()).as_bytes()[1..]);
+    ascii(&text[..point + 7])
 }
 
 /// # Panics

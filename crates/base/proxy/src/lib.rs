@@ -9,6 +9,7 @@ pub mod reply;
 mod server;
 mod spool;
 pub mod target;
+mod threads;
 mod upstream;
 
 pub use async_trait::async_trait;
@@ -16,4 +17,7 @@ pub use body::Body;
 pub use handler::{Failure, Handler, Outcome, Request, Response};
 pub use relay::{CallGuard, Deadline, Interruption, Relay, limit_upload};
 pub use server::{Listener, Peer, Service, listen, serve, serve_with_http2};
+pub use threads::on_main_runtime;
+#[cfg(any(test, feature = "fuzzing"))]
+pub use upstream::fuzzing::check_reply_parser;
 pub use upstream::{Address, Upstream};

@@ -10,7 +10,7 @@ use crate::{Response, reply};
 /// The upper bounds in seconds: Prometheus's defaults.
 const BOUNDS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0];
 
-/// Plain numbers, so that it can sit under a lock that its owner takes anyway.
+/// It holds plain numbers instead of atomics, because its owner takes a lock anyway.
 #[derive(Clone, Debug, Default)]
 pub struct Histogram {
     /// Each duration is counted in its lowest bucket only.
@@ -34,7 +34,7 @@ impl Histogram {
     }
 }
 
-/// Labels are given as `name="value",…`, with values that need no escaping.
+/// A page of metrics. Labels are given as `name="value",…`, with values that need no escaping.
 #[derive(Default)]
 pub struct Page {
     text: String,

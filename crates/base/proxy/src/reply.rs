@@ -46,7 +46,7 @@ pub fn unreadable(cause: &ReadError) -> Response {
     }
 }
 
-/// How a call is counted whose caller left before the reply began, as nginx does.
+/// The status under which a call is counted if its caller left before the reply began, as in nginx.
 pub fn caller_left() -> StatusCode {
     StatusCode::from_u16(499).unwrap_or_default()
 }

@@ -27,6 +27,7 @@ use tokio_util::task::TaskTracker;
 
 use self::progress::Progress;
 use self::socket::CallerSocket;
+use crate::threads::ConnectionThreads;
 use crate::{Request, Response, body, reply};
 
 /// How long a connection may take to send a request's head, or stay idle between requests.
@@ -39,6 +40,12 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 #[async_trait]
 pub trait Service: Send + Sync + 'static {
     async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response;
+
+    /// Whether busy connections move to threads of their own, which is faster. Such a service must pass all
+    /// slow work to [`crate::on_main_runtime`].
+    fn uses_connection_threads(&self) -> bool {
+        false
+    }
 }
 
 /// The caller's IP address, formatted once for each connection. A call from within the platform has none.
@@ -65,6 +72,7 @@ impl Listener {
     async fn accept(
         &self,
         service: &Arc<dyn Service>,
+        threads: Option<&Arc<ConnectionThreads>>,
         drain: CancellationToken,
     ) -> io::Result<BoxFuture<'static, ()>> {
         let progress = Progress::new();
@@ -75,7 +83,13 @@ impl Listener {
                 // This fails only on a connection that is already gone, which its first read finds too.
                 let _ = stream.set_nodelay(true);
                 let socket = CallerSocket::new(stream, progress.clone());
-                Box::pin(connected(Peer::at(address)).serve(socket, true, drain))
+                let connection = Box::pin(connected(Peer::at(address)).serve(socket, true, drain));
+                match threads {
+                    Some(threads) => {
+                        Box::pin(Arc::clone(threads).serve(connection, move || progress.requests()))
+                    }
+                    None => connection,
+                }
             }
             Self::Unix(listener) => {
                 let socket = socket::unix(listener.accept().await?.0, progress.clone());
@@ -85,7 +99,7 @@ impl Listener {
     }
 }
 
-/// Listens on the first of `addresses` that can be had, with room for a burst of callers.
+/// Listens on the first of `addresses` that is free, with a backlog for a burst of callers.
 pub fn listen(addresses: &[SocketAddr]) -> io::Result<TcpListener> {
     let bind = |&address: &SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
@@ -106,9 +120,10 @@ pub fn serve(
     // Boxed here, so that the server is compiled once, in this crate and with its settings.
     Box::pin(async move {
         let connections = TaskTracker::new();
+        let threads = service.uses_connection_threads().then(ConnectionThreads::new).flatten();
         let mut failing = false;
         while let Some(accepted) =
-            drain.run_until_cancelled(listener.accept(&service, drain.child_token())).await
+            drain.run_until_cancelled(listener.accept(&service, threads.as_ref(), drain.child_token())).await
         {
             let was_failing = std::mem::replace(&mut failing, accepted.is_err());
             match accepted {

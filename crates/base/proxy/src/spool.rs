@@ -1,5 +1,5 @@
 //! Breaks the deadlock between a function that replies while it reads, and a caller that reads only once
-//! it has sent everything, as most HTTP clients do. The rest of such an upload waits in a nameless file.
+//! it has sent everything, as most HTTP clients do. The rest of such an upload waits in a temporary file.
 
 use std::fs::File;
 use std::io;
@@ -22,9 +22,9 @@ use crate::Body;
 
 /// Socket buffers take an upload up to this size without help.
 const SMALL: u64 = 64 << 10;
-/// How long a function that has begun its reply must leave the upload unread.
+/// Spooling starts once a function that has begun its reply leaves the upload unread for this long.
 const STALL: Duration = Duration::from_millis(200);
-/// The most that the file holds. Beyond it the caller has to wait.
+/// The most that the file holds. Beyond that, the caller has to wait.
 const CAPACITY: u64 = 1 << 30;
 const CHUNK: u64 = 256 << 10;
 /// How long the rest of an upload that nobody wants is still read.
@@ -40,6 +40,7 @@ impl Replying {
     }
 }
 
+/// Routes a large body, or one of unknown length, through the spool.
 pub(crate) fn attach(body: &mut Body) -> Option<Replying> {
     let remaining = body.size_hint().exact();
     if remaining.is_some_and(|length| length <= SMALL) {

@@ -3,8 +3,11 @@
 //! The exchange runs inside the caller's task. hyper's client, with a task and two channels for each
 //! connection, costs a fifth of the gateway's throughput.
 
+mod busy_poll;
 mod exchange;
 mod framing;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod head;
 mod http2;
 mod pool;
@@ -25,7 +28,7 @@ use crate::{Failure, Handler, Outcome, Request};
 
 pub struct Upstream {
     pool: Arc<Pool>,
-    /// For a request that has no `Host`.
+    /// The `Host` of a request that has none.
     host: HeaderValue,
     multiplexed: Multiplexed,
 }

@@ -5,6 +5,8 @@
 mod support;
 
 mod broken_replies;
+#[cfg(target_os = "linux")]
+mod busy_connections;
 mod connections;
 mod dashboard;
 mod edits;

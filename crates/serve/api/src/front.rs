@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use funi_gateway::{Route, Target};
-use funi_proxy::{Peer, Request, Response, Service, reply};
+use funi_proxy::{Peer, Request, Response, Service, on_main_runtime, reply};
 use http::header::{ALLOW, AUTHORIZATION, CONNECTION};
 use http::{HeaderValue, Method, StatusCode};
 
@@ -32,12 +32,16 @@ impl Service for Front {
             Some(Ok(route)) => route.serve(request, peer).await,
             Some(Err(refusal)) => *refusal,
             // Boxed, so that this large future is not part of every function call's.
-            None => Box::pin(self.other(request, peer)).await,
+            None => Box::pin(Arc::clone(&self).other(request, peer)).await,
         };
         if self.is_leaving.load(Ordering::Relaxed) {
             response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
         }
         response
+    }
+
+    fn uses_connection_threads(&self) -> bool {
+        true
     }
 }
 
@@ -60,7 +64,7 @@ impl Front {
         Some(Ok(route))
     }
 
-    async fn other(&self, mut request: Request, peer: Peer) -> Response {
+    async fn other(self: Arc<Self>, mut request: Request, peer: Peer) -> Response {
         if let Some(call) = request.uri().path().strip_prefix("/async-function/") {
             match *request.method() {
                 Method::POST => {}
@@ -87,7 +91,7 @@ impl Front {
         };
         match self.login.refusal(request.headers()).filter(|_| !is_open) {
             Some(refusal) => refusal,
-            None => Box::pin(self.api.answer(request)).await,
+            None => on_main_runtime(Box::pin(async move { self.api.answer(request).await })).await,
         }
     }
 }

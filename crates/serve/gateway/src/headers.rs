@@ -2,9 +2,10 @@
 
 use std::time::SystemTime;
 
+use bytes::Bytes;
 use funi_proxy::headers::{CALL_ID, ascii, list_items};
 use funi_proxy::{Peer, Response, reply};
-use http::header::{CONNECTION, CONTENT_TYPE, HOST, UPGRADE};
+use http::header::{CONNECTION, CONTENT_TYPE, Entry, HOST, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use uuid::Uuid;
 
@@ -58,35 +59,43 @@ impl Stamp {
 
 /// Tells a function the path under which callers reach it: `/function/NAME`, after an outer proxy's prefix.
 pub(crate) fn append_forwarded_prefix(headers: &mut HeaderMap, name: &str) {
-    let outer = headers.get(FORWARDED_PREFIX).map_or(&[][..], HeaderValue::as_bytes);
-    let outer = outer.strip_suffix(b"/").unwrap_or(outer);
-    headers.insert(FORWARDED_PREFIX, ascii(&[outer, b"/function/", name.as_bytes()].concat()));
+    let prefix =
+        |outer: &[u8]| joined(&[outer.strip_suffix(b"/").unwrap_or(outer), b"/function/", name.as_bytes()]);
+    match headers.entry(FORWARDED_PREFIX) {
+        Entry::Vacant(entry) => _ = entry.insert(prefix(b"")),
+        Entry::Occupied(mut entry) => _ = entry.insert(prefix(entry.get().as_bytes())),
+    }
 }
 
 fn append_forwarded_for(headers: &mut HeaderMap, address: HeaderValue) {
-    let mut earlier: Vec<&[u8]> = headers
-        .get_all(FORWARDED_FOR)
-        .iter()
-        .map(HeaderValue::as_bytes)
-        .filter(|list| !list.is_empty())
-        .collect();
-    let all = if earlier.is_empty() {
-        address
-    } else {
-        earlier.push(address.as_bytes());
-        ascii(&earlier.join(&b", "[..]))
-    };
-    headers.insert(FORWARDED_FOR, all);
+    match headers.entry(FORWARDED_FOR) {
+        Entry::Vacant(entry) => _ = entry.insert(address),
+        Entry::Occupied(mut entry) => {
+            let earlier =
+                entry.iter().filter(|list| !list.is_empty()).flat_map(|list| [list.as_bytes(), b", "]);
+            let parts: Vec<&[u8]> = earlier.chain([address.as_bytes()]).collect();
+            entry.insert(joined(&parts));
+        }
+    }
+}
+
+/// The parts come from headers and from a URL, so they hold no control character.
+fn joined(parts: &[&[u8]]) -> HeaderValue {
+    HeaderValue::from_maybe_shared(Bytes::from(parts.concat()))
+        .expect("printable text is allowed in a header")
 }
 
 /// Removes the headers that `Connection` names (RFC 9110, section 7.6.1). This comes before the gateway adds
 /// its own, which the caller could otherwise name too.
 fn remove_connection_headers(headers: &mut HeaderMap) {
+    if !headers.contains_key(CONNECTION) {
+        return;
+    }
     let options = headers.get_all(CONNECTION).iter().flat_map(|value| list_items(value.as_bytes()));
     let named: Vec<_> = options.filter_map(|option| HeaderName::from_bytes(option).ok()).collect();
     if named.contains(&UPGRADE) {
         headers.insert(CONNECTION, const { HeaderValue::from_static("upgrade") });
-    } else if !named.is_empty() {
+    } else {
         headers.remove(CONNECTION);
     }
     for name in named.iter().filter(|name| !PROTECTED.contains(name)) {

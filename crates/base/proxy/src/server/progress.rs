@@ -48,6 +48,10 @@ impl Progress {
         self.0.lock().phase
     }
 
+    pub(super) fn requests(&self) -> u64 {
+        self.0.lock().requests
+    }
+
     /// Reads from the caller, and prepares the bytes for hyper's parser.
     pub(super) fn poll_read(
         &self,

@@ -1,4 +1,4 @@
-//! A caller's TCP connection, with three things that hyper does not do.
+//! A caller's TCP connection, which does three things that hyper does not.
 //!
 //! - It lets request targets hold any printable byte: see [`crate::target`].
 //! - It resets the connection if a reply to an HTTP/1.0 caller breaks off, since a close would end it as if
@@ -19,6 +19,7 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::progress::{Phase, Progress};
+use crate::threads::{Reactor, reregister_tcp};
 
 /// It is sent one byte at a time, because a TCP proxy in between takes several writes to pass a reset on.
 const REPLY_START: &[u8] = b"HTTP/1.";
@@ -34,6 +35,7 @@ pub(super) struct CallerSocket {
     /// How much of [`REPLY_START`] the caller has already, and must not get again.
     sent_ahead: usize,
     resets_on_close: bool,
+    reactor: Reactor,
 }
 
 /// The caller has sent its FIN.
@@ -45,7 +47,14 @@ struct HalfClosed {
 
 impl CallerSocket {
     pub(super) fn new(stream: TcpStream, progress: Progress) -> Self {
-        Self { stream, progress, half_closed: None, sent_ahead: 0, resets_on_close: false }
+        Self {
+            stream,
+            progress,
+            half_closed: None,
+            sent_ahead: 0,
+            resets_on_close: false,
+            reactor: Reactor::current(),
+        }
     }
 
     /// Fails once the caller has left, and arranges for the task to be woken to find that out.
@@ -95,7 +104,12 @@ impl AsyncRead for CallerSocket {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let Self { stream, progress, .. } = &mut *self;
+        let Self { stream, progress, reactor, .. } = &mut *self;
+        if *reactor != Reactor::current() {
+            // The connection has moved to a connection thread.
+            reregister_tcp(stream);
+            *reactor = Reactor::current();
+        }
         progress.poll_read(stream, cx, buffer)
     }
 }

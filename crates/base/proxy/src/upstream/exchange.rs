@@ -1,14 +1,13 @@
 //! One request and its reply on one connection. The request goes on being sent while the reply is read.
 
-use std::fmt::Write;
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, Write};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use http::{HeaderValue, Method, StatusCode};
 use http_body::{Body as _, Frame, SizeHint};
 use parking_lot::Mutex;
@@ -23,7 +22,7 @@ const WRITE_SIZE: usize = 64 << 10;
 /// How long a request is still sent to a server that has answered it already.
 const LATE_UPLOAD: Duration = Duration::from_secs(30);
 
-/// The connection of a reply that switches protocols. It travels in the reply's extensions.
+/// The connection of a 101 reply, which is passed on in the reply's extensions.
 #[derive(Clone)]
 pub(crate) struct Switched(Arc<Mutex<Option<Box<Connection>>>>);
 
@@ -70,7 +69,10 @@ impl Exchange {
 
     pub(super) async fn response(mut self, pool: &Arc<Pool>) -> Outcome {
         let ReplyHead { status, headers, mut framing, keep_alive } = loop {
-            let cause = match poll_fn(|cx| self.poll_head(cx)).await {
+            let mut busy_poll = self.connection.busy_poll;
+            let head = busy_poll.wait(|cx| self.poll_head(cx)).await;
+            self.connection.busy_poll = busy_poll;
+            let cause = match head {
                 Ok(head) => break head,
                 Err(cause) => cause,
             };
@@ -115,10 +117,9 @@ impl Exchange {
         loop {
             if !self.connection.input.is_empty() {
                 self.keeps_request = false;
-                match head::read_reply(&mut self.connection.input, self.method == Method::HEAD)? {
-                    Some(head) if matches!(head.status.as_u16(), 100 | 102..200) => continue,
-                    Some(head) => return Poll::Ready(Ok(head)),
-                    None => {}
+                if let Some(head) = head::read_reply(&mut self.connection.input, self.method == Method::HEAD)?
+                {
+                    return Poll::Ready(Ok(head));
                 }
             }
             if ready!(self.connection.poll_read(cx))? == 0 {
@@ -132,7 +133,7 @@ impl Exchange {
         loop {
             let is_waiting = self.gather(cx).inspect_err(|_| self.keeps_request = false)?;
             if ready!(self.connection.poll_write(cx)).is_err() {
-                // A server may reply, and close, without reading it all. Reading will tell.
+                // A server may reply, and close, without reading it all. The next read shows which.
                 self.is_reusable = false;
                 if self.keeps_request {
                     return Poll::Ready(Ok(()));
@@ -159,15 +160,15 @@ impl Exchange {
             let has_ended = frame.is_none() || upload.is_end_stream();
             match frame.and_then(|frame| frame.into_data().ok()).filter(|data| !data.is_empty()) {
                 Some(data) if self.is_chunked => {
-                    write!(output, "{:x}\r\n", data.len()).map_err(io::Error::other)?;
-                    output.put_slice(&data);
-                    output.put_slice(b"\r\n");
+                    write!(output, "{:x}\r\n", data.len())?;
+                    output.extend_from_slice(&data);
+                    output.extend_from_slice(b"\r\n");
                 }
-                Some(data) => output.put_slice(&data),
+                Some(data) => output.extend_from_slice(&data),
                 None => {}
             }
             if has_ended {
-                output.put_slice(if self.is_chunked { b"0\r\n\r\n" } else { b"" });
+                output.extend_from_slice(if self.is_chunked { b"0\r\n\r\n" } else { b"" });
                 self.upload = None;
             }
         }
@@ -188,7 +189,7 @@ fn closed(when: &str) -> io::Error {
     io::Error::new(io::ErrorKind::UnexpectedEof, format!("it closed the connection {when}"))
 }
 
-/// Dropped before its end, it closes the connection, which tells the server that the caller has left.
+/// Dropping this before its end closes the connection, which tells the server that the caller has left.
 struct ReplyBody {
     exchange: Option<Exchange>,
     framing: Framing,

@@ -4,10 +4,10 @@ use std::io;
 
 use bytes::{Buf, Bytes, BytesMut};
 
-/// For the line before a chunk, and for each trailer.
+/// The limit for the line before a chunk, and for each trailer.
 const LONGEST_LINE: usize = 16 << 10;
 
-/// What comes next.
+/// What the parser expects next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Framing {
     /// This many bytes, and then the end.
@@ -58,7 +58,7 @@ impl Framing {
                 match httparse::parse_chunk_size(line) {
                     Ok(httparse::Status::Complete((_, 0))) => Ok(Self::Trailers),
                     Ok(httparse::Status::Complete((_, size))) => Ok(Self::Chunk(size)),
-                    _ => Err(malformed("a chunk's size is no number")),
+                    _ => Err(malformed("a chunk's size is not a number")),
                 }
             }
             _ => Err(malformed("a chunk is not as long as it says")),

@@ -12,12 +12,16 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::AsyncWrite;
 use tokio::net::{TcpStream, UnixStream};
 use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::either::Either;
 use tokio_util::io::poll_read_buf;
 
-/// A pod whose node is gone refuses nothing, and the call should go to another.
+use super::busy_poll::BusyPoll;
+use crate::threads::{Reactor, reregister_tcp, reregister_unix};
+
+/// A pod whose node is gone does not refuse connections, so only a timeout sends the call to another pod.
 const CONNECT_TIME: Duration = Duration::from_millis(3500);
 
 /// An idle connection is closed at the first sweep after this time. That is sooner than any common server's
@@ -37,25 +41,26 @@ pub enum Address {
     Unix(PathBuf),
 }
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+type Stream = Either<TcpStream, UnixStream>;
 
 pub(crate) struct Connection {
-    pub(crate) stream: Box<dyn Stream>,
-    /// Read, and not yet used.
+    pub(crate) stream: Stream,
+    /// The bytes that have been read and not yet parsed.
     pub(crate) input: BytesMut,
-    pub(super) output: BytesMut,
+    pub(super) output: Vec<u8>,
     /// How much of `output` has been written.
     pub(super) written: usize,
     /// When it last returned to the pool.
     released: Option<Instant>,
-    /// Doubles while reads fill it.
+    /// The room to make for a read. It doubles while reads fill it.
     read_size: usize,
+    pub(super) busy_poll: BusyPoll,
     pool: Weak<Pool>,
+    reactor: Reactor,
 }
 
 impl Connection {
-    /// Appends to `input`. Zero is the end of the stream.
+    /// Appends to `input`. Zero bytes mean the end of the stream.
     pub(super) fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
         if self.input.capacity() - self.input.len() < self.read_size / 2 {
             self.input.reserve(self.read_size);
@@ -91,6 +96,16 @@ impl Connection {
         self.poll_read(&mut Context::from_waker(Waker::noop())).is_pending()
     }
 
+    /// Without this, each reply would wake the connection's old thread, only for that to wake the current one.
+    fn move_to_current_reactor(&mut self) {
+        if std::mem::replace(&mut self.reactor, Reactor::current()) != self.reactor {
+            match &mut self.stream {
+                Either::Left(stream) => reregister_tcp(stream),
+                Either::Right(stream) => reregister_unix(stream),
+            }
+        }
+    }
+
     /// Waits until the server has had [`CLOSE_TIME`] to close this idle connection.
     async fn stays_open(&mut self) -> bool {
         let limit = self.released.unwrap_or_else(Instant::now) + CLOSE_TIME;
@@ -106,7 +121,7 @@ impl Connection {
         if self.released.replace(Instant::now()).is_some() {
             idle.keep_alive = KeepAlive::Works;
         }
-        idle.connections.push_back(self);
+        idle.connections.push_back((self.reactor, self));
         if !std::mem::replace(&mut idle.sweeping, true) {
             tokio::spawn(sweep(Arc::downgrade(&pool)));
         }
@@ -120,8 +135,8 @@ pub(super) struct Pool {
 
 #[derive(Default)]
 struct Idle {
-    /// Oldest first.
-    connections: VecDeque<Box<Connection>>,
+    /// Oldest first. The reactor is repeated here so that a search does not touch other threads' memory.
+    connections: VecDeque<(Reactor, Box<Connection>)>,
     keep_alive: KeepAlive,
     sweeping: bool,
 }
@@ -144,13 +159,14 @@ impl Pool {
     /// An idle connection, or else a new one. A request that cannot be repeated would fail if the server
     /// closed its connection just then, so it reuses one only if the server is seen to keep them open.
     pub(super) async fn connection(self: &Arc<Self>, is_repeatable: bool) -> io::Result<Box<Connection>> {
-        while let Some((mut connection, keep_alive)) = self.newest_idle() {
+        while let Some((mut connection, keep_alive)) = self.take_idle() {
             let is_usable = match keep_alive {
                 KeepAlive::Unknown if !is_repeatable => Box::pin(connection.stays_open()).await,
                 KeepAlive::Broken if !is_repeatable => false,
                 _ => connection.is_open(),
             };
             if is_usable {
+                connection.move_to_current_reactor();
                 return Ok(connection);
             }
             self.note_unannounced_close();
@@ -158,9 +174,12 @@ impl Pool {
         Box::pin(self.connect()).await
     }
 
-    fn newest_idle(&self) -> Option<(Box<Connection>, KeepAlive)> {
-        let mut idle = self.idle.lock();
-        Some((idle.connections.pop_back()?, idle.keep_alive))
+    /// The newest connection that this thread has used, or else the oldest of another thread.
+    fn take_idle(&self) -> Option<(Box<Connection>, KeepAlive)> {
+        let (current, mut idle) = (Reactor::current(), self.idle.lock());
+        let own = idle.connections.iter().rposition(|(reactor, _)| *reactor == current);
+        let (_, connection) = idle.connections.remove(own.unwrap_or(0))?;
+        Some((connection, idle.keep_alive))
     }
 
     pub(super) fn note_unannounced_close(&self) {
@@ -171,13 +190,13 @@ impl Pool {
     }
 
     pub(super) async fn connect(self: &Arc<Self>) -> io::Result<Box<Connection>> {
-        let stream: Box<dyn Stream> = match &self.address {
+        let stream = match &self.address {
             Address::Tcp(address) => {
                 let stream = tokio::time::timeout(CONNECT_TIME, TcpStream::connect(address)).await??;
                 stream.set_nodelay(true)?;
-                Box::new(stream)
+                Either::Left(stream)
             }
-            Address::Unix(path) => Box::new(connect_unix(path).await?),
+            Address::Unix(path) => Either::Right(connect_unix(path).await?),
         };
         let (input, output) = Default::default();
         Ok(Box::new(Connection {
@@ -187,12 +206,14 @@ impl Pool {
             written: 0,
             released: None,
             read_size: SMALL_READ,
+            busy_poll: BusyPoll::default(),
+            reactor: Reactor::current(),
             pool: Arc::downgrade(self),
         }))
     }
 }
 
-/// Unlike TCP, a Unix socket does not wait for room in a full backlog.
+/// Tries again while the backlog is full, because a Unix socket, unlike TCP, does not wait for room in it.
 async fn connect_unix(path: &Path) -> io::Result<UnixStream> {
     loop {
         match UnixStream::connect(path).await {
@@ -208,8 +229,9 @@ async fn sweep(pool: Weak<Pool>) {
         sleep(SWEEP_PERIOD).await;
         let Some(pool) = pool.upgrade() else { return };
         let mut idle = pool.idle.lock();
-        let is_old =
-            |connection: &mut Box<Connection>| connection.released.is_none_or(|at| at.elapsed() >= IDLE_TIME);
+        let is_old = |(_, connection): &mut (Reactor, Box<Connection>)| {
+            connection.released.is_none_or(|at| at.elapsed() >= IDLE_TIME)
+        };
         while idle.connections.pop_front_if(is_old).is_some() {}
         if idle.connections.is_empty() {
             idle.sweeping = false;

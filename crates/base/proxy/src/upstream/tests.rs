@@ -31,10 +31,10 @@ async fn server(reply: &'static str, keeps_open: bool) -> (Upstream, Arc<AtomicU
     (upstream, connections)
 }
 
-async fn fetch(upstream: &Upstream, method: &str) -> Result<String, String> {
+async fn fetch(upstream: &Upstream, method: &str) -> Result<String, Box<dyn std::error::Error>> {
     let request = http::Request::builder().method(method).body(crate::Body::default()).unwrap();
-    let (head, content) = upstream.call(request).await.map_err(|failure| failure.to_string())?.into_parts();
-    let content = body::read(content, 1000).await.map_err(|error| error.to_string())?;
+    let (head, content) = upstream.call(request).await?.into_parts();
+    let content = body::read(content, 1000).await?;
     let names: Vec<_> = head.headers.iter().map(|(name, _)| name.as_str()).collect();
     Ok(format!("{} {names:?} {}", head.status.as_u16(), String::from_utf8_lossy(&content)))
 }
@@ -78,7 +78,7 @@ async fn a_reply_ends_where_its_framing_says_and_only_a_clean_connection_is_used
     ] {
         let (upstream, count) = server(reply, true).await;
         for _ in 0..2 {
-            assert_eq!(fetch(&upstream, method).await.as_deref(), Ok(expected), "{reply:?}");
+            assert_eq!(fetch(&upstream, method).await.unwrap(), expected, "{reply:?}");
         }
         assert_eq!(count.load(Ordering::Relaxed), connections, "{reply:?}");
     }
@@ -86,23 +86,20 @@ async fn a_reply_ends_where_its_framing_says_and_only_a_clean_connection_is_used
 
 #[tokio::test]
 async fn a_close_ends_only_a_reply_that_states_no_end() {
-    assert_eq!(
-        fetch(&server("HTTP/1.0 200 OK\n\nhi", false).await.0, "GET").await.as_deref(),
-        Ok("200 [] hi")
-    );
+    assert_eq!(fetch(&server("HTTP/1.0 200 OK\n\nhi", false).await.0, "GET").await.unwrap(), "200 [] hi");
     for (reply, cause) in [
         ("", "before it replied"),
         ("hello\r\n", "not valid HTTP"),
         ("HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nhi", "before its reply ended"),
         ("HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 3\r\n\r\nhi", "two lengths"),
-        ("HTTP/1.1 200 OK\r\nContent-Length: +2\r\n\r\nhi", "no number"),
+        ("HTTP/1.1 200 OK\r\nContent-Length: +2\r\n\r\nhi", "not a number"),
         ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n", "before its reply ended"),
         (
             "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nhi\r\n0\r\n\r\n",
             "not as long as it says",
         ),
     ] {
-        let error = fetch(&server(reply, false).await.0, "GET").await.unwrap_err();
+        let error = fetch(&server(reply, false).await.0, "GET").await.unwrap_err().to_string();
         assert!(error.contains(cause), "{reply:?} gave {error}");
     }
 }
@@ -131,14 +128,14 @@ fn a_request_is_framed_by_its_body_and_loses_its_hop_headers() {
         let request = headers
             .iter()
             .fold(http::Request::get("/a%2F?b"), |request, (name, value)| request.header(*name, *value));
-        let mut out = BytesMut::new();
+        let mut out = Vec::new();
         head::write_request(
             &request.body(()).unwrap().into_parts().0,
             length,
             &HeaderValue::from_static("h"),
             &mut out,
         );
-        String::from_utf8(out.to_vec())
+        String::from_utf8(out)
             .unwrap()
             .strip_prefix("GET /a%2F?b HTTP/1.1\r\nHost: h\r\n")
             .unwrap()
@@ -157,6 +154,17 @@ fn a_request_is_framed_by_its_body_and_loses_its_hop_headers() {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_reply_parses_the_same_however_it_is_split(
+        reply in "(HTTP/1.1 100 \r\n\r\n)?HTTP/1.[01] (200|204|101) OK\r?\n\
+                  ((Content-Length: [0-9+]|Transfer-Encoding: (chunked|gzip)|Connection: (close|a)|A: b| )\r?\n){0,3}\r\n\
+                  (2\r\nhi\r\n|0\r\n|\r\n|1;a\r\n|x){0,6}",
+        piece_size in 1_usize..20,
+        answers_head: bool,
+    ) {
+        fuzzing::check_reply_parser(reply.as_bytes(), piece_size, answers_head);
+    }
 
     #[test]
     fn chunks_read_the_same_however_they_are_cut(chunks in prop::collection::vec("[0a\r\n]{1,40}", 0..6), step in 1_usize..50) {
