@@ -11,14 +11,12 @@ use std::time::Instant;
 use anyhow::{Context, bail, ensure};
 use funi_build::{Builder, Logins, Options, Order, Pushed, Tools};
 use funi_host::engine::Image;
-use funi_host::janitor::Janitor;
 use funi_model::{Declared, Workload, printable};
 use funi_package::Package;
 use futures_util::{StreamExt, stream};
 
 use self::progress::Display;
 pub(crate) use self::tag::{Selection, Tag};
-use crate::helper;
 use crate::package::{PackageArgs, load_sound};
 use crate::template::interruptible;
 
@@ -98,7 +96,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         bail!("`{}` needs an `image`, the name to push it to", unnamed.id);
     }
 
-    let display = Display::new(args.verbose, Janitor::start(helper::janitor()?)?);
+    let display = Display::new(args.verbose, funi_local::Helpers::in_this_program()?.start_janitor()?);
     let failures = interruptible(async {
         let choice = args.engine.as_deref().filter(|name| !name.is_empty());
         let builder = &Builder::find(choice, &Tools::new(None, |_| {})).await?;

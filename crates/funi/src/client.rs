@@ -8,6 +8,7 @@ mod invoke;
 mod logins;
 mod logs;
 mod output;
+mod runs;
 mod secret;
 
 #[derive(clap::Subcommand)]
@@ -18,13 +19,13 @@ pub(crate) enum Command {
   funi deploy stack.yml --gateway https://gateway.example
   funi deploy --image registry.example/hello:1 --name hello --env LEVEL=debug")]
     Deploy(Box<deploy::Args>),
-    /// List a gateway's functions
+    /// List a gateway's functions and runs
     #[command(visible_alias = "ls")]
     #[command(after_help = "Examples:
   funi list -A
   funi list -o json")]
     List(functions::ListArgs),
-    /// Show a function's settings and state
+    /// Show a function's settings and state, or a run's history
     #[command(after_help = "Examples:
   funi describe hello")]
     Describe(functions::DescribeArgs),
@@ -34,7 +35,7 @@ pub(crate) enum Command {
   funi invoke hello/orders/7 -X GET -H 'Accept: application/json'
   funi invoke hello --async < order.json")]
     Invoke(invoke::Args),
-    /// Show what a function has printed
+    /// Show what a function or run has printed, and what the platform says about it
     #[command(after_help = "Examples:
   funi logs hello --follow --tail 20")]
     Logs(logs::Args),

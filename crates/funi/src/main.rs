@@ -8,7 +8,6 @@ mod crds;
 mod editors;
 mod generate;
 mod helper;
-mod logging;
 mod memory;
 mod new;
 mod operator;

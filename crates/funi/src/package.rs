@@ -1,4 +1,4 @@
-//! What the commands that load a package share: their arguments, and how they show faults.
+//! What the commands that load a package share: their arguments, and how they show errors.
 
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -52,9 +52,12 @@ impl PackageArgs {
     }
 }
 
-/// Loads a package and shows its faults. Fails if any is an error.
+/// Loads a package and shows its diagnostics. It fails if any of them is an error.
 pub(crate) fn load_sound(request: &Request) -> anyhow::Result<Package> {
-    let package = funi_package::load(request);
+    require_sound(funi_package::load(request))
+}
+
+pub(crate) fn require_sound(package: Package) -> anyhow::Result<Package> {
     print_diagnostics(&package.diagnostics);
     match package.diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count() {
         0 => {}

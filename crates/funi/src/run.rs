@@ -1,28 +1,25 @@
-//! `funi run`: runs a template once, to completion.
+//! `funi run`: runs a template or a `FunctionRun` once, to completion.
 
-use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use funi_local::{Database, Failure, LocalReplicas, LocalStore, RunOptions, StateFolder};
-use funi_model::{DEFAULT_NAMESPACE, Id, Source};
-use funi_package::Request;
+use funi_local::{Helpers, RunOptions};
+use funi_model::{DEFAULT_NAMESPACE, Diagnostic, Id, Location, Source};
+use funi_package::{Package, Request};
+use funi_server::Signals;
 use serde_json::json;
 
-use crate::package::{TrustArgs, load_sound};
-use crate::serving::{self, Signals};
-use crate::up;
+use crate::package::{TrustArgs, require_sound};
 
-/// Of the `FunctionRun` that stands for the command line.
+/// The name of the `FunctionRun` that stands for the command line.
 const NAME: &str = "funi-run";
-/// What a shell gives for a program that Ctrl-C has ended.
-const INTERRUPTED: u8 = 130;
+/// The name of the source that holds that `FunctionRun`.
+const SOURCE: &str = "the command line";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// The name of a `FunctionTemplate`, or `PUBLISHER/ENTRY[@VERSION]` from a catalog
+    /// The name of a `FunctionTemplate` or `FunctionRun`, or `PUBLISHER/ENTRY[@VERSION]` from a catalog
     template: String,
 
     /// The files or folders that hold it [default: `.`; for a catalog's template, only if that has a Kptfile]
@@ -37,13 +34,13 @@ pub(crate) struct Args {
     #[arg(short, long, default_value = DEFAULT_NAMESPACE)]
     namespace: String,
 
-    /// How often to try again after a failure
-    #[arg(long, default_value_t = 0)]
-    retries: u32,
+    /// How often to try again after a failure [default: 0, or the `FunctionRun`'s own]
+    #[arg(long)]
+    retries: Option<u32>,
 
-    /// The time for all tries together, such as `90s`
-    #[arg(long, default_value = "0")]
-    timeout: String,
+    /// The time for all tries together, such as `90s` [default: none, or the `FunctionRun`'s own]
+    #[arg(long, value_parser = duration)]
+    timeout: Option<String>,
 
     /// Show a file or folder to an image: `type=bind,src=PATH,dst=PATH`, read-only without `,rw=true`
     #[arg(long = "mount", value_name = "MOUNT")]
@@ -61,53 +58,20 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     for param in &args.params {
         ensure!(param.contains('='), "expected `-p NAME=VALUE`, found `-p {param}`");
     }
-    let (name, version) =
-        args.template.split_once('@').map_or((&*args.template, None), |it| (it.0, Some(it.1)));
-    // A catalog's job can be run from any folder, whatever else is in it.
-    let is_bare = args.paths.is_empty() && name.contains('/') && !Path::new(funi_kpt::krm::KPTFILE).exists();
-    let copy = Some(Path::new(funi_catalog::copy::FOLDER).join(name)).filter(|copy| is_bare && copy.is_dir());
-    let declaration = json!({
-        "apiVersion": "core.openfunction.io/v1beta1",
-        "kind": "FunctionRun",
-        "metadata": {"name": NAME, "namespace": args.namespace},
-        "spec": {"functionRef": {"name": name, "version": version}, "retries": args.retries, "timeout": args.timeout},
-    });
-    let package = load_sound(&Request {
-        paths: args.paths.iter().cloned().chain(copy).collect(),
-        is_bare,
-        params: args.params.iter().map(|param| format!("{NAME}.{param}")).collect(),
-        extra: Some(Source::detached("the command line", format!("{declaration:#}"))),
-        runs_here: true,
-        allow_exec: args.allow_exec,
-        trusted_catalogs: args.trust.trusted_catalogs.clone(),
-        ..Request::default()
-    })?;
-    let id = Id::new(NAME, &args.namespace);
-    let mut declared =
+    let (mut package, id) = load(args);
+    package.diagnostics.iter_mut().for_each(hide_generated_manifest);
+    let package = require_sound(package)?;
+    let declared =
         package.runs.into_iter().find(|run| run.workload.id == id).context("the run is not resolved")?;
-    funi_local::choose_code(&mut declared.workload, false);
     let options = RunOptions {
         is_attached: true,
         mounts: args.mounts.iter().map(|mount| format!("--mount={}", mount.argument())).collect(),
     };
-
-    let folder = tempfile::tempdir()?;
-    let state = StateFolder::open(folder.path())?;
-    let outcome = serving::run(async {
+    let outcome = funi_server::block_on(async {
         let mut signals = Signals::listen()?;
-        let store = Arc::new(LocalStore::open(Database::open(&state)?).await?);
-        store.set_package(Vec::new(), package.secrets);
-        // Where `funi up` serves, if it runs.
-        let gateway = SocketAddr::from((Ipv4Addr::LOCALHOST, 8080));
-        let no_door = Box::new(|_| Err(std::io::ErrorKind::Unsupported.into()));
-        let replicas = LocalReplicas::start(store.clone(), up::machine(store, gateway, no_door)?);
-        let runner = replicas.runner();
-        let outcome = tokio::select! {
-            outcome = runner.run(declared.workload, &options) => outcome,
-            () = signals.next() => Err(Failure { status: Some(INTERRUPTED), cause: "it was interrupted".into() }),
-        };
-        replicas.stop().await;
-        Ok(outcome)
+        let interrupted = async { _ = signals.next().await };
+        funi_server::run_once(declared, package.secrets, &options, Helpers::in_this_program()?, interrupted)
+            .await
     })?;
     Ok(outcome.map_or_else(
         |failure| {
@@ -116,4 +80,70 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
         },
         |()| ExitCode::SUCCESS,
     ))
+}
+
+/// Loads the package, and returns it with the id of the run that the command line asks for.
+fn load(args: &Args) -> (Package, Id) {
+    let (name, version) =
+        args.template.split_once('@').map_or((&*args.template, None), |it| (it.0, Some(it.1)));
+    // A catalog's job can be run from any folder, whatever else is in it.
+    let is_bare = args.paths.is_empty() && name.contains('/') && !Path::new(funi_kpt::krm::KPTFILE).exists();
+    let copy = Some(Path::new(funi_catalog::copy::FOLDER).join(name)).filter(|copy| is_bare && copy.is_dir());
+    let load_for = |run: &Id, extra| {
+        funi_package::load(&Request {
+            paths: args.paths.iter().cloned().chain(copy.clone()).collect(),
+            is_bare,
+            params: args.params.iter().map(|param| format!("{}.{param}", run.name)).collect(),
+            extra,
+            runs_here: true,
+            allow_exec: args.allow_exec,
+            trusted_catalogs: args.trust.trusted_catalogs.clone(),
+            ..Request::default()
+        })
+    };
+    let timeout = args.timeout.as_deref().unwrap_or("0");
+    let manifest = json!({
+        "apiVersion": "core.openfunction.io/v1beta1",
+        "kind": "FunctionRun",
+        "metadata": {"name": NAME, "namespace": args.namespace},
+        "spec": {"functionRef": {"name": name, "version": version}, "retries": args.retries.unwrap_or(0), "timeout": timeout},
+    });
+    let (generated, declared) = (Id::new(NAME, &args.namespace), Id::new(name, &args.namespace));
+    let package = load_for(&generated, Some(Source::detached(SOURCE, format!("{manifest:#}"))));
+    let is_template =
+        |found: &serde_json::Value| found["kind"] == "FunctionTemplate" && found["metadata"]["name"] == name;
+    let is_own_error = |found: &Diagnostic| {
+        found.location.as_ref().and_then(|it| it.resource.as_ref()) == Some(&format!("FunctionRun {name}"))
+    };
+    let names_a_run = package.runs.iter().any(|run| run.workload.id == declared)
+        || package.diagnostics.iter().any(is_own_error);
+    if !names_a_run || package.definitions.iter().any(is_template) {
+        return (package, generated);
+    }
+
+    let mut package = load_for(&declared, None);
+    let runs = package.runs.iter_mut().filter(|run| run.workload.id == declared);
+    for run in runs.filter_map(|run| run.workload.run.as_mut()) {
+        run.retries = args.retries.unwrap_or(run.retries);
+        if let Ok(limit) = funi_model::parse_duration(timeout)
+            && args.timeout.is_some()
+        {
+            run.timeout = Some(limit).filter(|limit| !limit.is_zero());
+        }
+    }
+    (package, declared)
+}
+
+/// The user has not written the manifest that stands for the command line, so no message may quote or point into it.
+fn hide_generated_manifest(diagnostic: &mut Diagnostic) {
+    diagnostic.related.retain(|(location, _): &(Location, _)| location.file != SOURCE);
+    if diagnostic.location.take_if(|location| location.file == SOURCE).is_some()
+        && !diagnostic.related.is_empty()
+    {
+        diagnostic.location = Some(diagnostic.related.remove(0).0);
+    }
+}
+
+fn duration(text: &str) -> Result<String, funi_model::InvalidDuration> {
+    funi_model::parse_duration(text).map(|_| text.to_owned())
 }

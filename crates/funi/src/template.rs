@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use funi_build::{Progress, TEMPLATE_FOLDER, Tools};
 use funi_model::printable;
+use funi_server::Signals;
 
 use crate::new::{Stack, stack_file};
-use crate::serving::{self, Signals};
 use crate::stdout;
 
 const EXAMPLES: &str = "\
@@ -76,11 +76,11 @@ pub(crate) fn tools() -> Tools {
 /// Runs `work` until it finishes or is interrupted. Its child programs do not receive Ctrl-C, so
 /// this stops them.
 pub(crate) fn interruptible<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    serving::run(async {
+    funi_server::block_on(async {
         let mut signals = Signals::listen()?;
         let outcome = tokio::select! {
             outcome = work => outcome,
-            () = signals.next() => Err(anyhow::anyhow!("it was interrupted")),
+            _ = signals.next() => Err(anyhow::anyhow!("it was interrupted")),
         };
         funi_build::until_stopped().await;
         outcome

@@ -1,28 +1,14 @@
 //! `funi up`: serves a package on this machine, and follows its edits.
 
-mod door;
-mod follow;
-
 use std::io::Write;
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::path::PathBuf;
 
-use anyhow::Context;
-use funi_api::{Front, Login};
-use funi_backend::Backend;
-use funi_events::Sidecar;
-use funi_host::janitor::Janitor;
-use funi_local::{
-    Alone, Containers, Database, Door, LocalQueue, LocalReplicas, LocalStore, Machine, StarlarkProcesses,
-    StateFolder,
-};
-use funi_package::{Package, Request};
+use funi_local::{Helpers, PackageSource};
+use funi_package::Request;
+use funi_server::{LocalOptions, LocalServer, SignalRequest, Signals};
 
-use self::follow::{Follower, Source};
 use crate::package::{PackageArgs, load_sound};
-use crate::serving::{self, ListenArgs, Platform, Signals, reachable};
-use crate::{helper, logging};
+use crate::serving::ListenArgs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -41,88 +27,34 @@ pub(crate) struct Args {
     images: bool,
 }
 
-impl Args {
-    fn request(&self) -> anyhow::Result<Request> {
-        Ok(Request { runs_here: true, renderer: Some(helper::renderer()?), ..self.package.request() })
-    }
-}
-
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
-    let package = load_sound(&args.request()?)?;
-    let state = args.state.clone().map_or_else(|| StateFolder::default_path(&args.package.paths), Ok)?;
-    let state = StateFolder::open(&state)?;
-    let _logging = logging::start(args.listen.log_format)?;
-    serving::run(serve(args, &state, package))
-}
-
-async fn serve(args: &Args, state: &StateFolder, package: Package) -> anyhow::Result<()> {
-    let mut signals = Signals::listen()?;
-    let listeners = args.listen.bind()?;
-    let listening = listeners.gateway.local_addr()?;
-    let address = reachable(listening);
-    let url = format!("http://{address}");
-
-    let database = Database::open(state)?;
-    let store = Arc::new(
-        LocalStore::open(database.clone()).await.context("cannot read the state folder's database")?,
-    );
-    let queue = Arc::new(
-        LocalQueue::open(database, args.listen.queue_limit).await.context("cannot read the queues")?,
-    );
-    let source = Source { request: args.request()?, prefers_images: args.images };
-    let follower = Follower::new(source, Arc::clone(&store), url.clone(), package)?;
-    tokio::spawn(Arc::clone(&store).follow_definitions(funi_package::check_starlark));
-
-    let behind_door = Arc::new(OnceLock::new());
-    let machine = machine(Arc::clone(&store), listening, door::to(Arc::clone(&behind_door)))?;
-    let replicas = LocalReplicas::start(store.clone(), machine);
-    let backend = Backend { name: "local", store, replicas: replicas.clone(), queue, peers: Arc::new(Alone) };
-    let own_addresses = vec![address.to_string(), format!("localhost:{}", address.port())];
-    // Without it other commands ask for a login, and that is all.
-    let _advertised = state.advertise(address).ok();
-    let platform = Platform::start(
-        &args.listen,
-        listeners,
-        backend,
-        Login::new("admin", &state.password()?),
-        own_addresses,
-    )?;
-    behind_door.get_or_init(|| (platform.front.clone(), platform.stop.clone()));
-    let runs = tokio::spawn(replicas.runner().keep(follower.runs(), state.path().join("runs")));
-    follower.start()?;
-    announce(&platform.front, &url, &state.password_file());
-
-    signals.next().await;
-    runs.abort();
-    let stop = async {
-        platform.drain().await;
-        replicas.stop().await;
+    let helpers = Helpers::in_this_program()?;
+    let request = Request { runs_here: true, renderer: Some(helpers.renderer()), ..args.package.request() };
+    let package = load_sound(&request)?;
+    let source = PackageSource {
+        request,
+        prefers_images: args.images,
+        working_directory: funi_local::logical_working_directory().ok(),
+        after_reload: crate::memory::return_unused,
     };
-    tokio::select! {
-        () = stop => {}
-        () = signals.next() => {}
-    }
-    Ok(())
-}
-
-pub(crate) fn machine(
-    secrets: Arc<LocalStore>,
-    listening: SocketAddr,
-    door: Door,
-) -> anyhow::Result<Machine> {
-    let janitor = Janitor::start(helper::janitor()?).context("cannot start the process that cleans up")?;
-    Ok(Machine {
-        sidecar: Box::new(move |function| Sidecar::new(function, secrets.clone())),
-        starlark: StarlarkProcesses::new(&helper::starlark_replica()?, Arc::clone(&janitor))?,
-        containers: Containers::new(listening, door, Arc::clone(&janitor)),
-        gateway_url: format!("http://{}", reachable(listening)),
-        janitor,
+    args.listen.serve(async |server| {
+        let mut signals = Signals::listen()?;
+        let mut server =
+            LocalServer::start(LocalOptions { server, source, helpers, state: args.state.clone() }, package)
+                .await?;
+        announce(&server);
+        while signals.next().await == SignalRequest::Reload {
+            server.reload();
+        }
+        signals.unless_stopped_again(server.drain()).await;
+        server.close().await;
+        Ok(())
     })
 }
 
-fn announce(front: &Front, url: &str, password_file: &Path) {
-    let mut names: Vec<String> =
-        front.api.gateway.routes().iter().map(|route| route.id.to_string()).collect();
+fn announce(server: &LocalServer) {
+    let url = format!("http://{}", server.address());
+    let mut names: Vec<String> = server.functions().iter().map(ToString::to_string).collect();
     names.sort();
     let width = names.iter().map(String::len).max().unwrap_or_default();
     let mut lines: Vec<_> =
@@ -130,9 +62,12 @@ fn announce(front: &Front, url: &str, password_file: &Path) {
     if lines.is_empty() {
         lines.push("  No functions yet.".to_owned());
     }
-    lines.extend(front.dashboard.map(|address| format!("The dashboard is at http://{}", reachable(address))));
-    lines.push(format!("The API's user is admin, and its password is in {}", password_file.display()));
-    // Serving goes on if nobody reads this.
+    lines.extend(server.dashboard().map(|address| format!("The dashboard is at http://{address}")));
+    lines.push(format!(
+        "The API's user is admin, and its password is in {}",
+        server.state().password_file().display()
+    ));
+    // Serving goes on even if nobody reads this.
     let _ = writeln!(
         std::io::stdout(),
         "Serving on {url}\n{}\nEdits go live as you save them. Ctrl-C stops.",

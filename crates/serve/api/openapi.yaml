@@ -15,7 +15,10 @@ paths:
       parameters: [{$ref: "#/components/parameters/namespace"}]
       responses:
         "200":
-          description: Sorted by name
+          description: Sorted by name. A function that has no version to serve is listed as stalled
+          headers:
+            X-Run-Count: {description: "How many runs the namespace has, if any", schema: {type: integer}}
+            X-Package-Error: {description: "The first error of the package's files, percent-encoded", schema: {type: string}}
           content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Status"}}}}
         default: {$ref: "#/components/responses/Error"}
     post:
@@ -61,13 +64,30 @@ paths:
               type: object
               properties: {replicas: {type: integer, minimum: 0, maximum: 1000}, namespace: {type: string}}
       responses: *write
+  /system/runs:
+    get:
+      summary: List the FunctionRuns of one namespace, or of all
+      parameters: [{name: namespace, in: query, schema: {type: string}}]
+      responses:
+        "200":
+          description: Sorted by namespace and name
+          content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Run"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /system/runs/{name}:
+    parameters: *function
+    get:
+      summary: Describe a FunctionRun
+      responses:
+        "200": {description: The run, content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /system/logs:
     get:
-      summary: Read a function's log
+      summary: Read the log of a function or, if no function has the name, of a run
       parameters:
         - {name: name, in: query, required: true, schema: {type: string}}
         - {$ref: "#/components/parameters/namespace"}
-        - {name: instance, in: query, schema: {type: string}}
+        - {name: run, in: query, description: Read the run even if a function has the name, schema: {type: boolean}}
+        - {name: instance, in: query, description: "A replica or execution, or `funi` for the platform's messages", schema: {type: string}}
         - {name: tail, in: query, description: 0 or less gives all, schema: {type: integer}}
         - {name: since, in: query, schema: {type: string, format: date-time}}
         - {name: follow, in: query, schema: {type: boolean}}
@@ -91,7 +111,10 @@ paths:
       parameters: [{$ref: "#/components/parameters/namespace"}]
       responses:
         "200":
-          description: Sorted by name
+          description: Sorted by name. A function that has no version to serve is listed as stalled
+          headers:
+            X-Run-Count: {description: "How many runs the namespace has, if any", schema: {type: integer}}
+            X-Package-Error: {description: "The first error of the package's files, percent-encoded", schema: {type: string}}
           content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Secret"}}}}
         default: {$ref: "#/components/responses/Error"}
     post:
@@ -101,7 +124,11 @@ paths:
         content: {application/json: {schema: {$ref: "#/components/schemas/Secret"}}}
       responses: *write
     put: {summary: Change a secret, requestBody: *secret, responses: *write}
-    delete: {summary: Remove a secret, requestBody: *secret, responses: *write}
+    delete:
+      summary: Remove a secret. If functions or runs use it, the answer is 409 with their names
+      parameters: [{name: force, in: query, description: Remove it even then, schema: {type: boolean}}]
+      requestBody: *secret
+      responses: *write
   /system/namespaces:
     get:
       summary: List the namespaces
@@ -152,6 +179,7 @@ paths:
       responses:
         "200":
           description: Oldest first
+          headers: {X-Total-Count: {description: How many the function has in all, schema: {type: integer}}}
           content:
             application/json:
               schema:
@@ -213,7 +241,7 @@ paths:
                       properties:
                         name: {type: string}
                         namespace: {type: string}
-                        state: {type: string, enum: [stalled, degraded, starting, ready, asleep]}
+                        state: {$ref: "#/components/schemas/State"}
                         reason: {type: string, nullable: true}
                         isServed: {type: boolean, description: Whether any version of it has resolved}
                         code: {type: string}
@@ -330,7 +358,7 @@ components:
     Error:
       description: >-
         400 or 422, the request is not valid. 401, the login is wrong. 403, the thing comes from a file, or a
-        web page sent the request. 404, it does not exist. 409, it exists. 413, the body is too large. 429 or
+        web page sent the request. 404, it does not exist. 409, it exists or is in use. 413, the body is too large. 429 or
         507, the queue or its disk is full. 503, the store failed.
       content: {text/plain: {schema: {type: string}}}
   requestBodies:
@@ -382,8 +410,33 @@ components:
               properties: {cpu: {type: number, description: Millicores}, totalMemoryBytes: {type: number}}
             code: {type: string, description: "What runs, if not the image: `starlark`, or a command"}
             file: {type: string, description: "The file that declares it, which the API cannot change"}
-            eventFaults: {type: array, items: {type: string}, description: "What is wrong with its inputs, outputs and triggers"}
-            stalled: {type: string, description: Why it cannot start}
+            eventFaults: {type: array, items: {type: string}, description: "The part of `reason` about its inputs, outputs, triggers, queue and scaling"}
+            stalled: {type: string, description: "The `reason`, if the function is stalled"}
+            state: {$ref: "#/components/schemas/State"}
+            reason: {type: string, description: Why it is stalled or degraded. It may have several lines}
+    State: {type: string, enum: [stalled, degraded, starting, ready, asleep]}
+    RunState: {type: string, enum: [stalled, failed, waiting, running, succeeded]}
+    Run:
+      type: object
+      properties:
+        name: {type: string}
+        namespace: {type: string}
+        state: {$ref: "#/components/schemas/RunState"}
+        reason: {type: string, nullable: true, description: Why it is stalled or has failed}
+        code: {type: string, description: "Its language, command or image"}
+        file: {type: string, description: The file or resource that declares it}
+        schedule: {type: string, nullable: true}
+        history:
+          type: array
+          description: Its executions, newest first
+          items:
+            type: object
+            properties:
+              name: {type: string, description: The `instance` of its log lines}
+              state: {$ref: "#/components/schemas/RunState"}
+              reason: {type: string, nullable: true}
+              started: {type: string, format: date-time}
+              ended: {type: string, format: date-time, nullable: true}
     Secret:
       type: object
       required: [name]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use funi_backend::{Change, ReplicaSet, Watchers};
+use funi_backend::{Change, Logs, ReplicaSet, Reports, Watchers};
 use funi_model::{Id, StarlarkCheck};
 use kube::Client;
 use kube::api::{DynamicObject, ListParams};
@@ -40,6 +40,8 @@ pub struct Cluster {
 pub(crate) struct Context {
     pub settings: Settings,
     pub check_starlark: StarlarkCheck,
+    pub reports: Arc<Reports>,
+    pub logs: Arc<Logs>,
     pub signals: mpsc::UnboundedSender<Signal>,
 }
 
@@ -97,14 +99,17 @@ impl Cluster {
         settings: Settings,
         check_starlark: StarlarkCheck,
         leading: watch::Receiver<bool>,
+        reports: Arc<Reports>,
+        logs: Arc<Logs>,
     ) -> Arc<Self> {
         let ((signals, signalled), (dirty, work)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let context = Context { settings, check_starlark, signals };
+        let context = Context { settings, check_starlark, reports, logs, signals };
         let (state, changes) = (Mutex::default(), watch::Sender::default());
         let cluster =
             Arc::new_cyclic(|this| Self { this: this.clone(), client, home, context, state, changes, dirty });
         tokio::spawn(Arc::clone(&cluster).follow_namespaces());
         tokio::spawn(Arc::clone(&cluster).follow_signals(signalled));
+        tokio::spawn(Arc::clone(&cluster).show_faults(cluster.context.reports.watch()));
         tokio::spawn(runs::run(Arc::clone(&cluster), leading.clone()));
         tokio::spawn(reconcile::run(Arc::clone(&cluster), work, leading));
         // A namespace that the platform has no rights in must not keep it from serving the others.

@@ -34,7 +34,7 @@ impl Cluster {
     }
 
     /// Keeps each function's faults, which are given by their source, in its status.
-    pub async fn show_faults(
+    pub(crate) async fn show_faults(
         self: Arc<Self>,
         mut faults: watch::Receiver<BTreeMap<Id, BTreeMap<String, String>>>,
     ) {

@@ -80,8 +80,7 @@ impl JetStreamQueue {
     }
 
     fn context(&self) -> Result<&Context, QueueError> {
-        let context =
-            self.context.as_ref().ok_or_else(|| failed("there is none; give the operator --nats"))?;
+        let context = self.context.as_ref().ok_or(QueueError::NotConfigured)?;
         let is_connected = context.client().connection_state() == async_nats::connection::State::Connected;
         if is_connected { Ok(context) } else { Err(failed("NATS cannot be reached")) }
     }
@@ -183,7 +182,7 @@ impl Queue for JetStreamQueue {
         Ok(())
     }
 
-    async fn bury(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError> {
+    async fn add_dead_letter(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError> {
         receipt::bury(self.context()?, &call, attempts, reason).await
     }
 
@@ -214,6 +213,14 @@ impl Queue for JetStreamQueue {
             }
         }
         Ok(false)
+    }
+
+    async fn abandon(&self, _: &Id, _: jiff::Timestamp, _: &str) -> Result<u64, QueueError> {
+        Ok(0)
+    }
+
+    async fn check(&self) -> Result<(), QueueError> {
+        self.context().map(drop)
     }
 
     async fn backlogs(&self) -> BTreeMap<Id, Backlog> {

@@ -174,3 +174,24 @@ impl Pass<'_> {
         Ok(())
     }
 }
+
+#[async_trait::async_trait]
+impl funi_backend::Runs for Cluster {
+    fn schedules(&self) -> watch::Receiver<std::collections::BTreeMap<Id, funi_backend::RunSchedule>> {
+        watch::Sender::default().subscribe()
+    }
+
+    async fn start(&self, _: &Id, _: Timestamp) {}
+
+    fn list(&self) -> Vec<funi_backend::Run> {
+        Vec::new()
+    }
+
+    fn logs(
+        &self,
+        run: &Id,
+        query: funi_backend::LogQuery,
+    ) -> futures_util::stream::BoxStream<'static, funi_backend::LogLine> {
+        self.context.logs.read(&funi_backend::Subject::Run(run.clone()), query)
+    }
+}

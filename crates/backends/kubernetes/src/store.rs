@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use funi_backend::{Change, Faults, Namespace, Store, StoreError, Watch, Write};
+use funi_backend::{Change, Namespace, Problems, Store, StoreError, Watch, Write};
 use funi_model::{Declaration, Deployable, Deployment, Id, Secret};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams};
@@ -34,14 +34,24 @@ impl Store for Cluster {
         state.functions.add(present)
     }
 
-    fn faults(&self) -> Faults {
-        let mut faults = Faults::default();
+    fn function(&self, id: &Id) -> Option<std::sync::Arc<funi_backend::Function>> {
+        self.read(id, |namespace| Some(namespace.plans.get(&id.name)?.serving.as_ref()?.function.clone()))
+    }
+
+    fn problems(&self) -> Problems {
+        let mut problems = Problems::default();
         for namespace in self.state.lock().namespaces.values() {
-            let stalled =
-                namespace.plans.iter().filter_map(|(name, plan)| Some((name, plan.fault.as_ref()?)));
-            faults.functions.extend(stalled.map(|(name, fault)| (namespace.id(name), fault.message.clone())));
+            for (name, fault) in
+                namespace.plans.iter().filter_map(|(name, plan)| Some((name, plan.fault.as_ref()?)))
+            {
+                problems.functions.entry(namespace.id(name)).or_default().declaration =
+                    Some(fault.message.clone());
+            }
         }
-        faults
+        for (id, reported) in self.context.reports.lines() {
+            problems.functions.entry(id).or_default().reported = reported;
+        }
+        problems
     }
 
     fn definitions(&self, namespace: &str) -> Vec<Value> {

@@ -1,17 +1,65 @@
 //! What this machine makes of a function's [`Code`].
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use anyhow::{anyhow, bail};
+use funi_backend::{Function, Origin};
 use funi_build::Language;
+use funi_host::Program;
 use funi_model::{Code, Metric, ProcessMode, Resources, Workload};
+
+/// The environment variables that any program needs. No others of this process reach a function.
+const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
+
+/// A Starlark script reaches files and addresses only through these variables, and the script may be a stranger's.
+const RESERVED_IN_STARLARK: [&str; 3] = ["FUNI_SECRETS", "DAPR_HOST", "DAPR_HTTP_PORT"];
+
+pub(crate) fn inherited_environment() -> impl Iterator<Item = (OsString, OsString)> {
+    INHERITED.into_iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)))
+}
+
+/// Finds, without starting anything, the reasons why the code cannot start.
+pub(crate) fn check(Function { workload, origin, .. }: &Function) -> anyhow::Result<()> {
+    match &workload.code {
+        Code::Process(process) => {
+            let path =
+                workload.environment.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH"));
+            let environment = BTreeMap::from_iter(path.map(|path| ("PATH".into(), path)));
+            Program::find(&process.command, workload.directory.as_deref(), environment).map(drop).map_err(
+                |error| match origin {
+                    Origin::File { command_location: Some(location), .. } => {
+                        anyhow!("{error}\nThe command is at {location}")
+                    }
+                    _ => error.into(),
+                },
+            )
+        }
+        Code::Starlark(_) => {
+            match RESERVED_IN_STARLARK.iter().find(|name| workload.environment.contains_key(**name)) {
+                Some(name) => bail!("a Starlark handler cannot set {name}; remove it from its environment"),
+                None => Ok(()),
+            }
+        }
+        Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage | Code::Image(_) => Ok(()),
+    }
+}
+
+/// Whether the code goes on running after its call has been given up. Our servers for Python, Node.js and Go cannot
+/// interrupt a handler. Starlark and forked programs are stopped, and any other server decides for itself.
+pub(crate) fn outlives_its_deadline(code: &Code) -> bool {
+    code.handler().is_some_and(|handler| !handler.lang.eq_ignore_ascii_case("dockerfile"))
+}
 
 /// Settles the one question that resolving leaves open, because the answer depends on this machine: whether a handler
 /// runs from source, is built into an image, or gives way to the manifest's `image`.
 ///
 /// Returns the reason if a handler cannot be built and the `image` runs instead.
-pub fn choose_code(workload: &mut Workload, prefers_images: bool) -> Option<anyhow::Error> {
+pub(crate) fn choose_code(workload: &mut Workload, prefers_images: bool) -> Option<anyhow::Error> {
     let image = workload.image.clone();
     match &workload.code {
         Code::Starlark(_) if prefers_images && workload.build.is_some() => {
-            workload.code = Code::RepositoryImage
+            workload.code = Code::RepositoryImage;
         }
         Code::Starlark(_) if prefers_images => workload.code = Code::Image(image?),
         Code::Source(handler) => match funi_build::can_build(workload) {

@@ -2,145 +2,149 @@
 //!
 //! All jobs that arrive during one commit share the next, so many callers share one sync of the disk.
 
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+mod error;
+mod file;
+
+use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::Connection;
 use tokio::sync::oneshot;
 
-use crate::StateFolder;
-
-/// Script N takes the database from version N to N + 1.
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+pub(crate) use self::error::DatabaseError;
+use self::file::DatabaseFile;
+use crate::state::StateFolder;
 
 const LARGEST_BATCH: usize = 512;
 /// After this long without work, free space is handed back to the file system.
 const TIDY_AFTER: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum DatabaseError {
-    #[error("the disk is full")]
-    Full,
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<rusqlite::Error> for DatabaseError {
-    fn from(error: rusqlite::Error) -> Self {
-        if error.sqlite_error_code() == Some(ErrorCode::DiskFull) {
-            Self::Full
-        } else {
-            Self::Failed(error.to_string())
-        }
-    }
-}
-
 /// Does its work, unless the batch has failed already, and returns what to do once the batch has ended.
-type Job = Box<dyn FnOnce(&Connection, &mut Batch) -> Finish + Send>;
-type Finish = Box<dyn FnOnce(&Batch)>;
+type Job = Box<dyn FnOnce(&DatabaseFile, &mut Batch) -> Finish + Send>;
+type Finish = Box<dyn FnOnce(&DatabaseFile, &Batch)>;
 type Batch = Result<(), DatabaseError>;
 
+enum Message {
+    Job(Job),
+    Verify,
+    /// The sender is dropped once the database is closed.
+    Close(oneshot::Sender<()>),
+}
+
+/// Whether a job may run on a database that has been deleted or damaged.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Durability {
+    /// The job stores something new, and its caller is promised that this will be kept.
+    Required,
+    /// The job reads or finishes what is stored, which is worth doing for as long as it works.
+    BestEffort,
+}
+
 #[derive(Clone)]
-pub struct Database {
-    jobs: Sender<Job>,
+pub(crate) struct Database {
+    messages: Sender<Message>,
     pub(crate) folder: PathBuf,
 }
 
 impl Database {
-    pub fn open(state: &StateFolder) -> Result<Self, DatabaseError> {
-        let path = state.path().join("funi.db");
-        let named =
-            |error: DatabaseError| DatabaseError::Failed(format!("cannot open {}: {error}", path.display()));
-        let connection = connect(&path).map_err(named)?;
-        let (jobs, queued) = mpsc::channel();
-        let thread =
-            std::thread::Builder::new().name("database".into()).spawn(move || work(&connection, &queued));
-        thread.map_err(|error| named(DatabaseError::Failed(error.to_string())))?;
-        Ok(Self { jobs, folder: state.path().to_owned() })
+    pub(crate) fn open(state: &StateFolder) -> anyhow::Result<Self> {
+        let path = state.database_file();
+        let file = DatabaseFile::open(&path, state.has_been_used());
+        let file = file.map_err(|error| anyhow::anyhow!("cannot open {}: {error}", path.display()))?;
+        let (messages, queued) = mpsc::channel();
+        std::thread::Builder::new().name("database".into()).spawn(move || work(file, &queued))?;
+        Ok(Self { messages, folder: state.path().to_owned() })
     }
 
-    /// Runs `job` in a transaction, and returns once that is on disk.
-    pub(crate) async fn run<T: Send + 'static>(
+    /// Has every page checked before the next job runs. A large database takes a while, so nothing waits here.
+    pub(crate) fn begin_verifying(&self) {
+        let _ = self.messages.send(Message::Verify);
+    }
+
+    /// Finishes the jobs that wait, moves the write-ahead log into the main file, and closes it. Later jobs fail.
+    pub(crate) async fn close(&self) {
+        let (closing, closed) = oneshot::channel();
+        let _ = self.messages.send(Message::Close(closing));
+        let _ = closed.await;
+    }
+
+    pub(crate) async fn read<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, DatabaseError> {
-        self.run_then(job, |_| {}).await
+        self.write(Durability::BestEffort, job, |_| {}).await
     }
 
-    /// `then` keeps memory in step with the disk. It runs in order of commit, even if the caller has left.
-    pub(crate) async fn run_then<T: Send + 'static>(
+    /// Runs `job` in a transaction, and returns once that is on disk. `then` keeps memory in step with the disk: it gets
+    /// the job's value, or `None` after a failure, and runs in the order of commits even if the caller has left.
+    pub(crate) async fn write<T: Send + 'static>(
         &self,
+        durability: Durability,
         job: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
         then: impl FnOnce(Option<&T>) + Send + 'static,
     ) -> Result<T, DatabaseError> {
         let (done, outcome) = oneshot::channel();
-        let job: Job = Box::new(move |connection, batch| {
-            let value = batch.clone().and_then(|()| Ok(job(connection)?));
-            *batch = value.as_ref().map(drop).map_err(Clone::clone);
-            Box::new(move |batch| {
+        let is_allowed = move |file: &DatabaseFile| {
+            if durability == Durability::Required { file.condition() } else { Ok(()) }
+        };
+        let job: Job = Box::new(move |file, batch| {
+            let value = is_allowed(file).and(batch.clone()).and_then(|()| {
+                job(file.connection())
+                    .map_err(|error| file.explain(&error))
+                    .inspect_err(|error| *batch = Err(error.clone()))
+            });
+            Box::new(move |file, batch| {
                 let value = batch.clone().and(value);
                 then(value.as_ref().ok());
-                let _ = done.send(value);
+                // The file may have been deleted during the commit.
+                let _ = done.send(is_allowed(file).and(value));
             })
         });
-        let _ = self.jobs.send(job);
-        outcome.await.unwrap_or_else(|_| Err(DatabaseError::Failed("the database has closed".into())))
+        let _ = self.messages.send(Message::Job(job));
+        outcome.await.unwrap_or(Err(DatabaseError::Closed))
     }
 }
 
-fn connect(path: &Path) -> Result<Connection, DatabaseError> {
-    // It holds secrets. SQLite gives its other files the mode of this one.
-    let created = std::fs::OpenOptions::new().create(true).append(true).mode(0o600).open(path);
-    drop(created.map_err(|error| DatabaseError::Failed(error.to_string()))?);
-    let connection = Connection::open(path)?;
-    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    let Some(pending) = MIGRATIONS.get(version as usize..) else {
-        return Err(DatabaseError::Failed(format!("its format, version {version}, is that of a newer funi")));
-    };
-    connection.execute_batch(
-        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
-         PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;",
-    )?;
-    for (script, version) in pending.iter().zip(version + 1..) {
-        connection.execute_batch(&format!("BEGIN; {script} PRAGMA user_version = {version}; COMMIT;"))?;
-    }
-    Ok(connection)
-}
-
-fn work(connection: &Connection, jobs: &Receiver<Job>) {
-    let execute = |statement| Ok(connection.prepare_cached(statement)?.execute([]).map(drop)?);
-    let mut patience = Duration::MAX;
+fn work(file: DatabaseFile, messages: &Receiver<Message>) {
+    let (mut wait, mut put_aside) = (Duration::MAX, None);
     loop {
-        let first = match jobs.recv_timeout(std::mem::replace(&mut patience, TIDY_AFTER)) {
-            Ok(job) => job,
-            Err(RecvTimeoutError::Disconnected) => return,
-            Err(RecvTimeoutError::Timeout) => {
-                // If this fails, the space stays with the database, which reuses it.
-                let _ = tidy(connection);
-                patience = Duration::MAX;
-                continue;
+        match put_aside
+            .take()
+            .map_or_else(|| messages.recv_timeout(std::mem::replace(&mut wait, TIDY_AFTER)), Ok)
+        {
+            Ok(Message::Job(first)) => {
+                let others = messages.try_iter().map_while(|message| match message {
+                    Message::Job(job) => Some(job),
+                    other => {
+                        put_aside = Some(other);
+                        None
+                    }
+                });
+                run_batch(&file, [first].into_iter().chain(others).take(LARGEST_BATCH));
             }
-        };
-        let mut batch: Batch = execute("BEGIN");
-        let arrived = [first].into_iter().chain(jobs.try_iter()).take(LARGEST_BATCH);
-        let finishes: Vec<Finish> = arrived.map(|job| job(connection, &mut batch)).collect();
-        let batch = batch.and_then(|()| execute("COMMIT"));
-        if !connection.is_autocommit() {
-            let _ = execute("ROLLBACK");
-        }
-        for finish in finishes {
-            finish(&batch);
+            Ok(Message::Verify) => file.verify(),
+            Ok(Message::Close(_closing)) => return file.close(),
+            Err(RecvTimeoutError::Disconnected) => return file.close(),
+            Err(RecvTimeoutError::Timeout) => {
+                file.tidy();
+                wait = Duration::MAX;
+            }
         }
     }
 }
 
-fn tidy(connection: &Connection) -> rusqlite::Result<()> {
-    // A row for each page that is freed, and nothing is freed unless they are read.
-    connection
-        .prepare("PRAGMA incremental_vacuum(16384)")?
-        .query_map([], |_| Ok(()))?
-        .try_for_each(|row| row)?;
-    connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
+fn run_batch(file: &DatabaseFile, jobs: impl Iterator<Item = Job>) {
+    file.look_for_outside_changes();
+    let mut batch: Batch = file.execute("BEGIN");
+    let finishes: Vec<Finish> = jobs.map(|job| job(file, &mut batch)).collect();
+    let batch = batch.and_then(|()| file.execute("COMMIT"));
+    if !file.connection().is_autocommit() {
+        let _ = file.execute("ROLLBACK");
+    }
+    let log_size = file.look_for_outside_changes();
+    for finish in finishes {
+        finish(file, &batch);
+    }
+    file.checkpoint_if_due(log_size);
 }

@@ -1,7 +1,6 @@
 //! Starts one replica of a revision.
 
 mod container;
-mod making;
 mod once;
 mod process;
 mod scratch;
@@ -13,44 +12,28 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use funi_host::janitor::Janitor;
 use funi_host::{Child, Lines, describe_exit};
 use funi_model::{Code, OutputsAddress, ReplicaContext, Workload};
 use funi_proxy::Handler;
-use tokio_util::task::TaskTracker;
 
-pub use self::container::{Containers, Door};
-use self::making::Made;
-pub(crate) use self::making::Making;
 pub use self::once::{Failure, RunOptions};
-use self::scratch::Scratch;
+pub(crate) use self::scratch::Scratch;
 use self::sidecar::{Access, Sidecar};
-pub use self::sidecar::{SidecarMaker, listen_ahead};
-pub use self::starlark::StarlarkProcesses;
+use crate::code::{self, inherited_environment};
+use crate::machine::Machine;
+use crate::prepare::{self, Runtime};
 use crate::revision::Revision;
-
-/// What any program needs to run. Nothing else of this process's environment reaches a function.
-const INHERITED: [&str; 6] = ["PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR"];
-
-/// What all replicas on this machine share.
-pub struct Machine {
-    pub starlark: StarlarkProcesses,
-    pub containers: Containers,
-    pub sidecar: SidecarMaker,
-    pub gateway_url: String,
-    pub janitor: Arc<Janitor>,
-}
 
 /// A replica that listens.
 pub(crate) struct Running {
     pub(crate) handler: Arc<dyn Handler>,
-    /// `None` for a program that is started for each call.
+    /// A program that is started for each call has no lasting child.
     pub(crate) child: Option<Child>,
-    /// The process whose tree is its usage.
+    /// The id of the process that, with its descendants, makes up the replica's CPU and memory usage.
     pub(crate) process: Option<i32>,
-    /// Where it is checked, unless the function names a path.
+    /// The path of the health check, unless the function names another.
     pub(crate) health_path: Option<&'static str>,
-    /// Its port and files, which are given up with it.
+    /// Ports and other resources that are released when the replica ends.
     _resources: Box<dyn Send + Sync>,
 }
 
@@ -69,37 +52,36 @@ impl Running {
 pub(crate) struct Launch<'a> {
     pub(crate) machine: &'a Arc<Machine>,
     pub(crate) revision: &'a Revision,
+    pub(crate) scratch: &'a Scratch,
     pub(crate) log: Lines,
-    /// Waited for before this program ends.
-    pub(crate) tasks: &'a TaskTracker,
 }
 
 impl Launch<'_> {
-    /// Gets the code onto this machine and makes it ready, which takes as long as it takes.
-    pub(crate) async fn fetch(&self) -> Result<(), String> {
+    /// Pulls, installs or builds the code. No timeout applies to this step.
+    pub(crate) async fn fetch(&self) -> anyhow::Result<()> {
         match self.revision.code() {
-            Code::Image(image) => self.pull(image).await.map(drop).map_err(|error| error.to_string()),
+            Code::Image(image) => self.pull(image).await.map(drop),
             Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage => {
-                self.revision.made(self.machine, &self.log).await.map(drop)
+                prepare::runtime(self.revision, self.machine, &self.log).await.map(drop)
             }
             Code::Process(_) | Code::Starlark(_) => Ok(()),
         }
     }
 
-    /// The error says why the replica did not start.
-    pub(crate) async fn start(&self) -> Result<Running, String> {
+    /// Starts the replica, and returns once it listens. Each kind of code has its runtime in a file of its own.
+    pub(crate) async fn start(&self) -> anyhow::Result<Running> {
+        code::check(&self.revision.function)?;
         match self.revision.code() {
             Code::Image(image) => Box::pin(self.container(image)).await,
             Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage => {
-                match self.revision.made(self.machine, &self.log).await? {
-                    Made::Image(image) => Box::pin(self.container(&image)).await,
-                    Made::Server(server) => self.source(server).await,
+                match prepare::runtime(self.revision, self.machine, &self.log).await? {
+                    Runtime::Image(image) => Box::pin(self.container(&image)).await,
+                    Runtime::Server(server) => self.source(server).await,
                 }
             }
             Code::Process(process) => self.process(process).await,
             Code::Starlark(script) => self.starlark(&script.file, &script.source).await,
         }
-        .map_err(|error| error.to_string())
     }
 
     fn workload(&self) -> &Workload {
@@ -111,11 +93,7 @@ impl Launch<'_> {
         self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), access)
     }
 
-    fn scratch(&self) -> std::io::Result<Scratch> {
-        Scratch::create(&self.machine.janitor, &self.revision.secret_files)
-    }
-
-    /// `port` is the one that the replica listens on, if any.
+    /// The whole environment of a process. `port` is the one that it listens on, or zero.
     fn environment(
         &self,
         scratch: &Scratch,
@@ -134,7 +112,7 @@ impl Launch<'_> {
             }),
             runs_once: false,
         };
-        inherited()
+        inherited_environment()
             .chain(self.variables(&context).into_iter().map(|(name, value)| (name.into(), value.into())))
             .collect()
     }
@@ -147,17 +125,11 @@ impl Launch<'_> {
     }
 }
 
-fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
-    INHERITED.into_iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)))
-}
-
-type LaunchError = Box<dyn std::error::Error + Send + Sync>;
-
 /// Waits for `ready`, unless the program ends first.
-async fn unless_it_ends<T>(child: &mut Child, ready: impl Future<Output = T>) -> Result<T, LaunchError> {
+async fn unless_it_ends<T>(child: &mut Child, ready: impl Future<Output = T>) -> anyhow::Result<T> {
     tokio::select! {
         biased;
-        exit = child.wait() => Err(format!("it ended with {} before it was ready", describe_exit(&exit)).into()),
+        exit = child.wait() => Err(anyhow::anyhow!("it ended with {} before it was ready", describe_exit(&exit))),
         value = ready => Ok(value),
     }
 }

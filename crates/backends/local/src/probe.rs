@@ -13,7 +13,7 @@ const FAILURE_THRESHOLD: u32 = 3;
 pub(crate) struct Check<'a> {
     pub(crate) handler: &'a dyn Handler,
     pub(crate) probe: &'a Probe,
-    /// Without one the check always passes.
+    /// A check without a path always passes.
     pub(crate) path: Option<&'a str>,
     pub(crate) started: Instant,
 }

@@ -1,6 +1,6 @@
 //! The queues of this machine: rows in the database, of which only those being delivered are in memory.
 
-mod books;
+mod counts;
 mod receipt;
 
 use std::collections::BTreeMap;
@@ -14,13 +14,13 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use uuid::Uuid;
 
-use self::books::{Books, function_of, key};
+use self::counts::{QueueCounts, function_of, key};
 use self::receipt::LocalReceipt;
-use crate::database::{Database, DatabaseError};
+use crate::database::{Database, DatabaseError, Durability};
 
-pub struct LocalQueue {
+pub(crate) struct LocalQueue {
     database: Database,
-    books: Arc<Books>,
+    counts: Arc<QueueCounts>,
     limit: u64,
 }
 
@@ -28,13 +28,9 @@ impl From<DatabaseError> for QueueError {
     fn from(error: DatabaseError) -> Self {
         match error {
             DatabaseError::Full => Self::NoSpace,
-            DatabaseError::Failed(cause) => Self::Failed(cause),
+            other => Self::Failed(other.to_string()),
         }
     }
-}
-
-fn now() -> i64 {
-    Timestamp::now().as_millisecond()
 }
 
 fn call_of(function: &Id, row: &Row<'_>) -> rusqlite::Result<QueuedCall> {
@@ -44,9 +40,10 @@ fn call_of(function: &Id, row: &Row<'_>) -> rusqlite::Result<QueuedCall> {
 
 impl LocalQueue {
     /// `limit` is the most calls and dead letters that one function may have.
-    pub async fn open(database: Database, limit: u64) -> Result<Self, DatabaseError> {
-        let books = Arc::new(Books::new(database.run(Books::count).await?, database.folder.clone()));
-        Ok(Self { database, books, limit })
+    pub(crate) async fn open(database: Database, limit: u64) -> Result<Self, DatabaseError> {
+        let counts =
+            Arc::new(QueueCounts::new(database.read(QueueCounts::count).await?, database.folder.clone()));
+        Ok(Self { database, counts, limit })
     }
 
     async fn insert(
@@ -56,25 +53,34 @@ impl LocalQueue {
         reason: Option<String>,
     ) -> Result<(), QueueError> {
         let QueuedCall { id, function, request } = call;
-        let place = self.books.reserve(function, request.0.len(), self.limit)?;
-        let (name, is_dead) = (key(&place.function), reason.is_some());
+        let reservation = self.counts.reserve(function, request.0.len(), self.limit)?;
+        let (name, is_dead) = (key(&reservation.function), reason.is_some());
         let job = move |database: &Connection| {
             let mut insert =
                 database.prepare_cached("INSERT OR IGNORE INTO calls VALUES (?, ?, ?, ?, ?, ?)")?;
-            insert.execute(params![id.as_bytes(), name, now(), failures, reason, &request.0[..]])
+            insert.execute(params![
+                id.as_bytes(),
+                name,
+                Timestamp::now().as_millisecond(),
+                failures,
+                reason,
+                &request.0[..]
+            ])
         };
-        self.database.run_then(job, move |rows| place.release(rows == Some(&1), is_dead)).await?;
+        self.database
+            .write(Durability::Required, job, move |rows| reservation.release(rows == Some(&1), is_dead))
+            .await?;
         Ok(())
     }
 
-    async fn change_dead(
+    async fn change_dead_letters(
         &self,
         statement: &'static str,
         function: &Id,
         call: Option<Uuid>,
         revives: bool,
     ) -> Result<u64, QueueError> {
-        let (books, function, name) = (Arc::clone(&self.books), function.clone(), key(function));
+        let (counts, function, name) = (Arc::clone(&self.counts), function.clone(), key(function));
         let job = move |database: &Connection| {
             let condition = "function = ?1 AND reason IS NOT NULL AND (?2 IS NULL OR id = ?2)";
             Ok(database.execute(
@@ -84,12 +90,12 @@ impl LocalQueue {
         };
         let then = move |count: Option<&u64>| {
             let count = count.copied().unwrap_or_default();
-            books.update(&function, |backlog| {
+            counts.update(&function, |backlog| {
                 backlog.dead -= count;
                 backlog.pending += if revives { count } else { 0 };
             });
         };
-        Ok(self.database.run_then(job, then).await?)
+        Ok(self.database.write(Durability::Required, job, then).await?)
     }
 }
 
@@ -99,21 +105,21 @@ impl Queue for LocalQueue {
         self.insert(call, 0, None).await
     }
 
-    async fn bury(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError> {
+    async fn add_dead_letter(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError> {
         self.insert(call, attempts, Some(reason.to_owned())).await
     }
 
     fn watch(&self) -> Watch<Id> {
-        self.books.watch()
+        self.counts.watch()
     }
 
     async fn lease(&self, function: &Id, most: usize) -> Result<Vec<Lease>, QueueError> {
-        let changed = self.books.changes(function);
-        while self.books.backlog(function).pending > 0 {
-            let (database, books, id) = (self.database.clone(), Arc::clone(&self.books), function.clone());
+        let changed = self.counts.changes(function);
+        while self.counts.backlog(function).pending > 0 {
+            let (database, counts, id) = (self.database.clone(), Arc::clone(&self.counts), function.clone());
             let (leases, wait) = self
                 .database
-                .run(move |connection| take_due(connection, &database, &books, &id, most))
+                .read(move |connection| take_due(connection, &database, &counts, &id, most))
                 .await?;
             if !leases.is_empty() {
                 return Ok(leases);
@@ -130,24 +136,56 @@ impl Queue for LocalQueue {
                 .query_row(statement, [call.as_bytes()], |row| Ok(function_of(&row.get::<_, String>(0)?)))
                 .optional()
         };
-        let books = Arc::clone(&self.books);
+        let counts = Arc::clone(&self.counts);
         let then = move |function: Option<&Option<Id>>| {
             if let Some(Some(function)) = function {
-                books.update(function, |backlog| backlog.pending -= 1);
-                books.cancel(call);
+                counts.update(function, |backlog| backlog.pending -= 1);
+                counts.cancel(call);
             }
         };
-        Ok(self.database.run_then(job, then).await?.is_some())
+        Ok(self.database.write(Durability::BestEffort, job, then).await?.is_some())
+    }
+
+    async fn abandon(&self, function: &Id, removed: Timestamp, reason: &str) -> Result<u64, QueueError> {
+        if self.counts.backlog(function).pending == 0 {
+            return Ok(0);
+        }
+        // An id begins with its time in milliseconds, as six bytes with the highest first.
+        let later_ids = (removed.as_millisecond() + 1).to_be_bytes()[2..].to_vec();
+        let row = (reason.to_owned(), Timestamp::now().as_millisecond(), key(function), later_ids);
+        let job = move |database: &Connection| {
+            let statement =
+                "UPDATE calls SET reason = ?, due = ? WHERE function = ? AND reason IS NULL AND +id < ?";
+            Ok(database.execute(statement, row)? as u64)
+        };
+        let (counts, function) = (Arc::clone(&self.counts), function.clone());
+        let then = move |count: Option<&u64>| {
+            let count = count.copied().unwrap_or_default();
+            counts.update(&function, |backlog| {
+                (backlog.pending, backlog.dead) = (backlog.pending - count, backlog.dead + count)
+            });
+        };
+        Ok(self.database.write(Durability::BestEffort, job, then).await?)
+    }
+
+    async fn check(&self) -> Result<(), QueueError> {
+        // Setting the version to the value that it has is a real write, and changes nothing.
+        let job = |database: &Connection| {
+            let version: u32 = database.pragma_query_value(None, "user_version", |row| row.get(0))?;
+            database.pragma_update(None, "user_version", version)
+        };
+        self.database.write(Durability::Required, job, |_| {}).await?;
+        if self.counts.has_space() { Ok(()) } else { Err(QueueError::NoSpace) }
     }
 
     async fn backlogs(&self) -> BTreeMap<Id, Backlog> {
-        self.books.backlogs()
+        self.counts.backlogs()
     }
 
     async fn dead_letters(&self, function: &Id, most: usize) -> Result<Vec<DeadLetter>, QueueError> {
         let function = function.clone();
         let job = move |database: &Connection| {
-            // Only a request's start, since a thousand whole ones may be a gigabyte.
+            // Only the start of each request is read, because a thousand whole ones may take a gigabyte.
             let statement = "SELECT id, substr(request, 1, 8192) AS request, failures, reason, due FROM calls
                              WHERE function = ? AND reason IS NOT NULL ORDER BY due LIMIT ?";
             let letter = |row: &Row<'_>| {
@@ -166,15 +204,15 @@ impl Queue for LocalQueue {
                 .query_map(params![key(&function), i64::try_from(most).unwrap_or(-1)], letter)?
                 .collect()
         };
-        Ok(self.database.run(job).await?)
+        Ok(self.database.read(job).await?)
     }
 
     async fn replay(&self, function: &Id, call: Option<Uuid>) -> Result<u64, QueueError> {
-        self.change_dead("UPDATE calls SET reason = NULL, failures = 0", function, call, true).await
+        self.change_dead_letters("UPDATE calls SET reason = NULL, failures = 0", function, call, true).await
     }
 
     async fn discard(&self, function: &Id, call: Option<Uuid>) -> Result<u64, QueueError> {
-        self.change_dead("DELETE FROM calls", function, call, false).await
+        self.change_dead_letters("DELETE FROM calls", function, call, false).await
     }
 }
 
@@ -182,7 +220,7 @@ impl Queue for LocalQueue {
 fn take_due(
     connection: &Connection,
     database: &Database,
-    books: &Arc<Books>,
+    counts: &Arc<QueueCounts>,
     function: &Id,
     most: usize,
 ) -> rusqlite::Result<(Vec<Lease>, Duration)> {
@@ -190,7 +228,8 @@ fn take_due(
         "SELECT id, due FROM calls WHERE function = ? AND reason IS NULL ORDER BY due, rowid",
     )?;
     let mut whole = connection.prepare_cached("SELECT id, request, failures FROM calls WHERE id = ?")?;
-    let (mut rows, mut leases, now) = (pending.query([key(function)])?, Vec::new(), now());
+    let (mut rows, mut leases, now) =
+        (pending.query([key(function)])?, Vec::new(), Timestamp::now().as_millisecond());
     while leases.len() < most
         && let Some(row) = rows.next()?
     {
@@ -198,7 +237,7 @@ fn take_due(
         if due > now {
             return Ok((leases, Duration::from_millis(due.abs_diff(now))));
         }
-        if let Some(receipt) = LocalReceipt::take(database, books, function, id) {
+        if let Some(receipt) = LocalReceipt::take(database, counts, function, id) {
             let (call, failures) = whole
                 .query_row([id.as_bytes()], |row| Ok((call_of(function, row)?, row.get("failures")?)))?;
             leases.push(Lease { call, failures, receipt: Box::new(receipt) });

@@ -3,59 +3,76 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::anyhow;
 use funi_backend::ReplicaId;
 use funi_host::{Child, Lines, describe_exit};
 use funi_proxy::{Handler, Outcome, Request};
 use futures_util::future::BoxFuture;
-use tokio::sync::mpsc::UnboundedSender;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 
-use crate::launch::{Launch, Running};
+use crate::launch::{Launch, Running, Scratch};
+use crate::machine::Machine;
+use crate::output::Excerpt;
 use crate::probe::Check;
-use crate::replicas::Shared;
-use crate::revision::Revision;
-use crate::supervisor::Message;
+use crate::revision::{Revision, SecretFiles};
 
 /// The least time that a replica gets to start in, however soon its callers give up.
 const START_TIME: Duration = Duration::from_mins(1);
-/// Between SIGTERM and SIGKILL. The replica has no calls by then.
+/// The time between SIGTERM and SIGKILL. The replica has no calls by then.
 const STOP_TIME: Duration = Duration::from_secs(3);
 
+/// What a replica tells its supervisor.
 pub(crate) enum Report {
-    /// With the process whose tree is its usage.
-    Started(Arc<dyn Handler>, Option<i32>),
-    /// Whether it passes its readiness check.
+    Started {
+        handler: Arc<dyn Handler>,
+        /// The process that, with its descendants, makes up the replica's usage.
+        process: Option<i32>,
+    },
+    /// Whether the replica passes its readiness check.
     Ready(bool),
-    Ended(String),
+    /// The replica never took a call. `output` is the end of what it printed.
+    DidNotStart { cause: String, output: Vec<String> },
+    /// The replica had started, and ended without being told to.
+    Crashed(String),
 }
 
 pub(crate) struct Replica {
     pub(crate) id: ReplicaId,
     pub(crate) revision: Arc<Revision>,
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) machine: Arc<Machine>,
     pub(crate) log: Lines,
-    pub(crate) supervisor: UnboundedSender<Message>,
+    pub(crate) report: Box<dyn Fn(Report) + Send + Sync>,
 }
 
 impl Replica {
-    /// Runs until the replica fails or is `dismissed`. That message is how long its calls may go on.
-    pub(crate) async fn run(self, mut dismissed: oneshot::Receiver<Duration>) {
+    /// Runs until the replica fails or gets a message on `stop`, which says how long its open calls may go on. Each new
+    /// value of `secrets` is written to the replica's files.
+    pub(crate) async fn run(
+        self,
+        mut stop: oneshot::Receiver<Duration>,
+        secrets: watch::Receiver<SecretFiles>,
+    ) {
+        let scratch = match Scratch::create(&self.machine.janitor, &self.revision.secret_files) {
+            Ok(scratch) => scratch,
+            Err(error) => {
+                return (self.report)(Report::DidNotStart { cause: error.to_string(), output: Vec::new() });
+            }
+        };
         let (mut running, started) = tokio::select! {
-            _ = &mut dismissed => return,
-            outcome = self.start() => match outcome {
+            _ = &mut stop => return,
+            outcome = self.start(&scratch) => match outcome {
                 Ok(running) => running,
-                Err(cause) => return self.report(Report::Ended(cause)),
+                Err(report) => return (self.report)(report),
             },
         };
         let (in_use, unused) = oneshot::channel();
-        self.report(Report::Started(
-            Arc::new(Leased { handler: Arc::clone(&running.handler), _in_use: in_use }),
-            running.process,
-        ));
+        let handler = Arc::new(TrackedHandler { handler: Arc::clone(&running.handler), _in_use: in_use });
+        (self.report)(Report::Started { handler, process: running.process });
         tokio::select! {
-            cause = self.serve(&mut running, started) => self.report(Report::Ended(cause)),
-            drain = &mut dismissed => if timeout(drain.unwrap_or_default(), unused).await.is_err() {
+            cause = self.serve(&mut running, started) => (self.report)(Report::Crashed(cause)),
+            never = self.follow_secrets(&scratch, secrets) => match never {},
+            drain = &mut stop => if timeout(drain.unwrap_or_default(), unused).await.is_err() {
                 tracing::warn!(function = %self.revision.workload().id, "stopping replica {} with calls still open", self.id);
             },
         }
@@ -64,30 +81,56 @@ impl Replica {
         }
     }
 
-    /// Also returns when its program began.
-    async fn start(&self) -> Result<(Running, Instant), String> {
+    /// Returns the replica once it is ready, with the time at which its program began.
+    async fn start(&self, scratch: &Scratch) -> Result<(Running, Instant), Report> {
         let workload = self.revision.workload();
-        let limit =
-            workload.timeouts.wake.max(START_TIME) + workload.readiness.initial_delay.unwrap_or_default();
-        let Shared { machine, tasks, .. } = &*self.shared;
-        let launch = Launch { machine, tasks, revision: &self.revision, log: self.log.clone() };
-        launch.fetch().await?;
+        let failed =
+            |error: anyhow::Error, output| Report::DidNotStart { cause: format!("{error:#}"), output };
+        let mut launch =
+            Launch { machine: &self.machine, revision: &self.revision, scratch, log: self.log.clone() };
+        launch.fetch().await.map_err(|error| failed(error, Vec::new()))?;
+
+        let excerpt;
+        (launch.log, excerpt) = Excerpt::record(&self.log);
         let started = Instant::now();
-        let start = async {
+        let start = async move {
             let mut running = launch.start().await?;
             if let Some(child) = &mut running.child {
                 let (readiness, _) = self.checks(running.handler.as_ref(), running.health_path, started);
                 tokio::select! {
-                    cause = ended(Some(child)) => return Err(cause),
+                    cause = ended(Some(child)) => return Err(anyhow!(cause)),
                     () = readiness.until_passing() => {}
                 }
             }
             Ok((running, started))
         };
-        timeout(limit, start).await.unwrap_or_else(|_| Err(format!("it was not ready within {limit:?}")))
+        let limit =
+            workload.timeouts.wake.max(START_TIME) + workload.readiness.initial_delay.unwrap_or_default();
+        let outcome = timeout(limit, start).await;
+        match outcome.unwrap_or_else(|_| Err(anyhow!("it was not ready within {limit:?}"))) {
+            Ok(running) => Ok(running),
+            Err(error) => Err(failed(error, excerpt.finish().await)),
+        }
     }
 
-    /// Returns why the replica can serve no more.
+    /// A rotation replaces the replica. But the new one may be slow to start, or never start, and until then a program
+    /// that reads its secret for each call should get the new value.
+    async fn follow_secrets(
+        &self,
+        scratch: &Scratch,
+        mut secrets: watch::Receiver<SecretFiles>,
+    ) -> std::convert::Infallible {
+        while secrets.changed().await.is_ok() {
+            let files = secrets.borrow_and_update().clone();
+            self.log.mask.add(files.values());
+            if let Err(error) = scratch.write_secrets(&files) {
+                tracing::warn!(function = %self.revision.workload().id, "replica {} keeps its old secrets: {error}", self.id);
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Returns why the replica can no longer serve.
     async fn serve(&self, running: &mut Running, started: Instant) -> String {
         if running.child.is_none() {
             return ended(None).await;
@@ -96,9 +139,9 @@ impl Replica {
         let follow_readiness = async {
             loop {
                 readiness.until_failing().await;
-                self.report(Report::Ready(false));
+                (self.report)(Report::Ready(false));
                 readiness.until_passing().await;
-                self.report(Report::Ready(true));
+                (self.report)(Report::Ready(true));
             }
         };
         tokio::select! {
@@ -108,7 +151,7 @@ impl Replica {
         }
     }
 
-    /// Readiness, then liveness.
+    /// Returns the readiness check and the liveness check.
     fn checks<'a>(
         &'a self,
         handler: &'a dyn Handler,
@@ -123,11 +166,6 @@ impl Replica {
             Check { handler, probe: &workload.liveness, path: health_path, started },
         )
     }
-
-    fn report(&self, report: Report) {
-        // A supervisor that is gone has dismissed its replicas.
-        let _ = self.supervisor.send(Message::Report(self.id.clone(), report));
-    }
 }
 
 async fn ended(child: Option<&mut Child>) -> String {
@@ -137,13 +175,14 @@ async fn ended(child: Option<&mut Child>) -> String {
     }
 }
 
-/// The handler that gateways get. Its end tells the replica that no call is left and none can come.
-struct Leased {
+/// The handler that the gateway gets. When its last copy is dropped, the replica knows that no call is left and that
+/// none can come.
+struct TrackedHandler {
     handler: Arc<dyn Handler>,
     _in_use: oneshot::Sender<()>,
 }
 
-impl Handler for Leased {
+impl Handler for TrackedHandler {
     fn call(&self, request: Request) -> BoxFuture<'_, Outcome> {
         self.handler.call(request)
     }

@@ -5,138 +5,110 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use funi_backend::{
-    Change, LogLine, LogQuery, ReplicaId, ReplicaSet, Replicas, Store, Usage, UsageError, Watch, Watchers,
+    Change, Cores, LogLine, LogQuery, Logs, ReplicaId, ReplicaSet, Replicas, Store, Subject, Usage,
+    UsageError, Watch, Watchers,
 };
 use funi_model::Id;
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio_util::task::TaskTracker;
 
-use crate::launch::Machine;
-use crate::logs::Log;
-use crate::supervisor::{Message, Supervisor};
+use crate::machine::Machine;
+use crate::store::LocalStore;
+use crate::supervisor::{Context, Message, Snapshot, Supervisor};
 use crate::usage::Meter;
 
-pub struct LocalReplicas(Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub(crate) machine: Arc<Machine>,
-    pub(crate) store: Arc<dyn Store>,
-    /// Supervisors and replicas.
-    pub(crate) tasks: TaskTracker,
+pub(crate) struct LocalReplicas {
+    context: Arc<Context>,
+    logs: Arc<Logs>,
     meter: Meter,
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
 struct State {
     functions: HashMap<Id, Supervised>,
     watchers: Watchers<(Id, ReplicaSet)>,
+    is_stopping: bool,
 }
 
 struct Supervised {
     inbox: UnboundedSender<Message>,
-    log: Arc<Log>,
-    set: ReplicaSet,
-    processes: Vec<i32>,
+    snapshot: Snapshot,
 }
 
 impl Supervised {
     fn send(&self, message: Message) {
-        // A supervisor ends only when it is told to, as its entry is removed.
+        // A supervisor ends only when it is told to, at which point its entry is removed.
         let _ = self.inbox.send(message);
     }
 }
 
-impl LocalReplicas {
-    pub fn runner(&self) -> crate::Runner {
-        crate::Runner(Arc::clone(&self.0))
-    }
-
-    pub fn start(store: Arc<dyn Store>, machine: Machine) -> Arc<Self> {
-        let mut changes = store.watch();
-        let shared = Arc::new(Shared {
-            machine: Arc::new(machine),
-            store,
-            tasks: TaskTracker::new(),
-            meter: Meter::default(),
-            state: Mutex::default(),
-        });
-        while let Ok(change) = changes.try_recv() {
-            shared.apply(change);
+impl State {
+    fn publish(&mut self, id: &Id, inbox: &UnboundedSender<Message>, snapshot: Snapshot) {
+        // The inbox tells the function's supervisor from that of a deleted function of the same name.
+        if let Some(supervised) = self.functions.get_mut(id).filter(|known| known.inbox.same_channel(inbox)) {
+            self.watchers.send(&(id.clone(), snapshot.set.clone()));
+            supervised.snapshot = snapshot;
         }
-        let follower = Arc::clone(&shared);
+    }
+}
+
+impl LocalReplicas {
+    pub(crate) fn start(store: Arc<LocalStore>, machine: Arc<Machine>, logs: Arc<Logs>) -> Arc<Self> {
+        let (mut changes, state) = (store.watch(), Arc::<Mutex<State>>::default());
+        let published = Arc::clone(&state);
+        let publish =
+            Box::new(move |id: &Id, inbox: &_, snapshot| published.lock().publish(id, inbox, snapshot));
+        let context = Arc::new(Context { machine, store, publish });
+        let replicas = Arc::new(Self { context, logs, meter: Meter::default(), state });
+        while let Ok(change) = changes.try_recv() {
+            replicas.apply(change);
+        }
+        let follower = Arc::clone(&replicas);
         tokio::spawn(async move {
             while let Some(change) = changes.recv().await {
                 follower.apply(change);
             }
         });
-        Arc::new(Self(shared))
+        replicas
     }
 
-    /// Drains and stops every replica.
-    pub async fn stop(&self) {
-        self.0.tasks.close();
-        {
-            let state = &mut *self.0.state.lock();
-            for (id, supervised) in state.functions.drain() {
-                supervised.send(Message::Stop);
-                state.watchers.send(&(id, ReplicaSet::refusing("funi is stopping")));
-            }
+    /// Tells every replica to drain and stop.
+    pub(crate) fn stop(&self) {
+        let state = &mut *self.state.lock();
+        state.is_stopping = true;
+        for (id, supervised) in state.functions.drain() {
+            supervised.send(Message::Stop);
+            state.watchers.send(&(id, ReplicaSet::refusing("funi is stopping")));
         }
-        self.0.tasks.wait().await;
-        funi_build::until_stopped().await;
     }
 
     fn send(&self, function: &Id, message: Message) {
-        if let Some(supervised) = self.0.state.lock().functions.get(function) {
+        if let Some(supervised) = self.state.lock().functions.get(function) {
             supervised.send(message);
         }
     }
-}
 
-impl Shared {
-    fn apply(self: &Arc<Self>, change: Change) {
-        let functions = &mut self.state.lock().functions;
+    fn apply(&self, change: Change) {
+        let State { functions, is_stopping, .. } = &mut *self.state.lock();
         match change {
-            Change::Put(_) if self.tasks.is_closed() => {}
+            Change::Put(_) if *is_stopping => {}
             Change::Put(function) => {
-                if let Some(supervised) = functions.get(&function.workload.id) {
+                let id = function.workload.id.clone();
+                if let Some(supervised) = functions.get(&id) {
                     return supervised.send(Message::Put(function));
                 }
                 let (inbox, messages) = unbounded_channel();
-                let log = Arc::<Log>::default();
-                let supervised = Supervised {
-                    inbox: inbox.clone(),
-                    log: Arc::clone(&log),
-                    set: ReplicaSet::default(),
-                    processes: Vec::new(),
-                };
-                functions.insert(function.workload.id.clone(), supervised);
-                self.tasks
-                    .spawn(Box::new(Supervisor::new(Arc::clone(self), inbox, log, function)).run(messages));
+                // The store has closed the log if the function has been removed again already.
+                let log = self.logs.get(&Subject::Function(id.clone())).unwrap_or_default();
+                functions.insert(id, Supervised { inbox: inbox.clone(), snapshot: Snapshot::default() });
+                let supervisor = Box::new(Supervisor::new(Arc::clone(&self.context), inbox, log, function));
+                self.context.machine.tasks.spawn(supervisor.run(messages));
             }
             Change::Deleted(id) => {
                 functions.remove(&id).into_iter().for_each(|supervised| supervised.send(Message::Stop));
             }
-        }
-    }
-
-    /// `inbox` tells the function's supervisor from that of a deleted function of the same name.
-    pub(crate) fn publish(
-        &self,
-        id: &Id,
-        inbox: &UnboundedSender<Message>,
-        set: ReplicaSet,
-        processes: Vec<i32>,
-    ) {
-        let state = &mut *self.state.lock();
-        if let Some(supervised) =
-            state.functions.get_mut(id).filter(|supervised| supervised.inbox.same_channel(inbox))
-        {
-            (supervised.set, supervised.processes) = (set.clone(), processes);
-            state.watchers.send(&(id.clone(), set));
         }
     }
 }
@@ -144,10 +116,10 @@ impl Shared {
 #[async_trait]
 impl Replicas for LocalReplicas {
     fn watch(&self) -> Watch<(Id, ReplicaSet)> {
-        let state = &mut *self.0.state.lock();
-        state
-            .watchers
-            .add(state.functions.iter().map(|(id, supervised)| (id.clone(), supervised.set.clone())))
+        let state = &mut *self.state.lock();
+        let present =
+            state.functions.iter().map(|(id, supervised)| (id.clone(), supervised.snapshot.set.clone()));
+        state.watchers.add(present)
     }
 
     fn wake(&self, function: &Id) {
@@ -158,18 +130,29 @@ impl Replicas for LocalReplicas {
         self.send(function, Message::Scale { count, remove_first });
     }
 
+    fn report_overrun(&self, function: &Id, replica: &ReplicaId) {
+        self.send(function, Message::Overrun(replica.clone()));
+    }
+
     async fn usage(&self, function: &Id) -> Result<Usage, UsageError> {
-        let processes =
-            self.0.state.lock().functions.get(function).ok_or(UsageError::NotMeasured)?.processes.clone();
-        if processes.is_empty() { None } else { self.0.meter.measure(&processes).await }
-            .ok_or(UsageError::NotMeasured)
+        let snapshot =
+            self.state.lock().functions.get(function).map(|supervised| supervised.snapshot.clone());
+        let Snapshot { set, processes } = snapshot.unwrap_or_default();
+        let unavailable = |cause: &str| UsageError::Unavailable(cause.into());
+        match (set.endpoints.is_empty(), processes.is_empty()) {
+            (true, _) => Err(UsageError::NotMeasured),
+            (false, true) => Err(unavailable("its replicas have no lasting process on this machine")),
+            (false, false) => {
+                self.meter.usage(&processes).await.ok_or_else(|| unavailable("/proc cannot be read"))
+            }
+        }
+    }
+
+    async fn cores(&self) -> Option<Cores> {
+        Some(self.meter.cores().await)
     }
 
     fn logs(&self, function: &Id, query: LogQuery) -> BoxStream<'static, LogLine> {
-        let state = self.0.state.lock();
-        state
-            .functions
-            .get(function)
-            .map_or_else(|| stream::empty().boxed(), |supervised| supervised.log.read(query))
+        self.logs.read(&Subject::Function(function.clone()), query)
     }
 }

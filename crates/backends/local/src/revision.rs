@@ -2,61 +2,114 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
+use anyhow::Context;
 use funi_backend::{Function, Store};
-use funi_build::{Files, Logins};
+use funi_build::{Files, Logins, Runnable};
 use funi_model::{Code, Id, ProcessMode, Workload};
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
+use tokio::time::Instant;
 
-use crate::launch::Making;
+use crate::code;
 
 /// Arguments with these endings are taken for code. Others may be data that the program itself writes.
 const SCRIPT_ENDINGS: [&str; 12] =
     ["py", "js", "mjs", "cjs", "ts", "rb", "sh", "pl", "php", "lua", "jar", "go"];
 
+/// The content of each key of a function's secrets.
+pub(crate) type SecretFiles = BTreeMap<String, Vec<u8>>;
+
 pub(crate) struct Revision {
     pub(crate) function: Arc<Function>,
-    /// The keys of all its secrets.
-    pub(crate) secret_files: BTreeMap<String, Vec<u8>>,
-    /// Known once its image is on this machine.
-    pub(crate) image_variables: OnceCell<BTreeMap<String, String>>,
-    /// Of a handler that is run from source or built.
-    pub(crate) handler_files: Files,
+    pub(crate) secret_files: SecretFiles,
+    /// Revisions that differ only in their secrets share this, so that a rotation installs and builds nothing.
+    pub(crate) prepared: Arc<PreparedCode>,
+}
+
+/// A revision's code, and what has been pulled, installed or built for it so far.
+pub(crate) struct PreparedCode {
+    pub(crate) files: CodeFiles,
     pub(crate) logins: Logins,
-    pub(crate) making: Making,
-    code_files: Vec<Option<(SystemTime, u64)>>,
+    /// Why the code cannot start, if that was known when it was read.
+    pub(crate) obstacle: Option<Arc<str>>,
+    /// The environment variables of its image, once the image is on this machine.
+    pub(crate) image_variables: OnceCell<BTreeMap<String, String>>,
+    pub(crate) runtime: OnceLock<Runtime>,
+    /// Why the newest build failed, if `runtime` is an older image that stands in for it.
+    pub(crate) failed_build: OnceLock<Arc<str>>,
+    /// The lock is held while the code is being prepared.
+    pub(crate) last_failure: Mutex<Option<FailedAttempt>>,
+}
+
+/// What installing or building the code has produced.
+#[derive(Clone)]
+pub(crate) enum Runtime {
+    Server(Arc<Runnable>),
+    Image(String),
+}
+
+pub(crate) struct FailedAttempt {
+    pub(crate) cause: String,
+    pub(crate) at: Instant,
+    /// How long the next attempt has to wait.
+    pub(crate) pause: Duration,
+}
+
+/// The state of the files that a function's code is read from.
+#[derive(Default, PartialEq)]
+pub(crate) struct CodeFiles {
+    pub(crate) handler: Files,
+    /// The modification time and size of each of [`program_files`].
+    programs: Vec<Option<(SystemTime, u64)>>,
+}
+
+impl CodeFiles {
+    /// Walks the handler's folder, so it may block for a while.
+    pub(crate) fn read(workload: &Workload) -> anyhow::Result<Self> {
+        if workload.code.handler().is_some() {
+            funi_build::can_build(workload)?;
+        }
+        let stamp = |path: PathBuf| path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok();
+        Ok(Self {
+            handler: Files::of_handler(workload)?,
+            programs: program_files(workload).map(stamp).collect(),
+        })
+    }
 }
 
 impl Revision {
     /// The error names the secret or the code that is missing.
-    pub(crate) async fn read(function: Arc<Function>, store: &dyn Store) -> Result<Self, String> {
+    pub(crate) async fn read(function: Arc<Function>, store: &dyn Store) -> anyhow::Result<Self> {
         let workload = &function.workload;
         let secret_files = secret_files(workload, store).await?;
         let mut logins = Vec::new();
         for name in workload.build_secret_names() {
             logins.extend(store.secret(&Id::new(name, &workload.id.namespace)).await.ok().flatten());
         }
-        let mut handler_files = Files::default();
-        if workload.code.handler().is_some() {
-            funi_build::can_build(workload).map_err(|cause| cause.to_string())?;
+        let files = if workload.code.handler().is_some() {
             let function = Arc::clone(&function);
-            let listed = tokio::task::spawn_blocking(move || Files::of_handler(&function.workload)).await;
-            handler_files =
-                listed.map_err(|error| error.to_string())?.map_err(|error| format!("{error:#}"))?;
-        }
-        let stamp = |path: PathBuf| path.metadata().and_then(|file| Ok((file.modified()?, file.len()))).ok();
-        let code_files = code_files(workload).map(stamp).collect();
-        Ok(Self {
+            tokio::task::spawn_blocking(move || CodeFiles::read(&function.workload)).await??
+        } else {
+            CodeFiles::read(workload)?
+        };
+        let prepared = PreparedCode {
+            files,
             logins: Logins::of(workload, &logins),
-            function,
-            secret_files,
+            obstacle: code::check(&function).err().map(|cause| cause.to_string().into()),
             image_variables: OnceCell::new(),
-            handler_files,
-            making: Making::default(),
-            code_files,
-        })
+            runtime: OnceLock::new(),
+            failed_build: OnceLock::new(),
+            last_failure: Mutex::default(),
+        };
+        Ok(Self { function, secret_files, prepared: Arc::new(prepared) })
+    }
+
+    /// The same code with the present values of its secrets. The error names a secret that no longer exists.
+    pub(crate) async fn with_present_secrets(&self, store: &dyn Store) -> anyhow::Result<Self> {
+        let secret_files = secret_files(self.workload(), store).await?;
+        Ok(Self { function: Arc::clone(&self.function), secret_files, prepared: Arc::clone(&self.prepared) })
     }
 
     pub(crate) fn code(&self) -> &Code {
@@ -67,43 +120,50 @@ impl Revision {
         &self.function.workload
     }
 
-    /// Whether replicas of the two behave alike. Scaling, labels and the like are not a replica's affair.
-    pub(crate) fn runs_like(&self, other: &Self) -> bool {
+    /// Whether the code still has to be installed, compiled or built.
+    pub(crate) fn needs_preparing(&self) -> bool {
+        matches!(self.code(), Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage)
+            && self.prepared.runtime.get().is_none()
+    }
+
+    /// Whether replicas of the two revisions would behave alike, given the same secrets. Scaling settings and labels
+    /// make no difference to a replica.
+    pub(crate) fn has_same_code(&self, other: &Self) -> bool {
         fn essentials(revision: &Revision) -> impl PartialEq {
-            let workload = revision.workload();
+            let (workload, prepared) = (revision.workload(), &revision.prepared);
             (
-                (&workload.code, &workload.image, workload.port, &workload.directory),
+                (&workload.code, &workload.image, &workload.build, workload.port, &workload.directory),
                 (&workload.params, &workload.environment, &workload.liveness, &workload.readiness),
                 (&workload.limits, &workload.requests, workload.read_only_root, workload.has_framework),
                 workload
                     .events
                     .as_ref()
                     .map(|events| (&events.inputs, &events.outputs, &events.components, events.delivery)),
-                (&workload.build, &revision.handler_files, &revision.logins),
-                (&revision.secret_files, &revision.code_files, revision.function.generation),
+                (
+                    &prepared.files,
+                    &prepared.logins,
+                    prepared.obstacle.is_some(),
+                    revision.function.generation,
+                ),
             )
         }
         essentials(self) == essentials(other)
     }
 }
 
-/// The keys of all its secrets. The error names the one that is missing.
-pub(crate) async fn secret_files(
-    workload: &Workload,
-    store: &dyn Store,
-) -> Result<BTreeMap<String, Vec<u8>>, String> {
+/// The error names the secret that is missing.
+pub(crate) async fn secret_files(workload: &Workload, store: &dyn Store) -> anyhow::Result<SecretFiles> {
     let mut files = BTreeMap::new();
     for name in &workload.secrets {
-        let secret = store.secret(&Id::new(name, &workload.id.namespace)).await;
-        let secret = secret.map_err(|error| error.to_string())?;
-        files.extend(secret.ok_or_else(|| format!("secret `{name}` does not exist"))?.files);
+        let secret = store.secret(&Id::new(name, &workload.id.namespace)).await?;
+        files.extend(secret.with_context(|| format!("secret `{name}` does not exist"))?.files);
     }
     Ok(files)
 }
 
-/// The files that a long-running program has read its code from, as far as its command shows, or the one that
-/// tells of a new build.
-pub fn code_files(workload: &Workload) -> impl Iterator<Item = PathBuf> {
+/// The files that a long-running program reads its code from, as far as its command shows. For a repository, it is the
+/// file that `funi build` touches after a new build.
+pub(crate) fn program_files(workload: &Workload) -> impl Iterator<Item = PathBuf> {
     let command = match &workload.code {
         Code::Process(process) if process.mode == ProcessMode::Http => &process.command[..],
         _ => &[],

@@ -1,71 +1,262 @@
-//! Runs a workload to completion, with its retries and its timeout.
+//! The package's `FunctionRun`s. Each runs once for each distinct spec, or at each tick, and never beside itself.
 
-mod keeper;
+mod records;
 
-use std::io::Write;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 
-use funi_backend::{Function, Origin, ReplicaId};
-use funi_host::Lines;
-use funi_model::Workload;
+use async_trait::async_trait;
+use funi_backend::{Execution, LogLine, LogQuery, Logs, Outcome, ReplicaId, Run, RunSchedule, Runs, Subject};
+use funi_model::{Declared, Id, Schedule};
+use futures_util::stream::BoxStream;
 use jiff::Timestamp;
-use tokio::time::{sleep, timeout};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::launch::{Failure, Launch, RunOptions};
-use crate::logs::Log;
-use crate::replicas::Shared;
-use crate::revision::Revision;
+use self::records::Records;
+use crate::launch::{Failure, RunOptions};
+use crate::machine::Machine;
+use crate::{output, runner};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_mins(1);
-/// What `timeout(1)` exits with.
-const TIMED_OUT: u8 = 124;
+const EXECUTIONS_KEPT: usize = 20;
 
-#[derive(Clone)]
-pub struct Runner(pub(crate) Arc<Shared>);
+pub(crate) struct LocalRuns {
+    this: Weak<Self>,
+    /// The package is reloaded on a thread that has no runtime of its own.
+    runtime: Handle,
+    machine: Arc<Machine>,
+    logs: Arc<Logs>,
+    records: Records,
+    state: Mutex<State>,
+    schedules: watch::Sender<BTreeMap<Id, RunSchedule>>,
+}
 
-impl Runner {
-    /// The timeout covers all tries, as a Job's does.
-    pub async fn run(&self, workload: Workload, options: &RunOptions) -> Result<(), Failure> {
-        let Shared { machine, store, tasks, .. } = &*self.0;
-        let (retries, limit) = workload.run.as_ref().map_or((0, None), |run| (run.retries, run.timeout));
-        let function = Function { workload, origin: Origin::Api, created: Timestamp::now(), generation: 0 };
-        let revision =
-            Revision::read(Arc::new(function), store.as_ref()).await.map_err(Failure::unstarted)?;
-        let launch = Launch { machine, tasks, revision: &revision, log: self.lines(&revision, options) };
-        let tries = async {
-            let mut pause = FIRST_PAUSE;
-            for _ in 0..retries {
-                let Err(failure) = launch.once(options).await else { return Ok(()) };
-                (launch.log.sink)(
-                    funi_host::Stream::Stderr,
-                    &format!("{failure}; trying again in {pause:?}"),
-                );
-                sleep(pause).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
-            }
-            launch.once(options).await
-        };
-        let limit = limit.unwrap_or(Duration::MAX);
-        let late = |_| Failure {
-            status: Some(TIMED_OUT),
-            cause: format!("it took longer than its timeout of {limit:?}"),
-        };
-        timeout(limit, Box::pin(tries)).await.map_err(late)?
+#[derive(Default)]
+struct State {
+    runs: BTreeMap<Id, Entry>,
+    /// Why the package's errors keep a run's edit from going live.
+    held_back: BTreeMap<Id, String>,
+    is_stopping: bool,
+}
+
+struct Entry {
+    declared: Declared,
+    created: Timestamp,
+    /// The newest execution comes first.
+    history: Vec<Execution>,
+    running: Option<AbortOnDropHandle<()>>,
+    last_tick: Option<Timestamp>,
+    /// For a run without a schedule: the outcome's file of the spec that needs no further start.
+    settled: Option<PathBuf>,
+}
+
+impl Entry {
+    fn schedule(&self) -> Option<&Schedule> {
+        self.declared.workload.run.as_ref()?.schedule.as_ref()
+    }
+}
+
+impl LocalRuns {
+    /// `records` is the folder in which outcomes are kept.
+    pub(crate) fn new(machine: Arc<Machine>, logs: Arc<Logs>, records: PathBuf) -> Arc<Self> {
+        let (state, schedules) = Default::default();
+        let (runtime, records) = (Handle::current(), Records(records));
+        Arc::new_cyclic(|this| Self { this: this.clone(), runtime, machine, logs, records, state, schedules })
     }
 
-    fn lines(&self, revision: &Revision, options: &RunOptions) -> Lines {
-        let log =
-            (!options.is_attached).then(|| Arc::<Log>::default().sink(ReplicaId("run".into()), revision));
-        let unfinished = self.0.tasks.token();
-        Lines::new(move |stream, line| {
-            // This program does not end before the last line is written.
-            let _ = &unfinished;
-            match &log {
-                Some(log) => (log.sink)(stream, line),
-                None => drop(writeln!(std::io::stderr(), "{line}")),
+    pub(crate) fn declared(&self) -> Vec<Declared> {
+        self.state.lock().runs.values().map(|entry| entry.declared.clone()).collect()
+    }
+
+    /// Makes the runs exactly these. A run that is no longer declared is stopped.
+    pub(crate) fn set_declared(&self, declared: Vec<Declared>) {
+        let state = &mut *self.state.lock();
+        let mut before = std::mem::take(&mut state.runs);
+        state.held_back.clear();
+        for declared in declared.into_iter().filter(|_| !state.is_stopping) {
+            let id = declared.workload.id.clone();
+            let mut entry = if let Some(known) = before.remove(&id) {
+                Entry { declared, ..known }
+            } else {
+                self.logs.open(Subject::Run(id.clone()));
+                let history = self.records.read_history(&id);
+                Entry {
+                    declared,
+                    created: Timestamp::now(),
+                    history,
+                    running: None,
+                    last_tick: None,
+                    settled: None,
+                }
+            };
+            self.start_unless_recorded(&mut entry);
+            state.runs.insert(id, entry);
+        }
+        for id in before.into_keys() {
+            self.records.remove_history(&id);
+            self.logs.close(&Subject::Run(id));
+        }
+        let scheduled = |(id, entry): (&Id, &Entry)| {
+            Some((id.clone(), RunSchedule { schedule: entry.schedule()?.clone(), created: entry.created }))
+        };
+        self.schedules.send_replace(state.runs.iter().filter_map(scheduled).collect());
+    }
+
+    pub(crate) fn set_held_back(&self, held_back: BTreeMap<Id, String>) {
+        let before = &mut self.state.lock().held_back;
+        for (id, cause) in held_back.iter().filter(|(id, cause)| before.get(id) != Some(cause)) {
+            if let Some(log) = self.logs.get(&Subject::Run(id.clone())) {
+                log.push(LogLine::from_platform(format_args!("error: {cause}")));
             }
-        })
+        }
+        *before = held_back;
+    }
+
+    /// Interrupts what is running. A run without a schedule then starts again at the next start of `funi`.
+    pub(crate) fn stop(&self) {
+        *self.state.lock() = State { is_stopping: true, ..State::default() };
+    }
+
+    /// Starts a run that has no schedule, unless its present spec has run before.
+    fn start_unless_recorded(&self, entry: &mut Entry) {
+        let workload = &entry.declared.workload;
+        let record = self.records.outcome_file(workload);
+        if entry.schedule().is_some() || entry.running.is_some() || entry.settled.as_ref() == Some(&record) {
+            return;
+        }
+        if !record.exists() {
+            return self.begin(entry);
+        }
+        tracing::info!(run = %workload.id, "this run has ended before; its outcome is in {}", record.display());
+        // The history lacks that outcome if an earlier release wrote it, or if other specs have run since.
+        if let Some(recorded) = self.records.read_outcome(workload)
+            && entry.history.first().is_none_or(|latest| latest.outcome != recorded.outcome)
+        {
+            entry.history.insert(0, recorded);
+            entry.history.truncate(EXECUTIONS_KEPT);
+        }
+        entry.settled = Some(record);
+    }
+
+    fn begin(&self, entry: &mut Entry) {
+        let Some(runs) = self.this.upgrade() else { return };
+        let number = |execution: &Execution| execution.name.rsplit('-').next()?.parse::<u64>().ok();
+        let name = format!(
+            "{}-{}",
+            entry.declared.workload.id.name,
+            entry.history.iter().filter_map(number).max().unwrap_or(0) + 1
+        );
+        let execution = Execution {
+            name: name.clone(),
+            started: Timestamp::now(),
+            ended: None,
+            outcome: Outcome::Running,
+        };
+        entry.history.insert(0, execution);
+        entry.history.truncate(EXECUTIONS_KEPT);
+        let task = runs.execute(entry.declared.clone(), name, entry.history.clone());
+        entry.running = Some(AbortOnDropHandle::new(self.runtime.spawn(task)));
+    }
+
+    /// `history` begins with this execution.
+    async fn execute(self: Arc<Self>, declared: Declared, name: String, mut history: Vec<Execution>) {
+        let (workload, run) = (declared.workload.clone(), declared.workload.id.clone());
+        let is_scheduled = workload.run.as_ref().is_some_and(|run| run.schedule.is_some());
+        tracing::info!(%run, "the run begins");
+        self.store(&run, history.clone(), None).await;
+
+        let log = self.logs.get(&Subject::Run(run.clone())).unwrap_or_default();
+        let lines = |revision: &_| output::lines(&log, ReplicaId(name.into()), revision);
+        let outcome = runner::execute(&self.machine, declared, &RunOptions::default(), lines).await;
+
+        // Code that could not be started has no outcome, so that the next edit or restart tries it again.
+        let status =
+            outcome.as_ref().map_or_else(|failure| failure.status, |()| Some(0)).filter(|_| !is_scheduled);
+        let cause = outcome.err().map(|Failure { cause, .. }| cause);
+        (history[0].ended, history[0].outcome) =
+            (Some(Timestamp::now()), cause.clone().map_or(Outcome::Succeeded, Outcome::Failed));
+        let record = self.records.outcome_file(&workload);
+        self.store(&run, history.clone(), status.map(|status| (workload, status, cause.clone()))).await;
+        // The end is logged only now, so that a run which is said to have ended never runs again.
+        match cause {
+            None => tracing::info!(%run, "the run succeeded"),
+            Some(cause) => tracing::error!(%run, "the run failed: {cause}"),
+        }
+
+        if let Some(entry) = self.state.lock().runs.get_mut(&run) {
+            entry.running.take().map(AbortOnDropHandle::detach);
+            entry.history = history;
+            let is_edited = self.records.outcome_file(&entry.declared.workload) != record;
+            entry.settled = status.map(|_| record);
+            if is_edited {
+                self.start_unless_recorded(entry);
+            }
+        }
+    }
+
+    async fn store(
+        &self,
+        run: &Id,
+        history: Vec<Execution>,
+        outcome: Option<(funi_model::Workload, u8, Option<String>)>,
+    ) {
+        let (records, run) = (self.records.clone(), run.clone());
+        let writing = spawn_blocking(move || {
+            if let Some((workload, status, cause)) = outcome
+                && let Err(error) = records.write_outcome(&workload, status, cause.as_deref())
+            {
+                tracing::warn!(%run, "its outcome cannot be kept, so it runs again at the next start: {error}");
+            }
+            if let Err(error) = records.write_history(&run, history) {
+                tracing::warn!(%run, "its history cannot be kept: {error}");
+            }
+        });
+        let _ = writing.await;
+    }
+}
+
+#[async_trait]
+impl Runs for LocalRuns {
+    fn schedules(&self) -> watch::Receiver<BTreeMap<Id, RunSchedule>> {
+        self.schedules.subscribe()
+    }
+
+    async fn start(&self, run: &Id, tick: Timestamp) {
+        if let Some(entry) = self.state.lock().runs.get_mut(run).filter(|entry| entry.last_tick < Some(tick))
+        {
+            entry.last_tick = Some(tick);
+            if entry.running.is_none() && entry.schedule().is_some() {
+                self.begin(entry);
+            }
+        }
+    }
+
+    fn list(&self) -> Vec<Run> {
+        let state = self.state.lock();
+        let describe = |(id, entry): (&Id, &Entry)| {
+            let workload = &entry.declared.workload;
+            Run {
+                id: id.clone(),
+                declared_in: entry.declared.file.clone(),
+                code: workload.code.summary().or(workload.image.clone()).unwrap_or_default(),
+                schedule: entry.schedule().cloned(),
+                secrets: workload
+                    .secret_names()
+                    .chain(workload.build_secret_names())
+                    .map(str::to_owned)
+                    .collect(),
+                problem: state.held_back.get(id).cloned(),
+                history: entry.history.clone(),
+            }
+        };
+        state.runs.iter().map(describe).collect()
+    }
+
+    fn logs(&self, run: &Id, query: LogQuery) -> BoxStream<'static, LogLine> {
+        self.logs.read(&Subject::Run(run.clone()), query)
     }
 }

@@ -1,5 +1,9 @@
 //! The private folder where one `funi up` keeps what it needs.
 
+mod error;
+mod location;
+mod stranded;
+
 use std::fs::{Permissions, TryLockError};
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -8,23 +12,17 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use funi_host::files::{create_private, write_whole};
-use sha2::{Digest, Sha256};
+use funi_model::Id;
+
+pub use self::error::StateError;
+pub use self::location::{StateLocation, logical_working_directory};
+pub use self::stranded::Stranded;
 
 const PASSWORD_FILE: &str = "basic-auth-password";
 /// A child that was being started as its parent was killed holds the lock until it has loaded its program.
 const LOCK_LAG: Duration = Duration::from_secs(1);
 
-#[derive(Debug, thiserror::Error)]
-pub enum StateError {
-    #[error("another `funi up` is using the state folder {}; stop it, or pass --state with another folder", .0.display())]
-    InUse(PathBuf),
-    #[error("there is no home folder to keep state in; set XDG_STATE_HOME or pass --state")]
-    Homeless,
-    #[error("cannot use the state folder: {0}")]
-    Io(#[from] io::Error),
-}
-
-/// Locked for as long as this value lives.
+/// A state folder, which is locked against other processes for as long as this value lives.
 #[derive(Debug)]
 pub struct StateFolder {
     path: PathBuf,
@@ -32,37 +30,16 @@ pub struct StateFolder {
 }
 
 impl StateFolder {
-    /// The folder that holds one folder for each package.
+    /// The folder that holds one state folder for each package.
     pub fn root() -> Result<PathBuf, StateError> {
-        funi_host::files::user_folder("XDG_STATE_HOME", ".local/state").map_err(|_| StateError::Homeless)
-    }
-
-    /// Where the package at these paths keeps its state, unless it is told otherwise.
-    pub fn default_path(package: &[PathBuf]) -> Result<PathBuf, StateError> {
-        let mut paths = Vec::new();
-        for path in package {
-            paths.push(if path == Path::new("-") {
-                std::env::current_dir()?
-            } else {
-                fs_err::canonicalize(path)?
-            });
-        }
-        paths.sort();
-        let mut digest = Sha256::new();
-        for path in &paths {
-            digest.update(path.as_os_str().as_encoded_bytes());
-            digest.update([0]);
-        }
-        let name = paths.first().and_then(|path| path.file_name()).unwrap_or_default().to_string_lossy();
-        let name: String = name.chars().take(40).collect();
-        Ok(Self::root()?.join(format!("{name}-{}", hex::encode(&digest.finalize()[..6]))))
+        location::root()
     }
 
     pub fn open(path: &Path) -> Result<Self, StateError> {
         let path = std::path::absolute(path)?;
         create_private(&path)?;
         fs_err::set_permissions(&path, Permissions::from_mode(0o700))?;
-        let lock = fs_err::File::create(path.join("lock"))?;
+        let lock = fs_err::File::create(path.join(stranded::LOCK_FILE))?;
         let start = Instant::now();
         loop {
             match lock.file().try_lock() {
@@ -78,6 +55,21 @@ impl StateFolder {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub(crate) fn database_file(&self) -> PathBuf {
+        self.path.join(stranded::DATABASE_FILE)
+    }
+
+    /// Whether `funi up` has served from this folder before. It writes the password only after it has set up the database.
+    pub fn has_been_used(&self) -> bool {
+        self.password_file().exists() && self.path.join(stranded::DATABASE_FILE).exists()
+    }
+
+    /// Records which package this folder belongs to, and returns the folders beside it whose contents nothing serves and
+    /// which may have been this package's. `functions` are those that the package declares.
+    pub fn claim(&self, location: &StateLocation, functions: &[Id], is_new: bool) -> Vec<Stranded> {
+        stranded::claim(&self.path, &location.package, functions, is_new)
     }
 
     pub fn password_file(&self) -> PathBuf {
@@ -105,8 +97,8 @@ impl StateFolder {
         Ok(file)
     }
 
-    /// The password of this user's `funi up` at `address`. Once that has ended, whoever has the port is told
-    /// nothing.
+    /// The password of this user's `funi up` at `address`. It is `None` once that process has ended, so that another
+    /// program on the same port never gets the password.
     pub fn advertised_password(address: SocketAddr) -> Option<String> {
         let file = std::fs::File::open(advertisement(address).ok()?).ok()?;
         matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;

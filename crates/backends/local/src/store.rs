@@ -4,11 +4,13 @@ mod definitions;
 mod layers;
 mod stored;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use funi_backend::{Change, Faults, Function, Namespace, Origin, Store, StoreError, Watch, Write};
+use funi_backend::{
+    Change, Function, Logs, Namespace, Origin, Problems, Reports, Store, StoreError, Watch, Write,
+};
 use funi_model::{DEFAULT_NAMESPACE, Declaration, Declared, Deployable, Id, Secret};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -16,29 +18,43 @@ use rusqlite::{Connection, params};
 use serde_json::Value;
 use tokio::sync::watch;
 
-pub use self::layers::Difference;
+pub(crate) use self::layers::Difference;
 use self::layers::Layers;
-use crate::database::{Database, DatabaseError};
+use crate::database::{Database, DatabaseError, Durability};
 
-pub struct LocalStore {
+pub(crate) struct LocalStore {
     database: Database,
     layers: Arc<Mutex<Layers>>,
     /// The package's templates and components.
     definitions: watch::Sender<Vec<Value>>,
-    faults: Mutex<Faults>,
-    /// Held from a write's check to its commit.
+    reports: Arc<Reports>,
+    /// This lock is held from a write's check to its commit.
     writing: tokio::sync::Mutex<()>,
 }
 
 impl LocalStore {
-    pub async fn open(database: Database) -> Result<Self, DatabaseError> {
-        let layers = Arc::new(Mutex::new(database.run(stored::read).await?));
-        let (definitions, faults) = Default::default();
-        Ok(Self { database, layers, definitions, faults, writing: tokio::sync::Mutex::default() })
+    pub(crate) async fn open(
+        database: Database,
+        logs: Arc<Logs>,
+        reports: Arc<Reports>,
+    ) -> Result<Self, DatabaseError> {
+        let mut layers = database.read(stored::read).await?;
+        layers.logs = logs;
+        layers
+            .api
+            .functions
+            .keys()
+            .chain(layers.api.problems.keys())
+            .for_each(|id| layers.open_or_close_log(id));
+        for (function, cause) in &layers.api.problems {
+            tracing::error!(%function, "{cause}");
+        }
+        let (definitions, writing) = Default::default();
+        Ok(Self { database, layers: Arc::new(Mutex::new(layers)), definitions, reports, writing })
     }
 
-    /// Whether a package of just these would remove something.
-    pub fn has_more_than(&self, functions: &[Declared], secrets: &[Secret]) -> bool {
+    /// Whether a package of just these functions and secrets would remove something.
+    pub(crate) fn has_more_than(&self, functions: &[Declared], secrets: &[Secret]) -> bool {
         let files = &self.layers.lock().files;
         let functions: BTreeSet<&Id> = functions.iter().map(|declared| &declared.workload.id).collect();
         let secrets: BTreeSet<&Id> = secrets.iter().map(|secret| &secret.id).collect();
@@ -47,12 +63,32 @@ impl LocalStore {
     }
 
     /// Makes the functions and secrets that come from files exactly these.
-    pub fn set_package(&self, functions: Vec<Declared>, secrets: Vec<Secret>) -> Difference {
+    pub(crate) fn set_package(&self, functions: Vec<Declared>, secrets: Vec<Secret>) -> Difference {
         self.layers.lock().set_files(functions, secrets)
     }
 
-    pub fn set_package_errors(&self, errors: Vec<String>) {
-        self.faults.lock().package = errors;
+    /// Takes a load of the package that has `errors`. Only its secrets apply, so that no error delays a rotation.
+    /// `held_back` says, for each function that the load would have changed, why it did not.
+    pub(crate) fn set_broken_package(
+        &self,
+        errors: Vec<String>,
+        held_back: BTreeMap<Id, String>,
+        secrets: Vec<Secret>,
+    ) {
+        let mut layers = self.layers.lock();
+        layers.package_errors = errors;
+        layers.set_held_back(held_back);
+        layers.update_file_secrets(secrets);
+    }
+
+    /// Whether the package's errors keep this function's edits from going live.
+    pub(crate) fn holds_back(&self, function: &Function) -> bool {
+        matches!(function.origin, Origin::File { .. }) && !self.layers.lock().package_errors.is_empty()
+    }
+
+    /// The functions that are served from the package's files.
+    pub(crate) fn file_functions(&self) -> Vec<Arc<Function>> {
+        self.layers.lock().files.functions.values().cloned().collect()
     }
 
     /// The caller holds `writing`.
@@ -66,11 +102,11 @@ impl LocalStore {
         let (id, json) = (workload.id.clone(), stored::write(declaration, whole.as_ref()));
         let (created, generation) =
             before.map_or((Timestamp::now(), 0), |before| (before.created, before.generation + 1));
-        self.faults.lock().functions.remove(&id);
         let row = (id.namespace.clone(), id.name.clone(), json, created.as_millisecond());
         let to_disk =
             |database: &Connection| database.execute("REPLACE INTO functions VALUES (?, ?, ?, ?)", row);
         self.commit(to_disk, move |layers| {
+            layers.api.problems.remove(&id);
             layers.api.functions.insert(
                 id.clone(),
                 Arc::new(Function { workload, origin: Origin::Api, created, generation }),
@@ -93,22 +129,27 @@ impl LocalStore {
             }
         };
         self.database
-            .run_then(to_disk, then)
+            .write(Durability::Required, to_disk, then)
             .await
             .map(drop)
             .map_err(|error| StoreError::Failed(error.to_string()))
     }
 
-    /// Returns the function as it is deployed now.
+    /// Checks that the API may make this write, and returns the deployed version that serves now.
     fn check_function(&self, id: &Id, write: Write) -> Result<Option<Arc<Function>>, StoreError> {
         let layers = self.layers.lock();
-        if let Some(Origin::File(file)) = layers.files.functions.get(id).map(|function| &function.origin) {
+        if let Some(file) = layers.files.functions.get(id).and_then(|function| function.origin.place()) {
             return Err(StoreError::Refused(format!(
                 "function `{id}` comes from the file {file}; change it there"
             )));
         }
-        let deployed = layers.api.functions.get(id).cloned();
-        write.check(deployed.is_some(), format!("function `{id}`")).map(|()| deployed)
+        if layers.files.declares(id) && !layers.api.declares(id) {
+            return Err(StoreError::Refused(format!(
+                "function `{id}` comes from the package's files; change it there"
+            )));
+        }
+        write.check(layers.api.declares(id), format!("function `{id}`"))?;
+        Ok(layers.api.functions.get(id).cloned())
     }
 
     fn check_secret(&self, id: &Id, write: Write) -> Result<(), StoreError> {
@@ -142,11 +183,23 @@ impl Store for LocalStore {
         self.layers.lock().watch()
     }
 
-    fn faults(&self) -> Faults {
-        let (mut faults, layers) = (self.faults.lock().clone(), self.layers.lock());
-        // They are those of deployed functions, which a file's function of the same name hides.
-        faults.functions.retain(|id, _| !layers.files.functions.contains_key(id));
-        faults
+    fn function(&self, id: &Id) -> Option<Arc<Function>> {
+        let layers = self.layers.lock();
+        layers.files.functions.get(id).or(layers.api.functions.get(id)).cloned()
+    }
+
+    fn problems(&self) -> Problems {
+        let layers = self.layers.lock();
+        let mut problems = Problems { package: layers.package_errors.clone(), ..Problems::default() };
+        for (id, cause) in layers.declaration_problems() {
+            problems.functions.entry(id.clone()).or_default().declaration = Some(cause.clone());
+        }
+        for (id, reported) in self.reports.lines() {
+            if layers.files.declares(&id) || layers.api.declares(&id) {
+                problems.functions.entry(id).or_default().reported = reported;
+            }
+        }
+        problems
     }
 
     fn definitions(&self, namespace: &str) -> Vec<Value> {
@@ -167,14 +220,11 @@ impl Store for LocalStore {
 
     async fn remove(&self, function: &Id) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
-        // One that is stored but does not resolve is known only by its fault.
-        if !self.faults().functions.contains_key(function) {
-            self.check_function(function, Write::Update)?;
-        }
-        self.faults.lock().functions.remove(function);
+        self.check_function(function, Write::Update)?;
         let id = function.clone();
         self.commit(delete("functions", id.clone()), move |layers| {
             layers.api.functions.remove(&id);
+            layers.api.problems.remove(&id);
             layers.announce(&id);
         })
         .await

@@ -1,87 +1,139 @@
-//! Keeps one function at its number of replicas, and rolls out its revisions without a gap.
+//! Runs one function's replicas. [`Rollout`] decides what should happen, and this file makes it happen.
 
+mod rollout;
+#[cfg(test)]
+mod tests;
 mod version;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_backend::{Endpoint, Function, ReplicaId, ReplicaSet};
-use funi_model::Code;
+use funi_backend::{Endpoint, Function, Log, ReplicaId, ReplicaSet};
+use funi_model::{Code, Id};
 use funi_proxy::Handler;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::{oneshot, watch};
+use tokio::time::{sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::version::Version;
-use crate::logs::Log;
+use self::rollout::{Action, Rollout};
+use self::version::Launchable;
+use crate::machine::Machine;
 use crate::replica::{Replica, Report};
-use crate::replicas::Shared;
-use crate::revision::{Revision, secret_files};
+use crate::revision::{Revision, SecretFiles, secret_files};
+use crate::store::LocalStore;
+use crate::{code, output, prepare};
 
 pub(crate) enum Message {
     Put(Arc<Function>),
     Wake,
-    Scale { count: u32, remove_first: Vec<ReplicaId> },
+    Scale {
+        count: u32,
+        remove_first: Vec<ReplicaId>,
+    },
+    /// A call on this replica passed its deadline before any reply.
+    Overrun(ReplicaId),
     Report(ReplicaId, Report),
+    /// The revision's code was installed or built ahead of any call, or that failed with this cause.
+    Prepared(Arc<Revision>, Option<Arc<str>>),
     Stop,
 }
 
-struct Member {
-    id: ReplicaId,
+/// What a supervisor publishes after each change.
+#[derive(Clone, Default)]
+pub(crate) struct Snapshot {
+    pub(crate) set: ReplicaSet,
+    /// The ids of the replicas' processes, for measuring their usage.
+    pub(crate) processes: Vec<i32>,
+}
+
+type Publish = Box<dyn Fn(&Id, &UnboundedSender<Message>, Snapshot) + Send + Sync>;
+
+/// What all supervisors share.
+pub(crate) struct Context {
+    pub(crate) machine: Arc<Machine>,
+    pub(crate) store: Arc<LocalStore>,
+    pub(crate) publish: Publish,
+}
+
+/// The supervisor's hold on one replica's task.
+struct ReplicaHandle {
     revision: Arc<Revision>,
-    /// With the time when it began to take calls.
-    handler: Option<(Arc<dyn Handler>, Instant)>,
-    ready: bool,
+    /// A replica has a handler once it has started.
+    handler: Option<Arc<dyn Handler>>,
     process: Option<i32>,
-    dismiss: oneshot::Sender<Duration>,
+    secrets: watch::Sender<SecretFiles>,
+    stop: oneshot::Sender<Duration>,
 }
 
 pub(crate) struct Supervisor {
-    shared: Arc<Shared>,
+    context: Arc<Context>,
     inbox: UnboundedSender<Message>,
     log: Arc<Log>,
     function: Arc<Function>,
-    /// The version to run, or why there is none.
-    wanted: Result<Version, Arc<str>>,
-    /// The version before it, which serves until the wanted one has started once.
-    fallback: Option<Version>,
-    desired: u32,
-    /// In the order in which they would be removed.
-    members: Vec<Member>,
-    launched: u64,
-    /// The settings that the log has called unsupported.
-    ignored: Vec<&'static str>,
+    rollout: Rollout<Revision>,
+    replicas: HashMap<ReplicaId, ReplicaHandle>,
+    /// The task that installs or builds the code of a sleeping function.
+    preparing: Option<AbortOnDropHandle<()>>,
+    /// The settings that the log has already called unsupported.
+    unsupported: Vec<&'static str>,
+}
+
+impl Launchable for Revision {
+    fn runs_like(&self, other: &Self) -> bool {
+        self.has_same_code(other) && self.secret_files == other.secret_files
+    }
+
+    fn is_prepared(&self) -> bool {
+        !self.needs_preparing()
+    }
+
+    fn is_building_image(&self) -> bool {
+        self.code().is_image() && self.needs_preparing()
+    }
+
+    fn obstacle(&self) -> Option<Arc<str>> {
+        self.prepared.obstacle.clone()
+    }
+
+    fn failed_build(&self) -> Option<Arc<str>> {
+        self.prepared.failed_build.get().cloned()
+    }
 }
 
 impl Supervisor {
     pub(crate) fn new(
-        shared: Arc<Shared>,
+        context: Arc<Context>,
         inbox: UnboundedSender<Message>,
         log: Arc<Log>,
         function: Arc<Function>,
     ) -> Self {
-        let desired = function.workload.scaling.min;
+        let rollout = Rollout::new(function.workload.id.clone(), function.workload.scaling.min);
         Self {
-            shared,
+            context,
             inbox,
             log,
             function,
-            wanted: Err("".into()),
-            fallback: None,
-            desired,
-            members: Vec::new(),
-            launched: 0,
-            ignored: Vec::new(),
+            rollout,
+            replicas: HashMap::new(),
+            preparing: None,
+            unsupported: Vec::new(),
         }
     }
 
     pub(crate) async fn run(mut self: Box<Self>, mut inbox: UnboundedReceiver<Message>) {
-        self.put(Arc::clone(&self.function)).await;
+        Box::pin(self.put(Arc::clone(&self.function))).await;
         loop {
-            let next_try = self.reconcile();
+            let (actions, next_look) = self.rollout.reconcile();
+            for action in actions {
+                match action {
+                    Action::Start(replica, revision) => self.start(replica, revision),
+                    Action::Stop(replica) => self.stop(&replica),
+                }
+            }
             self.publish();
-            let message = match next_try {
+            let message = match next_look {
                 None => inbox.recv().await,
                 Some(at) => match timeout_at(at, inbox.recv()).await {
                     Ok(message) => message,
@@ -89,233 +141,166 @@ impl Supervisor {
                 },
             };
             match message {
-                Some(Message::Put(function)) => self.put(function).await,
-                Some(Message::Wake) if self.desired > 0 => {}
-                Some(Message::Wake) => self.desired = self.function.workload.scaling.min.max(1),
-                Some(Message::Scale { count, remove_first }) => self.scale(count, &remove_first),
+                Some(Message::Put(function)) => Box::pin(self.put(function)).await,
+                Some(Message::Wake) => self.rollout.wake(self.function.workload.scaling.min),
+                Some(Message::Scale { count, remove_first }) => self.rollout.scale(count, &remove_first),
+                Some(Message::Overrun(replica)) => self.replace_after_overrun(&replica),
                 Some(Message::Report(replica, report)) => self.note(&replica, report),
-                Some(Message::Stop) | None => return self.dismiss(usize::MAX, |_| true),
+                Some(Message::Prepared(revision, failure)) => self.rollout.prepared(&revision, failure),
+                Some(Message::Stop) | None => break,
             }
+        }
+        for replica in self.replicas.keys().cloned().collect::<Vec<_>>() {
+            self.stop(&replica);
         }
     }
 
     async fn put(&mut self, function: Arc<Function>) {
-        let (before, scaling) = (&self.function.workload.scaling, &function.workload.scaling);
-        if self.desired > 0 || (before.min, before.sleep_after) != (scaling.min, scaling.sleep_after) {
-            self.desired = self.desired.clamp(scaling.min, scaling.max.max(scaling.min));
+        self.rollout.change_bounds(&self.function.workload.scaling, &function.workload.scaling);
+        self.function = function;
+        self.warn_of_unsupported_settings();
+        if let Code::Starlark(_) = self.function.workload.code {
+            self.context.machine.starlark.keep_spare();
         }
-        self.function = Arc::clone(&function);
-        let revision = Revision::read(function, self.shared.store.as_ref())
-            .await
-            .inspect(|revision| self.prepare_for(revision.code()));
-        match (&mut self.wanted, &revision) {
-            // The edit may have mended whatever kept it from starting.
-            (Ok(wanted), Ok(revision)) if wanted.revision.runs_like(revision) => wanted.forgive(),
-            (Err(known), Err(cause)) if **known == **cause => {}
-            (wanted, new) => {
-                if let (Ok(Version { revision: old, .. }), Ok(new)) = (wanted, new)
-                    && old.workload() == new.workload()
-                    && old.handler_files != new.handler_files
-                {
-                    tracing::info!(function = %new.workload().id, "its code has changed");
-                }
-                self.replace(revision);
-                self.make_ahead();
+        let revision = self.read_revision().await;
+        if self.rollout.put(revision.map_err(|cause| format!("{cause:#}").into())) {
+            self.prepare_ahead();
+        }
+        self.refresh_secrets().await;
+    }
+
+    async fn read_revision(&self) -> anyhow::Result<Revision> {
+        let store = self.context.store.as_ref();
+        let known = self.rollout.newest();
+        // While the package has errors, only the values of secrets change. The code on disk waits with its manifest.
+        if let Some(known) = known.filter(|_| store.holds_back(&self.function)) {
+            return known.with_present_secrets(store).await;
+        }
+        let mut revision = Revision::read(Arc::clone(&self.function), store).await?;
+        match known {
+            Some(known) if known.has_same_code(&revision) => revision.prepared = Arc::clone(&known.prepared),
+            Some(known)
+                if known.workload() == revision.workload()
+                    && known.prepared.files.handler != revision.prepared.files.handler =>
+            {
+                tracing::info!(function = %known.workload().id, "its code has changed");
+            }
+            _ => {}
+        }
+        Ok(revision)
+    }
+
+    /// Gives the present secrets to the older version that may be serving, and to every replica that runs.
+    async fn refresh_secrets(&mut self) {
+        let store = self.context.store.as_ref();
+        if let Some(fallback) = self.rollout.fallback() {
+            // A secret that was deleted must not live on in an old version.
+            let refreshed = fallback.with_present_secrets(store).await.ok();
+            self.rollout.refresh_fallback(refreshed);
+        }
+        for replica in self.replicas.values() {
+            if let Ok(present) = secret_files(replica.revision.workload(), store).await
+                && present != *replica.secrets.borrow()
+            {
+                replica.secrets.send_replace(present);
             }
         }
-        self.forget_fallback_without_its_secrets().await;
     }
 
-    fn prepare_for(&mut self, code: &Code) {
-        if matches!(code, Code::Starlark(_)) {
-            self.shared.machine.starlark.keep_spare();
+    fn warn_of_unsupported_settings(&mut self) {
+        let unsupported = code::unsupported_settings(&self.function.workload);
+        if !unsupported.is_empty() && unsupported != self.unsupported {
+            tracing::warn!(function = %self.function.workload.id, "not supported on this machine for its kind of code: {}", unsupported.join(", "));
         }
-        let ignored = crate::code::unsupported_settings(&self.function.workload);
-        if !ignored.is_empty() && ignored != self.ignored {
-            tracing::warn!(function = %self.function.workload.id, "not supported on this machine for its kind of code: {}", ignored.join(", "));
-        }
-        self.ignored = ignored;
+        self.unsupported = unsupported;
     }
 
-    /// Installs and builds now, so that no call to a sleeping function waits for that, and a fault shows at once.
-    fn make_ahead(&mut self) {
-        let Ok(wanted) = &mut self.wanted else { return };
-        let (revision, machine) = (Arc::clone(&wanted.revision), Arc::clone(&self.shared.machine));
-        if self.desired == 0 && revision.is_unmade() {
-            let log = self.log.sink(ReplicaId("build".into()), &revision);
-            wanted.making = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                if let Err(cause) = revision.made(&machine, &log).await {
-                    tracing::error!(function = %revision.workload().id, "cannot start: {cause}");
+    /// Installs or builds the code of a sleeping function now, so that no call waits for that and an error shows at once.
+    fn prepare_ahead(&mut self) {
+        let revision = self
+            .rollout
+            .newest()
+            .filter(|revision| self.rollout.desired() == 0 && revision.needs_preparing());
+        self.preparing = revision.cloned().map(|revision| {
+            let (machine, inbox) = (Arc::clone(&self.context.machine), self.inbox.clone());
+            let log = output::lines(&self.log, ReplicaId("build".into()), &revision);
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                while let Err(cause) = prepare::runtime(&revision, &machine, &log).await {
+                    let _ =
+                        inbox.send(Message::Prepared(Arc::clone(&revision), Some(cause.to_string().into())));
+                    sleep(prepare::FIRST_PAUSE).await;
                 }
-            })));
-        }
-    }
-
-    fn replace(&mut self, revision: Result<Revision, String>) {
-        let restored =
-            |fallback: &mut Version| revision.as_ref().is_ok_and(|new| fallback.revision.runs_like(new));
-        let wanted = match self.fallback.take_if(restored) {
-            Some(fallback) => Ok(fallback),
-            None => revision.map(Version::new).map_err(Arc::from),
-        };
-        if let Ok(before) = std::mem::replace(&mut self.wanted, wanted)
-            && before.is_better_fallback_than(self.fallback.as_ref())
-            && !self.wanted.as_ref().is_ok_and(Version::has_started)
-        {
-            self.fallback = Some(before);
-        }
-        if let Err(cause) = &self.wanted {
-            tracing::warn!(function = %self.function.workload.id, "cannot start: {cause}");
-        }
-    }
-
-    /// A secret that was deleted must not live on in an old version.
-    async fn forget_fallback_without_its_secrets(&mut self) {
-        if let Some(fallback) = &self.fallback
-            && secret_files(fallback.revision.workload(), self.shared.store.as_ref()).await.is_err()
-        {
-            self.fallback = None;
-        }
-    }
-
-    fn scale(&mut self, count: u32, remove_first: &[ReplicaId]) {
-        self.desired = count;
-        self.members.sort_by_key(|member| remove_first.iter().position(|id| *id == member.id));
-        if count == 0 {
-            self.wanted.iter_mut().chain(&mut self.fallback).for_each(Version::forgive);
-        }
+                let _ = inbox.send(Message::Prepared(revision, None));
+            }))
+        });
     }
 
     fn note(&mut self, replica: &ReplicaId, report: Report) {
-        let Some(index) = self.members.iter().position(|member| member.id == *replica) else { return };
-        let member = &mut self.members[index];
-        let is_wanted = self.wanted.as_ref().is_ok_and(|wanted| wanted.owns(&member.revision));
-        let has_fallback = is_wanted && self.fallback.is_some();
-        let version =
-            self.wanted.iter_mut().chain(&mut self.fallback).find(|version| version.owns(&member.revision));
         match report {
-            Report::Started(handler, process) => {
-                member.process = process;
-                (member.handler, member.ready) = (Some((handler, Instant::now())), true);
-                version.into_iter().for_each(Version::started);
-                if is_wanted {
-                    self.fallback = None;
+            Report::Started { handler, process } => {
+                if let Some(handle) = self.replicas.get_mut(replica) {
+                    (handle.handler, handle.process) = (Some(handler), process);
                 }
+                self.rollout.started(replica);
             }
-            Report::Ready(ready) => member.ready = ready,
-            Report::Ended(cause) => {
-                let lifetime = self.members.remove(index).handler.map(|(_, since)| since.elapsed());
-                let is_news = version.is_some_and(|version| version.ended(&cause, lifetime, has_fallback));
-                let function = &self.function.workload.id;
-                match lifetime {
-                    Some(_) => tracing::warn!(%function, "replacing replica {replica}: {cause}"),
-                    None if is_news && has_fallback => {
-                        tracing::error!(%function, "the new version did not start, and the last good one keeps serving: {cause}");
-                    }
-                    None if is_news => tracing::error!(%function, "did not start: {cause}"),
-                    None => {}
-                }
+            Report::Ready(is_ready) => self.rollout.set_ready(replica, is_ready),
+            Report::DidNotStart { cause, output } => {
+                self.replicas.remove(replica);
+                self.rollout.did_not_start(replica, &cause, &output);
+            }
+            Report::Crashed(cause) => {
+                self.replicas.remove(replica);
+                self.rollout.crashed(replica, &cause);
             }
         }
     }
 
-    /// Starts and dismisses replicas, and returns when to look again.
-    fn reconcile(&mut self) -> Option<Instant> {
-        let desired = self.desired as usize;
-        let wanted = self.wanted.as_ref().ok().map(|wanted| Arc::clone(&wanted.revision));
-        let is_wanted =
-            |member: &Member| wanted.as_ref().is_some_and(|wanted| Arc::ptr_eq(wanted, &member.revision));
-        let troubled = !self.wanted.as_ref().is_ok_and(|wanted| !wanted.is_failing());
-
-        // A version that fails to start is tried with one replica at a time.
-        let serving = self.count(|member| is_wanted(member) && member.handler.is_some());
-        let goal = if troubled { desired.min(serving + 1) } else { desired };
-        let mut next_try = self.fill(|supervisor| supervisor.wanted.as_ref().ok(), goal);
-        self.dismiss(self.count(is_wanted).saturating_sub(desired), is_wanted);
-
-        // Old replicas make up for the new ones that are not there yet.
-        let has_version = wanted.is_some() || self.fallback.is_some();
-        let missing = if has_version { desired.saturating_sub(serving) } else { 0 };
-        self.dismiss(self.count(|member| !is_wanted(member)).saturating_sub(missing), |member| {
-            !is_wanted(member)
-        });
-        // A build takes longer than a call should wait.
-        let is_building = |wanted: &Arc<Revision>| wanted.code().is_image() && wanted.is_unmade();
-        if troubled || wanted.as_ref().is_some_and(is_building) {
-            next_try = next_try
-                .into_iter()
-                .chain(self.fill(|supervisor| supervisor.fallback.as_ref(), missing))
-                .min();
+    fn replace_after_overrun(&mut self, replica: &ReplicaId) {
+        if self
+            .replicas
+            .get(replica)
+            .is_some_and(|handle| code::outlives_its_deadline(handle.revision.code()))
+        {
+            tracing::warn!(function = %self.function.workload.id, "replacing replica {replica}: a call passed its deadline, and its handler may still be running");
+            self.rollout.forget(replica);
+            self.stop(replica);
         }
-        next_try
     }
 
-    /// Brings a version up to `goal` replicas, or returns when its back-off ends.
-    fn fill(&mut self, version: fn(&Self) -> Option<&Version>, goal: usize) -> Option<Instant> {
-        let version = version(self)?;
-        let lacking = goal.saturating_sub(self.count(|member| version.owns(&member.revision)));
-        if let Some(at) = version.not_before().filter(|_| lacking > 0) {
-            return Some(at);
-        }
-        let revision = Arc::clone(&version.revision);
-        (0..lacking).for_each(|_| self.launch(Arc::clone(&revision)));
-        None
-    }
-
-    fn launch(&mut self, revision: Arc<Revision>) {
-        self.launched += 1;
-        let id = ReplicaId(format!("{}-{}", self.function.workload.id.name, self.launched).into());
-        let (dismiss, dismissed) = oneshot::channel();
+    fn start(&mut self, id: ReplicaId, revision: Arc<Revision>) {
+        let ((stop, stopped), (secrets, new_secrets)) =
+            (oneshot::channel(), watch::channel(revision.secret_files.clone()));
+        let (inbox, sender) = (self.inbox.clone(), id.clone());
         let replica = Replica {
             id: id.clone(),
-            log: self.log.sink(id.clone(), &revision),
+            log: output::lines(&self.log, id.clone(), &revision),
             revision: Arc::clone(&revision),
-            shared: Arc::clone(&self.shared),
-            supervisor: self.inbox.clone(),
+            machine: Arc::clone(&self.context.machine),
+            // A supervisor that is gone has stopped its replicas, and needs no more reports.
+            report: Box::new(move |report| drop(inbox.send(Message::Report(sender.clone(), report)))),
         };
-        self.shared.tasks.spawn(replica.run(dismissed));
-        self.members.push(Member { id, revision, handler: None, ready: false, process: None, dismiss });
+        self.context.machine.tasks.spawn(replica.run(stopped, new_secrets));
+        self.replicas.insert(id, ReplicaHandle { revision, handler: None, process: None, secrets, stop });
     }
 
-    fn count(&self, matches: impl Fn(&Member) -> bool) -> usize {
-        self.members.iter().filter(|member| matches(member)).count()
-    }
-
-    /// Dismisses `count` of the members that match, beginning with those that take no calls.
-    fn dismiss(&mut self, count: usize, matches: impl Fn(&Member) -> bool) {
-        if count == 0 {
-            return;
-        }
-        self.members.sort_by_key(|member| member.ready);
-        for member in self.members.extract_if(.., |member| matches(member)).take(count) {
-            // Calls that are open may have begun under either setting.
-            let drain = self.function.workload.timeouts.drain.max(member.revision.workload().timeouts.drain);
-            let _ = member.dismiss.send(drain);
+    fn stop(&mut self, replica: &ReplicaId) {
+        if let Some(handle) = self.replicas.remove(replica) {
+            // The calls that are open may have begun under the old timeouts or the new.
+            let drain = self.function.workload.timeouts.drain.max(handle.revision.workload().timeouts.drain);
+            let _ = handle.stop.send(drain);
         }
     }
 
     fn publish(&self) {
-        let endpoint = |member: &Member| {
-            let (handler, _) = member.handler.as_ref().filter(|_| member.ready)?;
-            Some(Endpoint { id: member.id.clone(), handler: Arc::clone(handler) })
+        let endpoint = |id: &ReplicaId| {
+            Some(Endpoint { id: id.clone(), handler: self.replicas.get(id)?.handler.clone()? })
         };
-        let stalled = match (&self.wanted, &self.fallback) {
-            (_, Some(fallback)) if fallback.stall().is_none() => None,
-            (Ok(wanted), None) => wanted.stall(),
-            (Ok(wanted), Some(_)) => wanted.last_failure(),
-            (Err(cause), _) => Some(Arc::clone(cause)),
+        let set = ReplicaSet {
+            desired: self.rollout.desired(),
+            endpoints: self.rollout.ready().filter_map(endpoint).collect(),
+            problem: self.rollout.problem(),
         };
-        let endpoints = self.members.iter().filter_map(endpoint).collect();
-        self.shared.publish(
-            &self.function.workload.id,
-            &self.inbox,
-            ReplicaSet {
-                desired: self.desired,
-                endpoints,
-                problem: stalled
-                    .map(|cause| funi_backend::Problem::new(funi_backend::Impact::Refusing, cause)),
-            },
-            self.members.iter().filter_map(|member| member.process).collect(),
-        );
+        let processes = self.replicas.values().filter_map(|replica| replica.process).collect();
+        (self.context.publish)(&self.function.workload.id, &self.inbox, Snapshot { set, processes });
     }
 }

@@ -1,37 +1,40 @@
-//! The processor time and memory of replicas, with all that they have started. Linux only.
+//! Measures the CPU time and memory of replicas and their child processes. It works on Linux only.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use funi_backend::Usage;
+use funi_backend::{Cores, Usage};
 use nix::unistd::{SysconfVar, sysconf};
-use tokio::sync::Mutex;
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
-/// A rate is taken over at least this long, and one look at all processes serves every function for as long.
+/// A rate is measured over at least this time. One snapshot of all processes serves every function for as long.
 const SHORTEST: Duration = Duration::from_millis(500);
 const STALE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Meter {
-    /// The older one first.
+    /// Up to two snapshots, the older one first.
     snapshots: Mutex<Vec<Snapshot>>,
 }
 
 struct Snapshot {
     at: Instant,
+    /// The time that all cores together have been idle.
+    idle_ticks: u64,
     processes: HashMap<i32, Process>,
     children: HashMap<i32, Vec<i32>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 struct Process {
-    /// Its own, and those of the children that it has waited for.
+    /// The CPU time of the process and of the children that it has waited for, in clock ticks.
     ticks: u64,
     pages: u64,
 }
 
 impl Meter {
-    pub(crate) async fn measure(&self, roots: &[i32]) -> Option<Usage> {
+    /// Returns the two newest snapshots, which are at least [`SHORTEST`] apart, and takes those that are missing.
+    async fn recent(&self) -> Option<MappedMutexGuard<'_, [Snapshot; 2]>> {
         let mut snapshots = self.snapshots.lock().await;
         snapshots.retain(|snapshot| snapshot.at.elapsed() < STALE);
         while snapshots.len() < 2 || snapshots.last()?.at.elapsed() > SHORTEST {
@@ -44,25 +47,56 @@ impl Meter {
                 break;
             }
         }
-        let [before, now] = &snapshots[..] else { return None };
+        MutexGuard::try_map(snapshots, |snapshots| snapshots.first_chunk_mut()).ok()
+    }
+
+    /// Where idle time cannot be read, no core counts as idle.
+    pub(crate) async fn cores(&self) -> Cores {
+        let total =
+            std::thread::available_parallelism().ok().and_then(|cores| u32::try_from(cores.get()).ok());
+        let total = f64::from(total.unwrap_or(1));
+        let idle = self.recent().await.and_then(|snapshots| {
+            let [before, now] = &*snapshots;
+            let cores = |ticks: u64| Some(duration_of(ticks)?.div_duration_f64(now.at - before.at));
+            // A cgroup may allow this process fewer cores than the machine has, and those may all be busy.
+            let own_process = std::process::id().cast_signed();
+            let own = cores(now.tree(own_process).ticks.saturating_sub(before.tree(own_process).ticks))?;
+            Some(cores(now.idle_ticks.saturating_sub(before.idle_ticks))?.min(total - own))
+        });
+        Cores { total, idle: idle.unwrap_or_default().max(0.0) }
+    }
+
+    /// The usage of the processes `roots` and their descendants.
+    pub(crate) async fn usage(&self, roots: &[i32]) -> Option<Usage> {
+        let [before, now] = &*self.recent().await?;
         let ticks: u64 =
             roots.iter().map(|&root| now.tree(root).ticks.saturating_sub(before.tree(root).ticks)).sum();
         let pages: u64 = roots.iter().map(|&root| now.tree(root).pages).sum();
-        let setting = |name| u32::try_from(sysconf(name).ok()??).ok();
-        let busy = Duration::from_secs(ticks) / setting(SysconfVar::CLK_TCK)?;
         Some(Usage {
-            millicores: 1000.0 * busy.div_duration_f64(now.at - before.at),
+            millicores: 1000.0 * duration_of(ticks)?.div_duration_f64(now.at - before.at),
             memory_bytes: pages * u64::from(setting(SysconfVar::PAGE_SIZE)?),
         })
     }
 }
 
+fn setting(name: SysconfVar) -> Option<u32> {
+    u32::try_from(sysconf(name).ok()??).ok()
+}
+
+fn duration_of(ticks: u64) -> Option<Duration> {
+    Some(Duration::from_secs(ticks) / setting(SysconfVar::CLK_TCK)?)
+}
+
 impl Snapshot {
     fn take() -> Option<Self> {
-        let mut snapshot = Self { at: Instant::now(), processes: HashMap::new(), children: HashMap::new() };
+        // The first line is `cpu USER NICE SYSTEM IDLE …`.
+        let idle_ticks =
+            std::fs::read_to_string("/proc/stat").ok()?.split_whitespace().nth(4)?.parse().ok()?;
+        let mut snapshot =
+            Self { at: Instant::now(), idle_ticks, processes: HashMap::new(), children: HashMap::new() };
         for entry in std::fs::read_dir("/proc").ok()?.flatten() {
             let Some(id) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-            // It may have ended since it was listed.
+            // The process may have ended since it was listed.
             if let Some((parent, process)) =
                 std::fs::read(entry.path().join("stat")).ok().as_deref().and_then(parse)
             {
@@ -76,7 +110,7 @@ impl Snapshot {
     fn tree(&self, root: i32) -> Process {
         let mut sum = Process::default();
         let mut unvisited = vec![root];
-        // The limit holds should a reused id make a loop.
+        // The loop is bounded, in case a reused process id makes a cycle.
         for _ in 0..self.processes.len() {
             let Some(id) = unvisited.pop() else { break };
             let process = self.processes.get(&id).copied().unwrap_or_default();
@@ -87,7 +121,7 @@ impl Snapshot {
     }
 }
 
-/// The parent, and the counts, of `proc_pid_stat(5)`.
+/// Reads the parent's id and the counters from a `/proc/PID/stat`, as `proc_pid_stat(5)` describes it.
 fn parse(stat: &[u8]) -> Option<(i32, Process)> {
     let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
     let fields: Vec<&str> = after_name.split_whitespace().collect();

@@ -11,7 +11,7 @@ use std::process::{ChildStdin, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -76,8 +76,10 @@ impl Drop for Assignment {
     }
 }
 
-/// The janitor's whole life.
+/// The janitor's main function. It returns once the parent has ended and the cleaning is done.
 pub fn run(pipe: impl BufRead) {
+    // A service manager signals every process at once, and the janitor must outlive its parent.
+    let _ = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]).thread_block();
     let mut standing = BTreeMap::new();
     for line in pipe.lines().map_while(Result::ok) {
         match serde_json::from_str::<Message>(&line) {

@@ -3,10 +3,12 @@
 pub mod engine;
 pub mod files;
 pub mod janitor;
+mod mask;
 mod output;
 mod process;
 mod ready;
 
+pub use mask::Mask;
 pub use output::{Lines, LogSink, Stream};
 pub use process::{Child, Program, ProgramError, describe_exit};
-pub use ready::{is_listening, until, until_listening};
+pub use ready::{is_listening, reachable, until, until_listening};

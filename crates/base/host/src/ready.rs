@@ -24,3 +24,12 @@ pub async fn is_listening(address: SocketAddr) -> bool {
     let is_foreign = |stream: TcpStream| stream.local_addr().is_ok_and(|local| local != address);
     TcpStream::connect(address).await.is_ok_and(is_foreign)
 }
+
+/// The address at which this machine reaches a listener, which may listen on all addresses.
+pub fn reachable(listening: SocketAddr) -> SocketAddr {
+    if listening.ip().is_unspecified() {
+        (std::net::Ipv4Addr::LOCALHOST, listening.port()).into()
+    } else {
+        listening
+    }
+}

@@ -79,7 +79,7 @@ impl Connection {
         Ok(Id::new(name, namespace))
     }
 
-    /// A request that carries no login, as those to functions must not.
+    /// Builds a request without credentials, which a function must never get.
     pub(super) fn open(
         &self,
         method: Method,
@@ -116,7 +116,7 @@ impl Connection {
         })
     }
 
-    /// Fails with the gateway's own words.
+    /// Turns a reply that is no success into an error with the gateway's own message.
     pub(super) async fn expect(&self, response: Response) -> anyhow::Result<Response> {
         match response.status() {
             status if status.is_success() => Ok(response),
@@ -136,9 +136,37 @@ impl Connection {
         path: &str,
         query: &[(&str, &str)],
     ) -> anyhow::Result<T> {
-        let response =
-            self.expect(self.send(self.api(method, path, query)?.timeout(API_TIMEOUT)).await?).await?;
-        serde_json::from_slice(&response.bytes().await?)
+        Ok(self.read_with_headers(method, path, query).await?.0)
+    }
+
+    pub(super) async fn read_with_headers<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> anyhow::Result<(T, http::HeaderMap)> {
+        let response = self.send(self.api(method, path, query)?.timeout(API_TIMEOUT)).await?;
+        let headers = response.headers().clone();
+        Ok((self.parse(response).await?, headers))
+    }
+
+    /// Returns `None` for a 404.
+    pub(super) async fn read_if_found<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> anyhow::Result<Option<T>> {
+        let response = self.send(self.api(method, path, query)?.timeout(API_TIMEOUT)).await?;
+        if response.status() == StatusCode::NOT_FOUND {
+            Ok(None)
+        } else {
+            self.parse(response).await.map(Some)
+        }
+    }
+
+    async fn parse<T: DeserializeOwned>(&self, response: Response) -> anyhow::Result<T> {
+        serde_json::from_slice(&self.expect(response).await?.bytes().await?)
             .with_context(|| format!("{} does not answer as a gateway does", self.name))
     }
 
@@ -159,7 +187,7 @@ impl Connection {
     }
 }
 
-/// `None` for a name, which only `localhost` is known without asking.
+/// The URL's address, if it is known without a DNS lookup.
 pub(super) fn address_of(url: &Url) -> Option<SocketAddr> {
     let ip = match url.host_str()? {
         "localhost" => Ipv4Addr::LOCALHOST.into(),

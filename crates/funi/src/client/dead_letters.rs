@@ -1,7 +1,7 @@
 //! `funi dead-letters`.
 
 use anyhow::bail;
-use funi_api::wire::{Count, DeadLetter, QueueStatus};
+use funi_api::wire::{Count, DeadLetter, QueueStatus, TOTAL_COUNT};
 use funi_model::Id;
 use funi_outbound::reqwest::Method;
 
@@ -68,8 +68,9 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn list(gateway: &Connection, function: &str, output: &OutputArgs) -> anyhow::Result<()> {
-    let letters: Vec<DeadLetter> =
-        gateway.read(Method::GET, &format!("dead-letters/{}", gateway.function(function)?), &[]).await?;
+    let (letters, headers): (Vec<DeadLetter>, _) = gateway
+        .read_with_headers(Method::GET, &format!("dead-letters/{}", gateway.function(function)?), &[])
+        .await?;
     let row = |letter: &DeadLetter| {
         [
             letter.call_id.clone(),
@@ -80,7 +81,21 @@ async fn list(gateway: &Connection, function: &str, output: &OutputArgs) -> anyh
         ]
     };
     let heading = ["CALL ID", "TIME", "ATTEMPTS", "REQUEST", "REASON"].map(String::from);
-    output.print(&letters, [heading].into_iter().chain(letters.iter().map(row)))
+    output.print(&letters, [heading].into_iter().chain(letters.iter().map(row)))?;
+    let total = headers.get(TOTAL_COUNT).and_then(|total| total.to_str().ok()?.parse::<usize>().ok());
+    if let Some(total) = total.filter(|total| *total > letters.len()) {
+        let note = format!(
+            "These are the oldest {} of {total} dead letters; {} more are left out.",
+            letters.len(),
+            total - letters.len()
+        );
+        if output.is_json() {
+            anstream::eprintln!("{note}");
+        } else {
+            crate::stdout::print(note + "\n")?;
+        }
+    }
+    Ok(())
 }
 
 async fn list_queues(gateway: &Connection, output: &OutputArgs) -> anyhow::Result<()> {

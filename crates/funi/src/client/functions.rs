@@ -1,11 +1,13 @@
 //! `funi list`, `describe` and `remove`.
 
-use funi_api::wire::{FunctionStatus, Removal};
-use funi_model::Id;
+use anyhow::Context;
+use funi_api::wire::{FunctionStatus, PACKAGE_ERROR, RUN_COUNT, Removal};
+use funi_model::{Id, printable};
 use funi_outbound::reqwest::Method;
 
 use super::connection::GatewayArgs;
-use super::output::OutputArgs;
+use super::output::{OutputArgs, labelled, one_line};
+use super::runs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ListArgs {
@@ -16,6 +18,10 @@ pub(crate) struct ListArgs {
     #[arg(short = 'A', long)]
     all_namespaces: bool,
 
+    /// List only the runs. JSON has them only with this flag
+    #[arg(long)]
+    runs: bool,
+
     #[command(flatten)]
     output: OutputArgs,
 }
@@ -24,6 +30,10 @@ pub(crate) struct ListArgs {
 pub(crate) struct DescribeArgs {
     /// NAME or NAME.NAMESPACE
     function: String,
+
+    /// Show the run of this name, even if a function has it too
+    #[arg(long)]
+    run: bool,
 
     #[command(flatten)]
     gateway: GatewayArgs,
@@ -44,15 +54,26 @@ pub(crate) struct RemoveArgs {
 
 pub(super) async fn list(args: ListArgs) -> anyhow::Result<()> {
     let gateway = args.gateway.connect()?;
-    let mut functions = Vec::<FunctionStatus>::new();
-    if args.all_namespaces {
-        for namespace in gateway.read::<Vec<String>>(Method::GET, "namespaces", &[]).await? {
-            functions.extend(
-                gateway.read::<Vec<_>>(Method::GET, "functions", &[("namespace", &namespace)]).await?,
-            );
-        }
+    if args.runs {
+        return runs::list(
+            &runs::read_all(&gateway, args.all_namespaces).await?,
+            args.all_namespaces,
+            &args.output,
+        );
+    }
+    let namespaces = if args.all_namespaces {
+        gateway.read::<Vec<String>>(Method::GET, "namespaces", &[]).await?.into_iter().map(Some).collect()
     } else {
-        functions = gateway.read(Method::GET, "functions", &gateway.in_namespace()).await?;
+        vec![gateway.namespace.clone()]
+    };
+    let (mut functions, mut package_error, mut has_runs) = (Vec::<FunctionStatus>::new(), None, false);
+    for namespace in &namespaces {
+        let query = Vec::from_iter(namespace.as_deref().map(|namespace| ("namespace", namespace)));
+        let (listed, mut headers) =
+            gateway.read_with_headers::<Vec<_>>(Method::GET, "functions", &query).await?;
+        functions.extend(listed);
+        package_error = headers.remove(PACKAGE_ERROR);
+        has_runs |= headers.contains_key(RUN_COUNT);
     }
     let row = |function: &FunctionStatus| {
         let name = if args.all_namespaces {
@@ -60,18 +81,42 @@ pub(super) async fn list(args: ListArgs) -> anyhow::Result<()> {
         } else {
             function.name.clone()
         };
-        [name, state(function), replicas(function), calls(function), code(function)]
+        let reason = function.reason.as_deref().map(one_line).unwrap_or_default();
+        [name, state(function), replicas(function), calls(function), code(function), reason]
     };
-    let heading = ["NAME", "STATUS", "REPLICAS", "CALLS", "CODE"].map(String::from);
-    args.output.print(&functions, [heading].into_iter().chain(functions.iter().map(row)))
+    let reason = if functions.iter().any(|function| function.reason.is_some()) { "REASON" } else { "" };
+    let heading = ["NAME", "STATUS", "REPLICAS", "CALLS", "CODE", reason].map(String::from);
+    args.output.print(&functions, [heading].into_iter().chain(functions.iter().map(row)))?;
+    if has_runs && !args.output.is_json() {
+        crate::stdout::print("\n")?;
+        runs::list(&runs::read_all(&gateway, args.all_namespaces).await?, args.all_namespaces, &args.output)?;
+    }
+    if let Some(error) = package_error {
+        let error = percent_encoding::percent_decode(error.as_bytes()).decode_utf8_lossy();
+        anstream::eprintln!("warning: the package has errors, so no edit goes live: {}", printable(&error));
+    }
+    Ok(())
 }
 
 pub(super) async fn describe(args: DescribeArgs) -> anyhow::Result<()> {
     let gateway = args.gateway.connect()?;
     let id = gateway.function(&args.function)?;
     let query = [("namespace", id.namespace.as_str()), ("usage", "1")];
-    let function: FunctionStatus =
-        gateway.read(Method::GET, &format!("function/{}", id.name), &query).await?;
+    let function: Option<FunctionStatus> = if args.run {
+        None
+    } else {
+        gateway.read_if_found(Method::GET, &format!("function/{}", id.name), &query).await?
+    };
+    let Some(function) = function else {
+        let run = gateway.read_if_found(Method::GET, &format!("runs/{}", id.name), &query[..1]).await?;
+        let run = run.with_context(|| {
+            format!("{} `{id}` does not exist", if args.run { "run" } else { "function" })
+        })?;
+        return runs::describe(&run, &args.output);
+    };
+    let reason =
+        function.reason.as_ref().or(function.stalled.as_ref()).into_iter().flat_map(|reason| reason.lines());
+    let reason = reason.filter(|line| !function.event_faults.iter().any(|listed| listed == line));
     let one = |value: String| vec![value];
     let pairs = |map: &Option<std::collections::BTreeMap<String, String>>| {
         map.iter().flatten().map(|(name, value)| format!("{name}={value}")).collect()
@@ -79,11 +124,13 @@ pub(super) async fn describe(args: DescribeArgs) -> anyhow::Result<()> {
     let usage = function
         .usage
         .map(|usage| format!("{:.0}m CPU, {:.1} MiB", usage.cpu, usage.total_memory_bytes / 1_048_576.0));
-    let fields: [(&str, Vec<String>); 19] = [
+    let fields: [(&str, Vec<String>); 18] = [
         ("Name", one(id.to_string())),
         ("Status", one(state(&function))),
-        ("Reason", Vec::from_iter(function.stalled.clone())),
-        ("Events", function.event_faults.clone()),
+        (
+            "Reason",
+            reason.chain(function.event_faults.iter().map(String::as_str)).map(str::to_owned).collect(),
+        ),
         ("URL", one(format!("{}/function/{id}", gateway.name))),
         ("Async URL", one(format!("{}/async-function/{id}", gateway.name))),
         ("Code", one(code(&function))),
@@ -100,11 +147,7 @@ pub(super) async fn describe(args: DescribeArgs) -> anyhow::Result<()> {
         ("Labels", pairs(&function.labels)),
         ("Annotations", pairs(&function.annotations)),
     ];
-    let rows = fields.into_iter().flat_map(|(name, values)| {
-        let names = [format!("{name}:")].into_iter().chain(std::iter::repeat(String::new()));
-        names.zip(values).map(<[String; 2]>::from)
-    });
-    args.output.print(&function, rows)
+    args.output.print(&function, labelled(fields))
 }
 
 pub(super) async fn remove(args: RemoveArgs) -> anyhow::Result<()> {

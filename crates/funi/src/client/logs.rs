@@ -19,6 +19,14 @@ pub(crate) struct Args {
     #[command(flatten)]
     gateway: GatewayArgs,
 
+    /// Show the log of the run of this name, even if a function has it too
+    #[arg(long)]
+    run: bool,
+
+    /// Only the lines of this replica or execution; the platform's own are under `funi`
+    #[arg(long, value_name = "NAME")]
+    instance: Option<String>,
+
     /// Go on printing new lines
     #[arg(short, long)]
     follow: bool,
@@ -56,6 +64,8 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let mut query =
         vec![("name", id.name.as_str()), ("namespace", &id.namespace), ("follow", &follow), ("tail", &tail)];
     query.extend(since.as_deref().map(|since| ("since", since)));
+    query.extend(args.instance.as_deref().map(|instance| ("instance", instance)));
+    query.extend(args.run.then_some(("run", "1")));
     let mut response = gateway.expect(gateway.send(gateway.api(Method::GET, "logs", &query)?).await?).await?;
 
     let mut unread = Vec::new();

@@ -34,6 +34,31 @@ impl OutputArgs {
     }
 }
 
+/// Rows for a list of named fields. A field with several values takes several rows, and one with none takes no row.
+pub(super) fn labelled<'a>(
+    fields: impl IntoIterator<Item = (&'a str, Vec<String>)>,
+) -> impl Iterator<Item = [String; 2]> {
+    fields.into_iter().flat_map(|(name, values)| {
+        let names = [format!("{name}:")].into_iter().chain(std::iter::repeat(String::new()));
+        names.zip(values).map(<[String; 2]>::from)
+    })
+}
+
+/// Fits a reason into a table's cell. It keeps the start, and the end, which is where a traceback names the error.
+pub(super) fn one_line(reason: &str) -> String {
+    const START: usize = 120;
+    const END: usize = 200;
+    let text = reason.lines().map(str::trim).collect::<Vec<_>>().join(" | ");
+    if text.len() <= START + END {
+        return text;
+    }
+    format!(
+        "{}…{}",
+        &text[..text.floor_char_boundary(START)],
+        &text[text.ceil_char_boundary(text.len() - END)..]
+    )
+}
+
 fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
     let rows: Vec<_> =
         rows.into_iter().map(|row| row.map(|cell| printable(&cell).replace('\n', "\\n"))).collect();

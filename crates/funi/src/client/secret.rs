@@ -29,11 +29,15 @@ enum Action {
     /// List the names of secrets
     #[command(visible_alias = "ls")]
     List(OutputArgs),
-    /// Remove a secret
+    /// Remove a secret that nothing uses
     #[command(visible_alias = "rm")]
     Remove {
         /// The secret's name
         name: String,
+
+        /// Remove it even if functions or runs use it. They then stall
+        #[arg(long)]
+        force: bool,
     },
 }
 
@@ -74,10 +78,12 @@ impl ValueArgs {
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     let gateway = args.gateway.connect()?;
+    let path =
+        if let Action::Remove { force: true, .. } = args.action { "secrets?force=1" } else { "secrets" };
     let (method, done, secret) = match args.action {
         Action::Create(value) => (Method::POST, "Created", value.read()?),
         Action::Update(value) => (Method::PUT, "Updated", value.read()?),
-        Action::Remove { name } => (Method::DELETE, "Removed", Secret { name, ..Secret::default() }),
+        Action::Remove { name, .. } => (Method::DELETE, "Removed", Secret { name, ..Secret::default() }),
         Action::List(output) => {
             let secrets: Vec<Secret> = gateway.read(Method::GET, "secrets", &gateway.in_namespace()).await?;
             let names = ["NAME"].into_iter().chain(secrets.iter().map(|secret| secret.name.as_str()));
@@ -85,7 +91,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         }
     };
     let secret = Secret { namespace: gateway.namespace.clone(), ..secret };
-    gateway.expect(gateway.write(method, "secrets", &secret).await?).await?;
+    gateway.expect(gateway.write(method, path, &secret).await?).await?;
     anstream::eprintln!("{done} the secret {}", secret.name);
     Ok(())
 }

@@ -6,6 +6,7 @@ import { field, form, h, notice, say } from "./dom.js";
 import { functionPage } from "./function.js";
 import { functionsPage } from "./functions.js";
 import { queuesPage } from "./queues.js";
+import { runPage } from "./runs.js";
 
 const find = (selector) => document.querySelector(selector);
 let leaving = new AbortController();
@@ -23,6 +24,7 @@ function page(signal) {
   if (!isSignedIn()) return signInPage();
   const [, kind, name] = location.hash.match(/^#\/(\w+)(?:\/([\w.-]+))?$/) ?? [];
   if (kind === "function" && name) return functionPage(name, signal);
+  if (kind === "run" && name) return runPage(name, signal);
   if (kind === "queues") return queuesPage(name, signal);
   return kind === "deploy" ? deployPage(signal) : functionsPage(signal);
 }

@@ -1,9 +1,10 @@
-// Every function, with those that need attention first.
+// Every function, with those that need attention first, and every run.
 
 import { keepFresh, read } from "./api.js";
 import { charts } from "./charts.js";
 import { h, liveTable, notice, say, setText } from "./dom.js";
 import { count, duration, nameOf, pageOf, rate, showState, stateBadge } from "./format.js";
+import { runsTable } from "./runs.js";
 
 const unlessZero = (number, format) => (number ? format(number) : "–");
 
@@ -22,7 +23,7 @@ const COLUMNS = [
 ];
 
 export function functionsPage(signal) {
-  const totals = charts();
+  const [totals, runs] = [charts(), runsTable()];
   const table = liveTable("Functions", COLUMNS, nameOf, ["No function here. ", h("a", { href: "#/deploy" }, "Deploy one.")]);
   const [summary, more, faults] = [h("p", { class: "summary" }), h("p", { class: "empty", hidden: true }), notice()];
   const filter = h("input", {
@@ -36,11 +37,13 @@ export function functionsPage(signal) {
 
   async function refresh() {
     const asked = filter.value;
-    const [overview, history] = await Promise.all([read("overview", { filter: asked }, signal), read("history", {}, signal)]);
+    const reads = [read("overview", { filter: asked }, signal), read("history", {}, signal), read("runs", {}, signal)];
+    const [overview, history, allRuns] = await Promise.all(reads);
     if (asked !== filter.value) return;
     const { functions, matches, states } = overview;
     totals.show(history);
     table.show(functions);
+    runs.show(allRuns.filter((run) => nameOf(run).includes(asked.trim().toLowerCase())));
     setText(summary, Object.entries(states).map(([state, number]) => `${count(number)} ${state}`).join(" · "));
     say(more, matches > functions.length ? `${count(matches - functions.length)} more. Filter to find them.` : null);
     const heading = "The package has errors, so its last good version serves:";
@@ -49,5 +52,5 @@ export function functionsPage(signal) {
   keepFresh(signal, refresh);
 
   const title = h("div", { class: "title" }, h("h1", {}, "Functions"), summary, filter);
-  return [title, faults, totals.element, h("div", { class: "card flush" }, table.element, more)];
+  return [title, faults, totals.element, h("div", { class: "card flush" }, table.element, more), runs.element];
 }

@@ -1,4 +1,4 @@
-// Follows a function's log.
+// Follows the log of a function or a run.
 
 import { pause, request } from "./api.js";
 import { h, section } from "./dom.js";
@@ -16,7 +16,7 @@ function surplus(texts) {
   return Math.max(Math.min(last + 1, texts.length - 1), texts.length - MOST_LINES, 0);
 }
 
-export function logPanel(name, signal) {
+export function logPanel(name, signal, query = {}) {
   const log = h("pre", { class: "log", tabindex: 0, role: "log", "aria-live": "off", "aria-label": "Log lines" });
   let waiting = [];
   let isResting = false;
@@ -36,7 +36,7 @@ export function logPanel(name, signal) {
   }
 
   async function follow(signal) {
-    const response = await request("GET", `system/logs?${new URLSearchParams({ name, tail: 200, follow: true })}`, { signal });
+    const response = await request("GET", `system/logs?${new URLSearchParams({ name, tail: 200, follow: true, ...query })}`, { signal });
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     log.replaceChildren();
     waiting = [];

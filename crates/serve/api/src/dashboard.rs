@@ -9,9 +9,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use funi_proxy::{Peer, Request, Response, Service, reply};
-use http::header::{HOST, LOCATION};
-use http::uri::Authority;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 
 use crate::{Front, Hosts};
 
@@ -34,7 +32,8 @@ const FILES: &[(&str, &str)] = files![
     "invoke.js",
     "logs.js",
     "parameters.js",
-    "queues.js"
+    "queues.js",
+    "runs.js"
 ];
 
 /// With trusted types the browser itself refuses to make markup from a string.
@@ -53,9 +52,9 @@ const HEADERS: [(&str, &str); 6] = [
 
 pub struct Dashboard {
     pub front: Arc<Front>,
-    /// For the dashboard's own address.
+    /// The host names that the dashboard's own port accepts.
     pub hosts: Hosts,
-    /// The `Host` of the calls that it makes.
+    /// The gateway's address, which is the `Host` of the calls that the dashboard makes.
     pub gateway: SocketAddr,
 }
 
@@ -103,19 +102,4 @@ fn file(path: &str) -> Response {
         _ => "text/javascript; charset=utf-8",
     };
     reply::typed(StatusCode::OK, HeaderValue::from_static(content_type), *content)
-}
-
-/// Leads from the gateway's `/ui/` to the dashboard.
-pub(crate) fn redirect(dashboard: Option<SocketAddr>, headers: &HeaderMap) -> Response {
-    let Some(address) = dashboard else {
-        return reply::error(StatusCode::NOT_FOUND, "the dashboard is off; --dashboard gives it an address");
-    };
-    let asked = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let url = match asked.filter(|_| address.ip().is_unspecified()) {
-        Some(asked) => format!("http://{}:{}/", asked.host(), address.port()),
-        None => format!("http://{address}/"),
-    };
-    let mut response = reply::text(StatusCode::FOUND, format!("The dashboard is at {url}\n"));
-    response.headers_mut().extend(HeaderValue::try_from(url).ok().map(|url| (LOCATION, url)));
-    response
 }

@@ -9,7 +9,7 @@ use funi_proxy::{Peer, Request, Response, Service, on_main_runtime, reply};
 use http::header::{ALLOW, AUTHORIZATION, CONNECTION};
 use http::{HeaderValue, Method, StatusCode};
 
-use crate::{Api, Hosts, Login, dashboard};
+use crate::{Api, Hosts, Login, dashboard_link};
 
 #[derive(Clone)]
 pub struct Front {
@@ -79,7 +79,7 @@ impl Front {
         }
         let is_open = match request.uri().path() {
             "/healthz" => return reply::text(StatusCode::OK, "OK\n"),
-            "/" | "/ui" | "/ui/" => return dashboard::redirect(self.dashboard, request.headers()),
+            "/" | "/ui" | "/ui/" => return dashboard_link::redirect(self.dashboard, request.headers()),
             "/metrics" => matches!(self.hosts, Hosts::Loopback(_)),
             path if path.starts_with("/system/") => false,
             _ => {

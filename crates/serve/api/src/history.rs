@@ -9,23 +9,24 @@ use serde::Serialize;
 
 const SECONDS: u64 = 300;
 
+/// One second of one function's load.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Sample {
-    pub rate: f64,
-    pub errors: f64,
-    /// The seconds that the calls of one second took together.
+pub struct Sample {
+    pub(crate) rate: f64,
+    pub(crate) errors: f64,
+    /// The summed duration of the calls, in seconds.
     time: f64,
     slowest: f64,
     replicas: u32,
 }
 
 impl Sample {
-    pub(crate) fn new(activity: &Activity, replicas: u32) -> Self {
+    pub fn new(activity: &Activity, replicas: u32) -> Self {
         let Activity { rate, errors, time, slowest, .. } = *activity;
         Self { rate, errors, time, slowest: slowest.as_secs_f64(), replicas }
     }
 
-    /// The mean, in seconds.
+    /// The mean duration of a call, in seconds.
     pub(crate) fn latency(self) -> Option<f64> {
         (self.rate > 0.0).then(|| self.time / self.rate)
     }
@@ -41,7 +42,7 @@ impl Sample {
     }
 }
 
-/// Oldest first. A latency is `None` in a second without calls.
+/// One value for each second, oldest first. A latency is `None` in a second without calls.
 #[derive(Debug, Serialize)]
 pub(crate) struct Series {
     rate: Vec<f64>,
@@ -51,7 +52,7 @@ pub(crate) struct Series {
     replicas: Vec<u32>,
 }
 
-/// Each sample with the second from which it holds, so a function that stays the same takes no more room.
+/// Each sample is stored with the second from which it holds, so a function whose load stays the same takes no more room.
 #[derive(Default)]
 struct Changes(VecDeque<(u64, Sample)>);
 
@@ -84,8 +85,8 @@ struct Recent {
 }
 
 impl History {
-    /// Called once a second. A function that is not given sleeps.
-    pub(crate) fn record(&self, mut samples: HashMap<Id, Sample>) {
+    /// The autoscaler calls this once a second. A function that has no sample counts as asleep.
+    pub fn record(&self, mut samples: HashMap<Id, Sample>) {
         let Recent { now, functions, total } = &mut *self.0.lock();
         *now += 1;
         total.record(*now, samples.values().copied().fold(Sample::default(), Sample::plus));
@@ -98,7 +99,7 @@ impl History {
         recent.functions.get(function).map(|changes| changes.at(recent.now)).unwrap_or_default()
     }
 
-    /// Of one function, or of all together.
+    /// The series of one function, or of all functions together.
     pub(crate) fn series(&self, function: Option<&Id>) -> Series {
         let recent = self.0.lock();
         let changes = function.map_or(Some(&recent.total), |id| recent.functions.get(id));

@@ -2,24 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use funi_backend::Backlog;
+use funi_backend::{Backlog, Outcome, Run};
 use funi_gateway::Status;
 use funi_model::Id;
 use funi_proxy::metrics::Page;
 
-type Gauge = fn(&Status) -> f64;
+use crate::status::{self, Health};
 
-const GAUGES: [(&str, &str, Gauge); 5] = [
-    ("gateway_service_count", "Replicas that the function should have.", |status| status.desired.into()),
-    ("gateway_service_ready_count", "Replicas that take calls.", |status| status.available().into()),
+type Gauge = fn(&Status) -> u32;
+
+const GAUGES: [(&str, &str, Gauge); 4] = [
+    ("gateway_service_count", "Replicas that the function should have.", |status| status.desired),
+    ("gateway_service_ready_count", "Replicas that take calls.", |status| status.available()),
     ("gateway_service_min", "The fewest replicas while awake.", |status| {
-        status.function.workload.scaling.min.into()
-    }),
-    ("gateway_service_target", "The load meant for one replica.", |status| {
-        status.function.workload.scaling.target
+        status.function.workload.scaling.min
     }),
     ("gateway_invocation_function_invocation_inflight", "Calls in flight or waiting.", |status| {
-        status.active.into()
+        status.active
     }),
 ];
 
@@ -36,22 +35,83 @@ const QUEUE_METRICS: [(&str, &str, &str, Count); 4] = [
     ("queue_worker_dead_letters", "gauge", "Async calls that were given up.", |backlog| backlog.dead),
 ];
 
-pub(crate) fn page(functions: &[Status], backlogs: &BTreeMap<Id, Backlog>) -> Page {
-    let label = |status: &Status| {
-        let id = &status.function.workload.id;
-        format!("function_name=\"{}.{}\"", id.name, id.namespace)
-    };
-    let functions: Vec<(String, &Status)> = functions.iter().map(|status| (label(status), status)).collect();
-    let mut page = Page::default();
+/// A cause is a label's value, so only its start is given.
+const LONGEST_CAUSE: usize = 200;
 
+pub(crate) fn page(
+    all: &[Health],
+    backlogs: &BTreeMap<Id, Backlog>,
+    runs: &[Run],
+    package_errors: usize,
+) -> Page {
+    let labels: Vec<_> = all.iter().map(|health| label("function_name", &health.id)).collect();
+    let mut page = Page::default();
+    let served =
+        labels.iter().zip(all).filter_map(|(label, health)| Some((label.as_str(), health.served.as_ref()?)));
+    add_calls(&mut page, &served.collect::<Vec<_>>(), backlogs);
+
+    page.declare("funi_function_state", "gauge", "1 for the state that the function is in.");
+    for (label, health) in labels.iter().zip(all) {
+        page.sample(format_args!("{label},state=\"{}\"", health.state.name()), 1);
+    }
+    page.declare("funi_function_problem", "gauge", "1 for the cause of a stalled or degraded function.");
+    for (label, reason) in
+        labels.iter().zip(all).filter_map(|(label, health)| Some((label, health.reason.as_ref()?)))
+    {
+        page.sample(format_args!("{label},cause=\"{}\"", cause_label(reason)), 1);
+    }
+    page.declare(
+        "funi_package_errors",
+        "gauge",
+        "Errors in the package's files, which hold back every edit.",
+    );
+    page.unlabelled(package_errors);
+    add_runs(&mut page, runs);
+    page
+}
+
+fn label(name: &str, id: &Id) -> String {
+    [name, "=\"", &id.name, ".", &id.namespace, "\""].concat()
+}
+
+fn cause_label(reason: &str) -> String {
+    let line = reason.lines().next().unwrap_or_default();
+    line[..line.floor_char_boundary(LONGEST_CAUSE)].replace('\\', "\\\\").replace('"', "\\\"")
+}
+
+fn add_runs(page: &mut Page, runs: &[Run]) {
+    let runs: Vec<_> =
+        runs.iter().map(|run| (label("run_name", &run.id), run, status::of_run(run))).collect();
+    page.declare("funi_run_state", "gauge", "1 for the state that the run is in.");
+    for (label, _, (state, _)) in &runs {
+        page.sample(format_args!("{label},state=\"{}\"", state.name()), 1);
+    }
+    page.declare("funi_run_problem", "gauge", "1 for the cause of a stalled or failed run.");
+    for (label, reason) in runs.iter().filter_map(|(label, _, (_, reason))| Some((label, (*reason)?))) {
+        page.sample(format_args!("{label},cause=\"{}\"", cause_label(reason)), 1);
+    }
+    page.declare(
+        "funi_run_last_success_timestamp_seconds",
+        "gauge",
+        "When the run's last known success ended.",
+    );
+    for (label, run, _) in &runs {
+        let success = run.history.iter().find(|execution| execution.outcome == Outcome::Succeeded);
+        if let Some(ended) = success.and_then(|execution| execution.ended) {
+            page.sample(label, ended.as_second());
+        }
+    }
+}
+
+fn add_calls(page: &mut Page, functions: &[(&str, &Status)], backlogs: &BTreeMap<Id, Backlog>) {
     page.declare("gateway_function_invocation_total", "counter", "Calls that have ended.");
-    for (label, status) in &functions {
+    for (label, status) in functions {
         for (code, count) in &status.counters.ended {
             page.sample(format_args!("code=\"{}\",{label}", code.as_u16()), count);
         }
     }
     page.declare("gateway_invocation_function_started", "counter", "Calls that have begun.");
-    for (label, status) in &functions {
+    for (label, status) in functions {
         page.sample(label, status.counters.started);
     }
     page.declare("gateway_functions_seconds", "histogram", "How long calls took.");
@@ -60,20 +120,25 @@ pub(crate) fn page(functions: &[Status], backlogs: &BTreeMap<Id, Backlog>) -> Pa
     }
     for (name, help, value) in GAUGES {
         page.declare(name, "gauge", help);
-        for (label, status) in &functions {
+        for (label, status) in functions {
             page.sample(label, value(status));
         }
     }
+    page.declare("gateway_service_target", "gauge", "The load meant for one replica.");
+    for (label, status) in functions {
+        page.sample(label, status.function.workload.scaling.target);
+    }
+    let queue = |(label, status): &(&str, &Status)| {
+        let workload = &status.function.workload;
+        let backlog = backlogs.get(&workload.id)?;
+        let name = workload.queue.as_deref().unwrap_or("faas-request").replace(['\\', '"', '\n'], "_");
+        Some((format!("{label},queue_name=\"{name}\""), backlog))
+    };
+    let queues: Vec<_> = functions.iter().filter_map(queue).collect();
     for (name, kind, help, value) in QUEUE_METRICS {
         page.declare(name, kind, help);
-        for (label, status) in &functions {
-            let workload = &status.function.workload;
-            if let Some(backlog) = backlogs.get(&workload.id) {
-                let queue =
-                    workload.queue.as_deref().unwrap_or("faas-request").replace(['\\', '"', '\n'], "_");
-                page.sample(format_args!("{label},queue_name=\"{queue}\""), value(backlog));
-            }
+        for (labels, backlog) in &queues {
+            page.sample(labels, value(backlog));
         }
     }
-    page
 }

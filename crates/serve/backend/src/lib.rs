@@ -1,32 +1,51 @@
 //! The traits that a backend implements. Everything above them is written once, for one machine and for
-//! a cluster alike.
+//! a cluster alike. `crates/funi/tests/contract` checks their contracts against both backends.
 
+mod logs;
 mod peers;
 mod queue;
 mod replicas;
+mod reports;
+mod runs;
 mod store;
 mod watchers;
 
 use std::sync::Arc;
 
+pub use logs::{Log, LogLine, LogQuery, Logs, ReplicaId, Subject};
 pub use peers::{Activity, Load, Peers};
 pub use queue::{Backlog, DeadLetter, Lease, Queue, QueueError, QueuedCall, Receipt, StoredRequest, Verdict};
-pub use replicas::{
-    Cores, Endpoint, Impact, LogLine, LogQuery, Problem, ReplicaId, ReplicaSet, Replicas, Usage, UsageError,
-};
-pub use store::{Change, Faults, Function, Namespace, Origin, Store, StoreError, Write};
-pub use watchers::Watchers;
+pub use replicas::{Cores, Endpoint, Impact, Problem, ReplicaSet, Replicas, Usage, UsageError};
+pub use reports::{Reported, Reports};
+pub use runs::{Execution, Outcome, Run, RunSchedule, Runs};
+pub use store::{Change, Function, FunctionProblems, Namespace, Origin, Problems, Store, StoreError, Write};
+pub use watchers::{Watch, Watchers};
 
-/// The four parts of one backend.
+/// The parts of one backend.
 #[derive(Clone)]
 pub struct Backend {
-    /// What `/system/info` calls it.
-    pub name: &'static str,
+    pub kind: BackendKind,
     pub store: Arc<dyn Store>,
     pub replicas: Arc<dyn Replicas>,
     pub queue: Arc<dyn Queue>,
+    pub runs: Arc<dyn Runs>,
     pub peers: Arc<dyn Peers>,
+    /// Where the platform reports problems that it finds. They come back through [`Store::problems`].
+    pub reports: Arc<Reports>,
 }
 
-/// Gives the present state first, then every change to it, in order.
-pub type Watch<T> = tokio::sync::mpsc::UnboundedReceiver<T>;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BackendKind {
+    Local,
+    Kubernetes,
+}
+
+impl BackendKind {
+    /// The name that `/system/info` gives the backend.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Local => "local",
+            Self::Kubernetes => "kubernetes",
+        }
+    }
+}

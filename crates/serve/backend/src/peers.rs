@@ -10,16 +10,16 @@ use tokio::sync::watch;
 /// What one gateway, or all of them, saw of a function since the last exchange.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Activity {
-    /// Calls that ended, for each second.
+    /// The calls that ended per second.
     pub rate: f64,
-    /// Those of them that failed.
+    /// The calls that failed per second.
     pub errors: f64,
-    /// The seconds that those of one second took together.
+    /// The summed duration of the calls that ended, in seconds per second.
     pub time: f64,
     pub slowest: Duration,
     /// The mean number of calls that were in flight or waiting.
     pub concurrency: f64,
-    /// Time since the last call ended. Zero while there is one.
+    /// The time since the last call ended. It is zero while a call is open.
     pub idle: Duration,
 }
 
@@ -30,7 +30,7 @@ pub trait Peers: Send + Sync {
     /// Publishes this gateway's load. Returns the sum over all gateways.
     async fn exchange(&self, own: Load) -> Load;
 
-    /// Whether this process leads, and so scales. At most one does, and for some seconds none may. Where that can never
-    /// change, the sender is gone.
+    /// Whether this process is the leader, which scales functions and reads their inputs. At most one process leads,
+    /// and for some seconds none may. If the answer can never change, the channel's sender has been dropped.
     fn leading(&self) -> watch::Receiver<bool>;
 }

@@ -14,7 +14,8 @@ use crate::Watch;
 
 #[derive(Clone, Debug)]
 pub struct QueuedCall {
-    /// Begins with the time of its arrival, and cannot be guessed: whoever knows it may cancel the call.
+    /// A UUID of version 7, which begins with the time of the call's arrival. It cannot be guessed, because whoever
+    /// knows it may cancel the call.
     pub id: Uuid,
     pub function: Id,
     pub request: StoredRequest,
@@ -52,7 +53,7 @@ impl StoredRequest {
         String::from_utf8_lossy(line.unwrap_or_default()).into_owned()
     }
 
-    /// `None` if it is damaged, or of an unknown version.
+    /// Returns `None` if the bytes are damaged or have an unknown version.
     pub fn read(&self) -> Option<http::Request<Bytes>> {
         let end = self.0.windows(2).position(|pair| pair == b"\n\n")?;
         let mut lines = self.0[..end].strip_prefix(&[Self::VERSION])?.split(|&byte| byte == b'\n');
@@ -74,10 +75,10 @@ fn split(line: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
     Some((&line[..at], &line[at + 1..]))
 }
 
-/// A call that is this process's to deliver, for as long as it holds the receipt.
+/// A call that only this process may deliver, for as long as it holds the receipt.
 pub struct Lease {
     pub call: QueuedCall,
-    /// How many tries have failed.
+    /// How many earlier attempts have failed. A backend may also count an attempt that its process did not survive.
     pub failures: u32,
     pub receipt: Box<dyn Receipt>,
 }
@@ -85,20 +86,21 @@ pub struct Lease {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Done,
-    /// Counts as a failure.
+    /// The attempt failed, and the call is due again after this time.
     RetryAfter(Duration),
-    /// Counts as a failure, and moves the call to the dead letters with this reason.
+    /// The attempt failed, and the call becomes a dead letter with this reason.
     Dead(String),
 }
 
-/// If it is dropped unsettled, or the process dies, the call is delivered again.
+/// The hold on a leased call. If it is dropped unsettled, or the process dies, the call is delivered again.
 #[async_trait]
 pub trait Receipt: Send + Sync {
-    /// Returns if the call is cancelled.
+    /// Returns when someone cancels the call.
     async fn cancelled(&self);
 
-    /// Returns once the verdict is durable, however long that takes.
-    async fn settle(self: Box<Self>, verdict: Verdict);
+    /// Makes the verdict durable. After an error the lease still holds, and the caller tries again. A call that was
+    /// cancelled or abandoned meanwhile does not return to the queue.
+    async fn settle(&self, verdict: &Verdict) -> Result<(), QueueError>;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -106,15 +108,16 @@ pub struct Backlog {
     /// Calls that wait or run.
     pub pending: u64,
     pub dead: u64,
-    /// Since this process started.
+    /// The calls that this process has accepted since it started.
     pub submitted: u64,
+    /// The calls that this process has finished since it started.
     pub processed: u64,
 }
 
 #[derive(Clone, Debug)]
 pub struct DeadLetter {
     pub id: Uuid,
-    /// `METHOD TARGET`.
+    /// The request's first line, as `METHOD TARGET`.
     pub request_line: String,
     pub attempts: u32,
     pub reason: String,
@@ -127,6 +130,8 @@ pub enum QueueError {
     Full(u64),
     #[error("the queue's disk is full")]
     NoSpace,
+    #[error("the queue failed: there is none; give the operator --nats")]
+    NotConfigured,
     #[error("the queue failed: {0}")]
     Failed(String),
 }
@@ -137,8 +142,8 @@ pub trait Queue: Send + Sync {
     /// id is queued already is dropped.
     async fn push(&self, call: QueuedCall) -> Result<(), QueueError>;
 
-    /// Stores what failed elsewhere as a dead letter.
-    async fn bury(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError>;
+    /// Stores a dead letter for something that was never in this queue, such as a broker's message.
+    async fn add_dead_letter(&self, call: QueuedCall, attempts: u32, reason: &str) -> Result<(), QueueError>;
 
     /// Names each function that has calls pending, at least once after its queue was last empty.
     fn watch(&self) -> Watch<Id>;
@@ -150,15 +155,22 @@ pub trait Queue: Send + Sync {
     /// Removes a pending call, and stops it if it runs. Returns whether there was one.
     async fn cancel(&self, call: Uuid) -> Result<bool, QueueError>;
 
+    /// Turns the pending calls of a function that was removed into dead letters, and returns how many. Calls whose ids
+    /// are later than `removed` belong to a new function of the same name, and stay.
+    async fn abandon(&self, function: &Id, removed: Timestamp, reason: &str) -> Result<u64, QueueError>;
+
+    /// Whether a call could be stored now.
+    async fn check(&self) -> Result<(), QueueError>;
+
     async fn backlogs(&self) -> BTreeMap<Id, Backlog>;
 
-    /// The oldest `most`.
+    /// The function's oldest dead letters, up to `most` of them.
     async fn dead_letters(&self, function: &Id, most: usize) -> Result<Vec<DeadLetter>, QueueError>;
 
-    /// Queues one dead letter again, or all, with no failures counted. Returns how many.
+    /// Queues one dead letter again, or all of them, with no failures counted. Returns how many there were.
     async fn replay(&self, function: &Id, call: Option<Uuid>) -> Result<u64, QueueError>;
 
-    /// Deletes one dead letter, or all. Returns how many.
+    /// Deletes one dead letter, or all of them. Returns how many there were.
     async fn discard(&self, function: &Id, call: Option<Uuid>) -> Result<u64, QueueError>;
 }
 

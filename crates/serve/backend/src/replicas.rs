@@ -1,29 +1,19 @@
-//! What does run.
+//! The replicas that are running.
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use funi_model::Id;
 use funi_proxy::Handler;
 use futures_util::stream::BoxStream;
-use jiff::Timestamp;
 
-use crate::Watch;
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ReplicaId(pub Arc<str>);
-
-impl fmt::Display for ReplicaId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use crate::{LogLine, LogQuery, ReplicaId, Watch};
 
 /// A replica that takes calls.
 ///
-/// A call holds its endpoint until it ends. To drain a replica, a backend withdraws the endpoint and waits
-/// until the last copy of `handler` is dropped, so no call can be on its way to a replica that has stopped.
+/// To drain a replica, a backend first withdraws its endpoint, and then gives the open calls the function's drain
+/// time to end. A call holds a copy of `handler` until it ends, so a backend that sees every call can stop the replica
+/// as soon as the last copy is dropped.
 #[derive(Clone)]
 pub struct Endpoint {
     pub id: ReplicaId,
@@ -32,7 +22,7 @@ pub struct Endpoint {
 
 #[derive(Clone, Default)]
 pub struct ReplicaSet {
-    /// How many replicas there should be. Zero is asleep.
+    /// How many replicas there should be. Zero means that the function sleeps.
     pub desired: u32,
     pub endpoints: Vec<Endpoint>,
     /// What keeps the function's newest version from running as it should.
@@ -99,30 +89,14 @@ pub struct Usage {
     pub memory_bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct LogLine {
-    pub replica: ReplicaId,
-    pub time: Timestamp,
-    pub text: Arc<str>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct LogQuery {
-    pub replica: Option<ReplicaId>,
-    pub since: Option<Timestamp>,
-    /// How many of the newest lines to begin with.
-    pub tail: Option<usize>,
-    pub follow: bool,
-}
-
 #[async_trait]
 pub trait Replicas: Send + Sync {
     fn watch(&self) -> Watch<(Id, ReplicaSet)>;
 
-    /// Brings a sleeping function to its minimum of replicas, and at least one. Does nothing to another.
+    /// Gives a sleeping function its minimum of replicas, and at least one. A function that is awake stays as it is.
     fn wake(&self, function: &Id);
 
-    /// Sets the number of replicas. Any that have to go are taken from the start of `remove_first`.
+    /// Sets the number of replicas. The backend prefers to stop those at the start of `remove_first`.
     async fn scale(&self, function: &Id, count: u32, remove_first: Vec<ReplicaId>);
 
     /// Reports that a replica did not begin its reply before the deadline, so its code may still be running. The
@@ -136,5 +110,6 @@ pub trait Replicas: Send + Sync {
         None
     }
 
+    /// The output of the function's replicas, together with the platform's messages about the function.
     fn logs(&self, function: &Id, query: LogQuery) -> BoxStream<'static, LogLine>;
 }

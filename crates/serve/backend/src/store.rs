@@ -1,4 +1,4 @@
-//! What should run.
+//! The functions, secrets and namespaces that are declared.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,8 +13,24 @@ use crate::Watch;
 /// Where a function is declared, which is the only place where it may be changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
-    File(String),
+    File {
+        name: String,
+        /// For a process: the `FILE:LINE` of its command.
+        command_location: Option<String>,
+    },
+    /// A custom resource that someone applied to the cluster, as `PLURAL/NAME`.
+    Resource(String),
     Api,
+}
+
+impl Origin {
+    /// The file or resource that declares the function. `None` if the API may change the function.
+    pub fn place(&self) -> Option<&str> {
+        match self {
+            Self::File { name, .. } | Self::Resource(name) => Some(name),
+            Self::Api => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -29,17 +45,26 @@ pub struct Function {
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// Also sent when only what the function is made of has changed, such as a script or a secret.
+    /// The function is new or has changed. A backend may also send this when nothing in the value differs.
     Put(Arc<Function>),
     Deleted(Id),
 }
 
-/// Why what is declared is not what is served.
+/// Everything that is wrong apart from the replicas themselves.
 #[derive(Clone, Debug, Default)]
-pub struct Faults {
-    /// The errors of the package's files, which hold back every edit.
+pub struct Problems {
+    /// The errors in the package's files. They hold back every edit.
     pub package: Vec<String>,
-    pub functions: BTreeMap<Id, String>,
+    /// A function that is declared but has no version to serve appears only here, and never in a watch.
+    pub functions: BTreeMap<Id, FunctionProblems>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FunctionProblems {
+    /// Why the function's newest declaration is not the one that serves.
+    pub declaration: Option<String>,
+    /// What the leader has reported through [`Reports`](crate::Reports), as lines of the form `SOURCE: CAUSE`.
+    pub reported: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,9 +84,9 @@ fn null_as_empty<'de, D: serde::Deserializer<'de>>(map: D) -> Result<BTreeMap<St
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Write {
-    /// Fails if it exists.
+    /// The write fails if the thing exists already.
     Create,
-    /// Fails unless it exists.
+    /// The write fails unless the thing exists.
     Update,
 }
 
@@ -94,7 +119,11 @@ pub enum StoreError {
 pub trait Store: Send + Sync {
     fn watch(&self) -> Watch<Change>;
 
-    fn faults(&self) -> Faults;
+    /// The version that serves now, which a watch may not have delivered yet.
+    fn function(&self, id: &Id) -> Option<Arc<Function>>;
+
+    /// Every gateway gives the same answer, once its watches have caught up.
+    fn problems(&self) -> Problems;
 
     /// The templates and components that a function of this namespace may refer to, as resources.
     fn definitions(&self, namespace: &str) -> Vec<serde_json::Value>;
@@ -107,22 +136,23 @@ pub trait Store: Send + Sync {
         write: Write,
     ) -> Result<(), StoreError>;
 
+    /// Also removes a function that has no version to serve.
     async fn remove(&self, function: &Id) -> Result<(), StoreError>;
 
     async fn secret(&self, id: &Id) -> Result<Option<Secret>, StoreError>;
 
     async fn secret_names(&self, namespace: &str) -> Result<Vec<String>, StoreError>;
 
-    /// The secret gets one key, its own name.
+    /// Stores `value` under one key, which is the secret's own name.
     async fn put_secret(&self, id: &Id, value: Vec<u8>, write: Write) -> Result<(), StoreError>;
 
     async fn remove_secret(&self, id: &Id) -> Result<(), StoreError>;
 
-    /// Those that may hold functions.
+    /// The namespaces that may hold functions.
     async fn namespaces(&self) -> Result<Vec<Namespace>, StoreError>;
 
     async fn put_namespace(&self, namespace: Namespace, write: Write) -> Result<(), StoreError>;
 
-    /// Removes its secrets too. The caller has checked that it holds no function.
+    /// Removes a namespace with its secrets. The caller has checked that it holds no function.
     async fn remove_namespace(&self, name: &str) -> Result<(), StoreError>;
 }

@@ -2,9 +2,11 @@
 
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use crate::Watch;
+/// A stream that gives the present state first, and then every change to it, in order.
+pub type Watch<T> = tokio::sync::mpsc::UnboundedReceiver<T>;
 
-/// Kept under the same lock as the state that it reports, so a watcher misses nothing and sees nothing twice.
+/// The owner keeps this under the same lock as the state that it reports, so that a watcher misses no change and
+/// sees none twice.
 pub struct Watchers<T>(Vec<UnboundedSender<T>>);
 
 impl<T> Default for Watchers<T> {
@@ -17,7 +19,7 @@ impl<T: Clone> Watchers<T> {
     pub fn add(&mut self, present: impl IntoIterator<Item = T>) -> Watch<T> {
         let (sender, watch) = unbounded_channel();
         for item in present {
-            // The receiver is right here.
+            // Sending cannot fail, because this function still holds the receiver.
             let _ = sender.send(item);
         }
         self.0.push(sender);

@@ -1,8 +1,5 @@
 //! Takes a call into its function's queue.
 
-use std::cell::RefCell;
-use std::time::SystemTime;
-
 use funi_backend::{QueueError, QueuedCall, StoredRequest};
 use funi_gateway::{Route, Stamp};
 use funi_proxy::headers::{CALL_ID, ascii};
@@ -11,7 +8,8 @@ use http::StatusCode;
 use uuid::Uuid;
 
 use crate::Dispatcher;
-use crate::callback::CALLBACK_URL;
+use crate::call_id::new_id;
+use crate::callback_rules::CALLBACK_URL;
 
 const BODY_LIMIT: usize = 1 << 20;
 
@@ -24,7 +22,10 @@ impl Dispatcher {
             Err(error) => return reply::unreadable(&error),
         };
         if let Err(cause) = self.callbacks.destination(&head.headers) {
-            return reply::error(StatusCode::BAD_REQUEST, format_args!("{CALLBACK_URL} is refused: {cause}"));
+            return reply::error(
+                StatusCode::BAD_REQUEST,
+                format_args!("{CALLBACK_URL} is refused: {cause:#}"),
+            );
         }
         let Ok(id) = new_id() else {
             return reply::error(StatusCode::INTERNAL_SERVER_ERROR, "the system gives no randomness");
@@ -40,10 +41,13 @@ impl Dispatcher {
                 stamp.response(&mut response);
                 response
             }
-            Err(error) => reply::error(
-                status_of(&error),
-                format_args!("the call to {} was not accepted: {error}", route.id),
-            ),
+            Err(error) => {
+                self.queue_health.report(&self.backend, &route.id, &error);
+                reply::error(
+                    status_of(&error),
+                    format_args!("the call to {} was not accepted: {error}", route.id),
+                )
+            }
         }
     }
 
@@ -64,22 +68,6 @@ fn status_of(error: &QueueError) -> StatusCode {
     match error {
         QueueError::Full(_) => StatusCode::TOO_MANY_REQUESTS,
         QueueError::NoSpace => StatusCode::INSUFFICIENT_STORAGE,
-        QueueError::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
+        QueueError::NotConfigured | QueueError::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
     }
-}
-
-/// A UUID of version 7. Ids that grow with time keep the queue's index cheap to append to.
-pub(crate) fn new_id() -> Result<Uuid, getrandom::Error> {
-    thread_local!(static RANDOM: RefCell<Vec<[u8; 10]>> = const { RefCell::new(Vec::new()) });
-    let random = RANDOM.with_borrow_mut(|stock| {
-        if stock.is_empty() {
-            let mut fresh = vec![[0; 10]; 64];
-            getrandom::fill(fresh.as_flattened_mut())?;
-            *stock = fresh;
-        }
-        stock.pop().ok_or(getrandom::Error::UNEXPECTED)
-    })?;
-    let milliseconds = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    Ok(uuid::Builder::from_unix_timestamp_millis(milliseconds.try_into().unwrap_or_default(), &random)
-        .into_uuid())
 }

@@ -5,69 +5,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use funi_backend::QueuedCall;
 use funi_gateway::{START_TIME, Target};
-use funi_outbound::reqwest::Url;
-use funi_outbound::{Guarded, Reach};
 use funi_proxy::headers::CALL_ID;
 use funi_proxy::{Peer, body};
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 
 use crate::Dispatcher;
-use crate::delivery::{RETRY, RETRY_MAX, Reply};
+use crate::call::{RETRY, RETRY_MAX, Reply};
+use crate::callback_rules::{Destination, TIMEOUT};
 
-pub(crate) const CALLBACK_URL: HeaderName = HeaderName::from_static("x-callback-url");
-
-const TIMEOUT: Duration = Duration::from_secs(30);
-/// Before the second and the third try.
+/// The pauses before the second and the third attempt.
 const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
-
-pub struct CallbackRules {
-    pub reach: Reach,
-    /// Each `HOST:PORT` that means this gateway. Its functions are called without the network.
-    pub own_addresses: Vec<String>,
-}
-
-pub(crate) struct Callbacks {
-    client: Guarded,
-    own_addresses: Vec<String>,
-}
-
-pub(crate) enum Destination {
-    Own { uri: Uri, is_async: bool },
-    Foreign(Url),
-}
-
-impl Callbacks {
-    pub(crate) fn new(rules: CallbackRules) -> Self {
-        Self { client: Guarded::new(rules.reach, TIMEOUT), own_addresses: rules.own_addresses }
-    }
-
-    /// The error says why the URL is refused.
-    pub(crate) fn destination(&self, request: &HeaderMap) -> Result<Option<Destination>, String> {
-        let Some(text) = request.get(CALLBACK_URL).filter(|text| !text.is_empty()) else { return Ok(None) };
-        let url = Url::parse(&String::from_utf8_lossy(text.as_bytes()))
-            .map_err(|error| format!("it is no URL: {error}"))?;
-        let address = format!(
-            "{}:{}",
-            url.host_str().unwrap_or_default(),
-            url.port_or_known_default().unwrap_or_default()
-        );
-        // A caller's own name for the gateway is as good as any: it only ever leads to a function.
-        let is_called_so =
-            request.get(HOST).or(request.get("x-forwarded-host")).is_some_and(|host| *host == *address);
-        let is_async = url.path().starts_with("/async-function/");
-        if url.scheme() == "http"
-            && (is_async || url.path().starts_with("/function/"))
-            && (is_called_so || self.own_addresses.contains(&address))
-            && let Ok(uri) = url.as_str().parse()
-        {
-            return Ok(Some(Destination::Own { uri, is_async }));
-        }
-        self.client.check(&url).map_err(|error| error.to_string())?;
-        Ok(Some(Destination::Foreign(url)))
-    }
-}
 
 impl Dispatcher {
     pub(crate) async fn call_back(&self, call: &QueuedCall, request: &HeaderMap, reply: Reply) {
@@ -78,7 +27,7 @@ impl Dispatcher {
             let outcome = match self.callbacks.destination(request) {
                 Ok(Some(destination)) => self.post(destination, headers.clone(), content.clone()).await,
                 Ok(None) => return,
-                Err(cause) => break cause,
+                Err(cause) => break format!("{cause:#}"),
             };
             let cause = match outcome {
                 Ok(status) if status.is_success() => return,
@@ -86,7 +35,7 @@ impl Dispatcher {
                     status.to_string()
                 }
                 Ok(status) => break status.to_string(),
-                Err(cause) => cause,
+                Err(cause) => cause.to_string(),
             };
             let Some(pause) = pauses.next() else { break cause };
             tokio::time::sleep(pause).await;
@@ -100,12 +49,12 @@ impl Dispatcher {
         destination: Destination,
         headers: HeaderMap,
         content: Bytes,
-    ) -> Result<StatusCode, String> {
+    ) -> anyhow::Result<StatusCode> {
         let (uri, is_async) = match destination {
             Destination::Own { uri, is_async } => (uri, is_async),
             Destination::Foreign(url) => {
                 let response = self.callbacks.client.send(Method::POST, url, headers, content).await;
-                return response.map(|response| response.status()).map_err(|error| error.to_string());
+                return Ok(response?.status());
             }
         };
         let target = Target::parse(&uri, if is_async { "/async-function/" } else { "/function/" });

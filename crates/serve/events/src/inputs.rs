@@ -1,6 +1,5 @@
 //! Runs each function's inputs, schedules and scalers, on the one process that leads.
 
-mod board;
 mod cron;
 mod scalers;
 mod subscription;
@@ -16,22 +15,22 @@ use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-pub(crate) use self::board::Board;
-pub use self::board::{Demand, Faults};
 use crate::brokers::{Error, Kind, Settings};
-use crate::{Dispatcher, outputs};
+use crate::{Dispatcher, outputs, scheduler};
 
-/// Settings that are the loop's own, whatever the broker.
+/// The settings that the delivery loop reads, whatever the broker.
 const COMMON_SETTINGS: [&str; 4] = ["allowedTopics", "rawPayload", "deadLetterTopic", "concurrency"];
 const CRON: &str = "bindings.cron";
 
-/// One version of one function's wiring.
+/// The inputs, schedules and scalers of one version of one function.
 pub(crate) struct Wiring {
     dispatcher: Arc<Dispatcher>,
     function: Arc<Function>,
     events: Events,
-    /// Ticks after this are its to queue.
+    /// This wiring queues the ticks after this time.
     since: Timestamp,
+    /// The sources under which this wiring has reported a problem.
+    reported: parking_lot::Mutex<std::collections::BTreeSet<String>>,
     stop: CancellationToken,
 }
 
@@ -87,13 +86,12 @@ impl Dispatcher {
             wiring.stop.cancel();
         }
         let Some((function, events)) = wanted else { return };
-        let since =
-            if is_takeover { Timestamp::now() - funi_model::Schedule::CATCH_UP } else { Timestamp::now() };
         let wiring = Arc::new(Wiring {
             dispatcher: Arc::clone(self),
             function: Arc::clone(function),
             events: events.clone(),
-            since,
+            since: scheduler::responsible_since(is_takeover),
+            reported: parking_lot::Mutex::default(),
             stop: stop.child_token(),
         });
         let before = running.remove(&id).map(|running| running.task);
@@ -112,9 +110,12 @@ impl Wiring {
             .await
     }
 
-    /// `None` clears the fault of `source`.
-    fn report(&self, source: &str, fault: Option<String>) {
-        self.dispatcher.board.report(self.id(), source, fault);
+    /// Sets the problem of `source` in the function's status, or clears it if `cause` is `None`.
+    fn report(&self, source: &str, cause: Option<String>) {
+        if cause.is_some() {
+            self.reported.lock().insert(source.to_owned());
+        }
+        self.dispatcher.backend.reports.report(self.id(), source, cause);
     }
 
     fn wired<'a>(&'a self, channels: &'a [Channel]) -> impl Iterator<Item = (&'a Channel, &'a Component)> {
@@ -133,7 +134,9 @@ impl Wiring {
         let ticks: Vec<_> = ticks.collect();
         tokio::join!(join_all(ticks), self.read_brokers(before));
         self.stop.cancelled().await;
-        self.dispatcher.board.forget(self.id());
+        self.dispatcher.demands.forget(self.id());
+        let reported = std::mem::take(&mut *self.reported.lock());
+        self.dispatcher.backend.reports.forget(self.id(), |source| reported.contains(source));
     }
 
     /// The wiring `before` must have ended first, or two would deliver one partition.

@@ -122,7 +122,7 @@ impl Sidecar {
         let raw = metadata.remove("rawPayload");
         let is_raw = raw.as_deref().or(component.metadata.get("rawPayload").and_then(|raw| raw.text()))
             == Some("true");
-        let id = crate::accept::new_id().map_err(|error| Error(error.to_string()))?.to_string();
+        let id = crate::call_id::new_id().map_err(|error| Error(error.to_string()))?.to_string();
         let payload = if is_raw || !component.kind.starts_with("pubsub.") {
             data
         } else {

@@ -9,42 +9,21 @@ use std::time::Duration;
 use bytes::Bytes;
 use funi_gateway::{Route, Stamp};
 use funi_model::{Channel, Component, Delivery, Setting};
-use funi_proxy::{Peer, reply};
+use funi_proxy::Peer;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 pub(crate) use self::dapr::Subscriptions;
-use crate::Dispatcher;
+use crate::call::{self, RETRY, Reply};
 use crate::cloud_event::CloudEvent;
-use crate::delivery::{self, RETRY, Reply};
 use crate::event::Event;
+use crate::retry::AttemptError;
 
-/// For a function that sets no timeout. An event that hangs holds up those behind it.
+/// The timeout of a function that sets none. An event that hangs holds up those behind it.
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(5);
 
-/// Why an event is not done with.
-#[derive(Debug)]
-pub(crate) enum Setback {
-    /// The function failed on it. The headers are those of its reply.
-    Failed(StatusCode, String, Box<HeaderMap>),
-    /// The function wants it never again.
-    Dropped(String),
-    /// The function has not seen it, and would see no other either.
-    Unavailable(String),
-}
-
-impl Setback {
-    fn failed(cause: impl Into<String>) -> Self {
-        Self::Failed(StatusCode::INTERNAL_SERVER_ERROR, cause.into(), Box::default())
-    }
-
-    fn of_reply(reply: Reply) -> Self {
-        Self::Failed(reply.status(), reply.status().to_string(), Box::new(reply.into_parts().0.headers))
-    }
-}
-
-/// One try at one event.
+/// One attempt at one event.
 pub(crate) struct Attempt<'a> {
     route: &'a Arc<Route>,
     input: &'a Channel,
@@ -53,56 +32,25 @@ pub(crate) struct Attempt<'a> {
     number: u32,
 }
 
-impl Dispatcher {
-    /// Returns the function's reply if it took the event.
-    pub(crate) async fn offer(
-        &self,
-        route: &Arc<Route>,
-        event: &Event,
-        number: u32,
-    ) -> Result<Reply, Setback> {
-        let function = route.function();
-        let wired = function.workload.events.as_ref().and_then(|events| {
-            let input = events.inputs.iter().find(|input| input.name == event.input)?;
-            Some((events.delivery, input, events.components.get(&input.component)?))
-        });
-        let (delivery, input, component) =
-            wired.ok_or_else(|| Setback::Unavailable(format!("it has no input `{}`", event.input)))?;
-        let attempt = Attempt { route, input, component, event, number };
-        match delivery {
-            Delivery::Http => attempt.post().await,
-            Delivery::DaprHttp => Box::pin(attempt.dapr_http(&self.subscriptions)).await,
-            Delivery::DaprGrpc => Box::pin(attempt.dapr_grpc(&self.subscriptions)).await,
-        }
-    }
-
-    /// Delivers a made-up event once, and answers with how that went.
-    pub async fn test_input(
-        &self,
-        route: &Arc<Route>,
-        input: &Channel,
-        content_type: Option<&str>,
-        payload: Bytes,
-    ) -> funi_proxy::Response {
-        let message = crate::brokers::Message {
-            id: format!("test-{}", jiff::Timestamp::now().as_microsecond()),
-            topic: input.topic.clone().unwrap_or_default(),
-            key: None,
-            headers: content_type
-                .map(|kind| (CONTENT_TYPE.to_string(), kind.to_owned()))
-                .into_iter()
-                .collect(),
-            payload,
-        };
-        match self.offer(route, &Event { input: input.name.clone(), message }, 1).await {
-            Ok(answer) => reply::text(StatusCode::OK, answer.into_body()),
-            Err(Setback::Failed(_, cause, _) | Setback::Dropped(cause) | Setback::Unavailable(cause)) => {
-                reply::error(
-                    StatusCode::BAD_GATEWAY,
-                    format_args!("function {} did not take the event: {cause}", route.id),
-                )
-            }
-        }
+/// Makes attempt `number` at an event. Returns the function's reply if it took the event.
+pub(crate) async fn offer(
+    route: &Arc<Route>,
+    subscriptions: &Subscriptions,
+    event: &Event,
+    number: u32,
+) -> Result<Reply, AttemptError> {
+    let function = route.function();
+    let wired = function.workload.events.as_ref().and_then(|events| {
+        let input = events.inputs.iter().find(|input| input.name == event.input)?;
+        Some((events.delivery, input, events.components.get(&input.component)?))
+    });
+    let (delivery, input, component) =
+        wired.ok_or_else(|| AttemptError::Unavailable(format!("it has no input `{}`", event.input)))?;
+    let attempt = Attempt { route, input, component, event, number };
+    match delivery {
+        Delivery::Http => attempt.post().await,
+        Delivery::DaprHttp => Box::pin(attempt.dapr_http(subscriptions)).await,
+        Delivery::DaprGrpc => Box::pin(attempt.dapr_grpc(subscriptions)).await,
     }
 }
 
@@ -123,7 +71,7 @@ impl Attempt<'_> {
         } else {
             (&*self.component.kind, "")
         };
-        // A function routes by these two, which a producer may have filled with names of its own.
+        // A function routes by `topic` and `pubsubname`, and a producer may have filled them with names of its own.
         event.attributes.retain(|name, _| name != "topic" && name != "pubsubname");
         event.complete([
             ("id", message.id.as_str()),
@@ -136,7 +84,7 @@ impl Attempt<'_> {
         event
     }
 
-    /// A POST with the message's metadata as headers, less those that would steer the call.
+    /// Builds a POST with the message's metadata as headers, except for headers that would change how the call is made.
     fn request(&self, target: Uri, content_type: &str, body: Bytes) -> http::Request<Bytes> {
         const RESERVED: [&str; 8] =
             ["ce_", "ce-", "content-", "connection", "host", "grpc-", "x-forwarded-", "x-timeout"];
@@ -153,24 +101,24 @@ impl Attempt<'_> {
         request
     }
 
-    async fn call(&self, mut request: http::Request<Bytes>) -> Result<Reply, Setback> {
+    async fn call(&self, mut request: http::Request<Bytes>) -> Result<Reply, AttemptError> {
         Stamp::request(request.headers_mut(), Peer(None));
-        delivery::call(self.route, request, DEFAULT_TIMEOUT, MOST_REPLY).await.map_err(|refusal| {
+        call::call(self.route, request, DEFAULT_TIMEOUT, MOST_REPLY).await.map_err(|refusal| {
             if refusal.was_sent() {
-                Setback::Failed(refusal.status(), format!("it {refusal}"), Box::default())
+                AttemptError::failed(format!("it {refusal}"))
             } else {
-                Setback::Unavailable(format!("it {refusal}"))
+                AttemptError::Unavailable(format!("it {refusal}"))
             }
         })
     }
 }
 
-/// Servers refuse a request with more than about a hundred.
+/// Many servers refuse a request with more than about a hundred headers.
 const MOST_HEADERS: usize = 40;
-/// Of a reply, this much is read for its meaning, and the rest is dropped.
+/// This many bytes of a reply are kept to interpret it. The rest is dropped.
 const MOST_REPLY: usize = 1 << 20;
 
-/// What a header cannot hold is percent-encoded, as CloudEvents asks. A name that is none is left out.
+/// Percent-encodes what a header cannot hold, as CloudEvents asks. A header with an invalid name is left out.
 fn set_header(headers: &mut HeaderMap, name: &str, value: &str) {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'"');
     if let (Ok(name), Ok(value)) =

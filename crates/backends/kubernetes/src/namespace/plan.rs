@@ -179,7 +179,7 @@ impl Planner<'_> {
         let warnings = resolved.warnings.into_iter().chain(manifest::warnings(&workload)).collect();
         let origin = match self.kind {
             Kind::Function if self.resource.deployed.is_none() => {
-                Origin::File(format!("{}/{}", self.kind.plural(), self.name))
+                Origin::Resource(format!("{}/{}", self.kind.plural(), self.name))
             }
             _ => Origin::Api,
         };

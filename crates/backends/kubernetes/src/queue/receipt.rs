@@ -21,7 +21,6 @@ use super::shelf::{self, Shelf, failed};
 /// How soon the calls of a gateway that has died go to another.
 pub(super) const ACK_WAIT: Duration = Duration::from_secs(15);
 const KEEP_ALIVE: Duration = Duration::from_secs(4);
-const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 /// A dead letter's attempts and reason, as JSON, which has no line breaks.
 const DEATH: &str = "Funi-Death";
@@ -74,13 +73,14 @@ impl Receipt for StreamReceipt {
         self.cancelled.cancelled().await;
     }
 
-    async fn settle(self: Box<Self>, verdict: Verdict) {
-        while !self.cancelled.is_cancelled() && self.record(&verdict).await.is_err() {
-            sleep(AFTER_FAILURE).await;
+    async fn settle(&self, verdict: &Verdict) -> Result<(), QueueError> {
+        if !self.cancelled.is_cancelled() {
+            self.record(verdict).await?;
         }
         if !matches!(verdict, Verdict::RetryAfter(_)) {
             self.shared.lock().backlogs.entry(self.call.function.clone()).or_default().processed += 1;
         }
+        Ok(())
     }
 }
 

@@ -1,7 +1,6 @@
 //! An `image` function: a container, attached to the engine's command line as to any other child.
 
 mod arguments;
-mod engine;
 
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
@@ -18,19 +17,19 @@ use http::Version;
 use tokio::time::{Instant, timeout};
 use tokio_util::task::TaskTracker;
 
-use self::engine::Found;
-pub use self::engine::{Containers, Door};
+use super::once::{Failure, RunOptions};
 use super::process::Port;
 use super::sidecar::{Access, FindOwner, Sidecar};
-use super::{Failure, Launch, LaunchError, RunOptions, Running, unless_it_ends};
+use super::{Launch, Running, unless_it_ends};
+use crate::containers::ContainerEngine;
 
 const HEALTH_PATH: &str = "/_/health";
 
 type Variables = BTreeMap<String, String>;
 
 impl Launch<'_> {
-    /// Has the image pulled if need be, once for all replicas, and returns the variables that it sets.
-    pub(super) async fn pull(&self, image: &str) -> Result<&Variables, LaunchError> {
+    /// Pulls the image if necessary, once for all replicas, and returns the environment variables that it sets.
+    pub(super) async fn pull(&self, image: &str) -> anyhow::Result<&Variables> {
         let engine = self.machine.containers.engine().await?;
         let image: Image = image.parse()?;
         let pull = || async {
@@ -46,7 +45,7 @@ impl Launch<'_> {
                     // It may have been built here, and never pushed.
                     Err(_) if found.is_ok() => {}
                     Err(cause) => {
-                        return Err(LaunchError::from(format!("cannot pull {}: {cause}", image.as_str())));
+                        anyhow::bail!("cannot pull {}: {cause}", image.as_str());
                     }
                 }
             }
@@ -56,12 +55,15 @@ impl Launch<'_> {
             };
             Ok(variables.iter().flatten().filter_map(pair).collect())
         };
-        self.revision.image_variables.get_or_try_init(pull).await
+        self.revision.prepared.image_variables.get_or_try_init(pull).await
     }
 
-    /// Also returns the host that the container finds it on. All containers reach the bridge, so there it
-    /// answers only this one.
-    fn container_sidecar(&self, name: &str, engine: &Found) -> std::io::Result<(String, Option<Sidecar>)> {
+    /// Starts the server for the container's outputs, and also returns the host at which the container finds it.
+    fn container_sidecar(
+        &self,
+        name: &str,
+        engine: &ContainerEngine,
+    ) -> std::io::Result<(String, Option<Sidecar>)> {
         let Some(bridge) = engine.bridge else {
             return Ok((
                 engine.host_name().into(),
@@ -80,22 +82,22 @@ impl Launch<'_> {
         &self,
         image: &str,
         options: &RunOptions,
-    ) -> Result<Result<(), Failure>, LaunchError> {
+    ) -> anyhow::Result<Result<(), Failure>> {
         let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
         self.pull(image).await?;
-        let (scratch, name) = (self.scratch()?, self.container_name());
+        let (scratch, name) = (self.scratch, self.container_name());
         let environment =
             self.variables(&ReplicaContext { runs_once: true, ..self.container_context(engine) });
         let _container = Container::new(&name, engine, self);
         let mut command = engine.program.command();
         command
-            .args(arguments::run(&name, workload, engine, &scratch, &environment)?)
+            .args(arguments::run(&name, workload, engine, scratch, &environment)?)
             .args(&options.mounts)
             .arg(image);
         self.until_exit(&engine.program, command, options).await
     }
 
-    fn container_context<'a>(&self, engine: &'a Found) -> ReplicaContext<'a> {
+    fn container_context<'a>(&self, engine: &'a ContainerEngine) -> ReplicaContext<'a> {
         ReplicaContext {
             gateway_url: &engine.gateway_url,
             secrets_folder: SECRETS_FOLDER,
@@ -109,12 +111,12 @@ impl Launch<'_> {
         format!("funi-{}-{:08x}", self.workload().id.name, fastrand::u32(..))
     }
 
-    pub(super) async fn container(&self, image: &str) -> Result<Running, LaunchError> {
+    pub(super) async fn container(&self, image: &str) -> anyhow::Result<Running> {
         let (workload, engine) = (self.workload(), self.machine.containers.engine().await?);
         let mut variables = self.pull(image).await?.clone();
         variables.extend(workload.environment.clone());
 
-        let (scratch, port) = (self.scratch()?, Port::reserve()?);
+        let (scratch, port) = (self.scratch, Port::reserve()?);
         let name = self.container_name();
         let container = Container::new(&name, engine, self);
         let (host, sidecar) = self.container_sidecar(&name, engine)?;
@@ -123,7 +125,7 @@ impl Launch<'_> {
         let environment = self.variables(&ReplicaContext { outputs, ..self.container_context(engine) });
         let mut command = engine.program.command();
         command
-            .args(arguments::run(&name, workload, engine, &scratch, &environment)?)
+            .args(arguments::run(&name, workload, engine, scratch, &environment)?)
             .arg(format!("--publish={}:{}", port.address(), workload.port))
             .arg(image)
             .stdin(Stdio::null());
@@ -148,12 +150,12 @@ impl Launch<'_> {
         })
         .await?;
 
-        // To another image a check may look like a call, so it gets none that it did not ask for.
+        // An image without a watchdog may take a health check for a call, so it gets only those that it asks for.
         let has_watchdog = ["fprocess", "function_process"].iter().any(|name| variables.contains_key(*name));
         let is_checked = has_watchdog
             || workload.liveness != Probe::default()
             || (workload.readiness.path.is_none() && workload.readiness != Probe::default());
-        let running = Running::new(handler, Some(child), (container, scratch, port, sidecar));
+        let running = Running::new(handler, Some(child), (container, port, sidecar));
         Ok(Running { process, health_path: is_checked.then_some(HEALTH_PATH), ..running })
     }
 }
@@ -198,11 +200,11 @@ struct Container {
 }
 
 impl Container {
-    fn new(name: &str, engine: &Found, launch: &Launch<'_>) -> Self {
+    fn new(name: &str, engine: &ContainerEngine, launch: &Launch<'_>) -> Self {
         let removal = ["rm", "--force", "--volumes", name].map(String::from).to_vec();
         let chore = Chore::Run { program: engine.name.into(), arguments: removal.clone() };
         let assignment = Some(launch.machine.janitor.assign(chore));
-        Self { program: engine.program.clone(), removal, tasks: launch.tasks.clone(), assignment }
+        Self { program: engine.program.clone(), removal, tasks: launch.machine.tasks.clone(), assignment }
     }
 }
 
@@ -210,10 +212,10 @@ impl Drop for Container {
     fn drop(&mut self) {
         let mut command = self.program.command();
         command.args(&self.removal);
-        // If this program ends before the task does, the chore must stand.
+        // If this program ends before the task does, the janitor must still remove the container.
         let assignment = ManuallyDrop::new(self.assignment.take());
         self.tasks.spawn(async move {
-            // It fails if the container has removed itself.
+            // The command fails if the container has removed itself already.
             let _ = command.output().await;
             drop(ManuallyDrop::into_inner(assignment));
         });

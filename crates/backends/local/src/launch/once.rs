@@ -1,17 +1,19 @@
-//! Runs a revision's code to completion, where the others start it to serve.
+//! Runs a revision's code to completion instead of serving it.
 
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
+use anyhow::anyhow;
 use funi_host::{Program, Stream, describe_exit};
 use funi_model::Code;
 use funi_proxy::{Body, body};
 use tokio::process::Command;
 
-use super::{Launch, LaunchError, Made};
+use super::Launch;
+use crate::prepare::{self, Runtime};
 
-/// The longest reply of a handler.
+/// The most bytes of a handler's reply that are read.
 const MOST_REPLY: usize = 64 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -25,14 +27,14 @@ pub struct RunOptions {
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct Failure {
-    /// As a shell would give it. `None` if the code was never started.
+    /// The exit status, as a shell would give it. It is `None` if the code was never started.
     pub status: Option<u8>,
     pub cause: String,
 }
 
 impl Failure {
     pub(crate) fn unstarted(cause: impl std::fmt::Display) -> Self {
-        Self { status: None, cause: cause.to_string() }
+        Self { status: None, cause: format!("{cause:#}") }
     }
 }
 
@@ -49,12 +51,14 @@ impl Launch<'_> {
             Code::Image(image) => Box::pin(self.container_once(image, options)).await,
             Code::HandlerImage(_) | Code::RepositoryImage
                 if !has_server
-                    && let Made::Image(image) =
-                        self.revision.made(self.machine, &self.log).await.map_err(Failure::unstarted)? =>
+                    && let Runtime::Image(image) =
+                        prepare::runtime(self.revision, self.machine, &self.log)
+                            .await
+                            .map_err(Failure::unstarted)? =>
             {
                 Box::pin(self.container_once(&image, options)).await
             }
-            _ if !options.mounts.is_empty() => Err("only an image takes mounts".into()),
+            _ if !options.mounts.is_empty() => Err(anyhow!("only an image takes mounts")),
             Code::Process(process) => self.process_once(&process.command, options).await,
             Code::Starlark(_) | Code::Source(_) | Code::HandlerImage(_) | Code::RepositoryImage => {
                 Box::pin(self.handler_once(options)).await
@@ -63,9 +67,9 @@ impl Launch<'_> {
         .map_err(Failure::unstarted)?
     }
 
-    async fn process_once(&self, command: &[String], options: &RunOptions) -> Result<Outcome, LaunchError> {
-        let scratch = self.scratch()?;
-        let program = self.program(command, self.environment(&scratch, 0, None))?;
+    async fn process_once(&self, command: &[String], options: &RunOptions) -> anyhow::Result<Outcome> {
+        let scratch = self.scratch;
+        let program = self.program(command, self.environment(scratch, 0, None))?;
         self.until_exit(&program, program.command(), options).await
     }
 
@@ -74,7 +78,7 @@ impl Launch<'_> {
         program: &Program,
         mut command: Command,
         options: &RunOptions,
-    ) -> Result<Outcome, LaunchError> {
+    ) -> anyhow::Result<Outcome> {
         command.stdin(Stdio::null());
         if options.is_attached {
             command.stdout(Stdio::inherit()).stderr(Stdio::inherit());
@@ -87,12 +91,12 @@ impl Launch<'_> {
         Ok(if exit.success() { Ok(()) } else { Err(Failure { status, cause: describe_exit(&Ok(exit)) }) })
     }
 
-    async fn handler_once(&self, options: &RunOptions) -> Result<Outcome, LaunchError> {
+    async fn handler_once(&self, options: &RunOptions) -> anyhow::Result<Outcome> {
         let running = self.start().await?;
         let call = async {
             let reply = running.handler.call(http::Request::post("/").body(Body::default())?).await;
             let (head, content) =
-                reply.map_err(|failure| format!("the handler gave no reply: {failure}"))?.into_parts();
+                reply.map_err(|failure| anyhow!("the handler gave no reply: {failure}"))?.into_parts();
             let content = body::read(content, MOST_REPLY).await?;
             if options.is_attached {
                 std::io::stdout().write_all(&content).and_then(|()| std::io::stdout().flush())?;
@@ -102,9 +106,9 @@ impl Launch<'_> {
             if head.status.is_success() {
                 Ok(())
             } else {
-                Err(format!("the handler answered {}", head.status).into())
+                Err(anyhow!("the handler answered {}", head.status))
             }
         };
-        Ok(call.await.map_err(|cause: LaunchError| Failure { status: Some(1), cause: cause.to_string() }))
+        Ok(call.await.map_err(|cause: anyhow::Error| Failure { status: Some(1), cause: cause.to_string() }))
     }
 }

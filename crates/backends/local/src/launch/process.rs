@@ -15,30 +15,31 @@ use funi_watchdog::{Fork, ForkMode};
 use http::HeaderValue;
 use parking_lot::Mutex;
 
-use super::{Launch, LaunchError, Running, unless_it_ends};
+use super::{Launch, Running, unless_it_ends};
 
 impl Launch<'_> {
-    pub(super) async fn process(&self, process: &Process) -> Result<Running, LaunchError> {
-        let (scratch, sidecar, port) = (self.scratch()?, self.loopback_sidecar()?, Port::reserve()?);
+    pub(super) async fn process(&self, process: &Process) -> anyhow::Result<Running> {
+        let (scratch, sidecar, port) = (self.scratch, self.loopback_sidecar()?, Port::reserve()?);
         let program =
-            self.program(&process.command, self.environment(&scratch, port.0.port(), sidecar.as_ref()))?;
+            self.program(&process.command, self.environment(scratch, port.0.port(), sidecar.as_ref()))?;
         let mode = match process.mode {
-            ProcessMode::Http => return self.server(&program, port, (scratch, sidecar)).await,
+            ProcessMode::Http => return self.server(&program, port, sidecar).await,
             ProcessMode::Streaming => ForkMode::Streaming,
             ProcessMode::Serializing => ForkMode::Serializing,
         };
         let content_type =
             self.workload().environment.get("content_type").map(HeaderValue::try_from).transpose();
-        let content_type = content_type.map_err(|_| "`content_type` cannot stand in a header")?;
+        let content_type =
+            content_type.map_err(|_| anyhow::anyhow!("`content_type` cannot stand in a header"))?;
         let handler = Arc::new(Fork { program, mode, content_type, log: self.log.clone() });
-        Ok(Running::new(handler, None, (scratch, sidecar)))
+        Ok(Running::new(handler, None, sidecar))
     }
 
     pub(super) fn program(
         &self,
         command: &[String],
         environment: BTreeMap<OsString, OsString>,
-    ) -> Result<Program, LaunchError> {
+    ) -> anyhow::Result<Program> {
         self.program_in(self.workload().directory.as_deref(), command, environment)
     }
 
@@ -47,7 +48,7 @@ impl Launch<'_> {
         folder: Option<&Path>,
         command: &[String],
         environment: BTreeMap<OsString, OsString>,
-    ) -> Result<Program, LaunchError> {
+    ) -> anyhow::Result<Program> {
         let mut program = Program::find(command, folder, environment)?;
         program.janitor = Some(Arc::clone(&self.machine.janitor));
         Ok(program)
@@ -58,7 +59,7 @@ impl Launch<'_> {
         program: &Program,
         port: Port,
         resources: impl Send + Sync + 'static,
-    ) -> Result<Running, LaunchError> {
+    ) -> anyhow::Result<Running> {
         let mut command = program.command();
         command
             .stdin(Stdio::null())
@@ -72,8 +73,8 @@ impl Launch<'_> {
     }
 }
 
-/// The system offers a free port again until the program has bound it, and two functions on one port
-/// would get each other's calls.
+/// The ports that replicas have been given. The system may offer a port again until its program has bound it, and two
+/// functions on one port would get each other's calls.
 static RESERVED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
 
 pub(super) struct Port(SocketAddr);

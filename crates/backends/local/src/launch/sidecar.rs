@@ -1,10 +1,9 @@
 //! A port for one replica, on which it reaches its function's outputs.
 
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
-use funi_backend::Function;
 use funi_proxy::{Peer, Request, Response, Service, reply};
 use http::StatusCode;
 use sha2::{Digest, Sha256};
@@ -12,15 +11,13 @@ use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Launch;
+use crate::listen::listen_ahead;
 use crate::state::new_secret;
-
-/// Makes the service behind that port.
-pub type SidecarMaker = Box<dyn Fn(Arc<Function>) -> Arc<dyn Service> + Send + Sync>;
 
 /// The port closes when this is dropped.
 pub(super) struct Sidecar {
     pub(super) port: u16,
-    /// What a request must bear, as Dapr's SDKs know.
+    /// The token that a request must carry. Dapr's SDKs send it from `$DAPR_API_TOKEN`.
     pub(super) token: Option<String>,
     _server: AbortOnDropHandle<()>,
 }
@@ -31,26 +28,31 @@ pub(super) type FindOwner =
 
 /// Who may use the port.
 pub(super) enum Access {
-    /// Every program of this machine reaches loopback.
+    /// Only a request with the token, because every program of this machine can reach loopback.
     Token,
+    /// Only a request from the container's own address, because all containers share the bridge.
     Address(FindOwner),
-    /// For OpenFunction's frameworks, which send no token, and a container whose engine hides its address.
+    /// Any request. OpenFunction's frameworks send no token, and some engines hide a container's address.
     Open,
 }
 
 impl Launch<'_> {
-    /// `None` for a function that needs none.
+    /// Returns `None` for a function that has no outputs and does not use Dapr's API.
     pub(super) fn sidecar(&self, ip: IpAddr, access: Access) -> io::Result<Option<Sidecar>> {
         if !self.workload().needs_sidecar() {
             return Ok(None);
         }
         let listener = listen_ahead(ip)?;
-        let (service, mut token) = ((self.machine.sidecar)(Arc::clone(&self.revision.function)), None);
+        let (service, mut token) = (
+            (self.machine.outputs)(Arc::clone(&self.revision.function), Arc::clone(&self.machine.store)),
+            None,
+        );
         let service: Arc<dyn Service> = match access {
-            Access::Token => {
-                Arc::new(Locked { service, digest: Sha256::digest(token.insert(new_secret()?)).into() })
-            }
-            Access::Address(find) => Arc::new(Private { service, find, owner: OnceCell::new() }),
+            Access::Token => Arc::new(RequiresToken {
+                service,
+                digest: Sha256::digest(token.insert(new_secret()?)).into(),
+            }),
+            Access::Address(find) => Arc::new(RequiresAddress { service, find, owner: OnceCell::new() }),
             Access::Open => service,
         };
         let port = listener.local_addr()?.port();
@@ -59,26 +61,14 @@ impl Launch<'_> {
     }
 }
 
-/// Listens on a free port of an address that may not exist yet, as a bridge does not until its first container.
-pub fn listen_ahead(ip: IpAddr) -> io::Result<tokio::net::TcpListener> {
-    let address = SocketAddr::from((ip, 0));
-    let socket = socket2::Socket::new(socket2::Domain::for_address(address), socket2::Type::STREAM, None)?;
-    #[cfg(target_os = "linux")]
-    socket.set_freebind_v4(true)?;
-    socket.set_nonblocking(true)?;
-    socket.bind(&address.into())?;
-    socket.listen(1024)?;
-    tokio::net::TcpListener::from_std(socket.into())
-}
-
-struct Private {
+struct RequiresAddress {
     service: Arc<dyn Service>,
     find: FindOwner,
     owner: OnceCell<IpAddr>,
 }
 
 #[funi_proxy::async_trait]
-impl Service for Private {
+impl Service for RequiresAddress {
     async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response {
         let owner =
             self.owner.get_or_try_init(|| async { (self.find)().await.ok_or(()) }).await.ok().copied();
@@ -89,14 +79,14 @@ impl Service for Private {
     }
 }
 
-struct Locked {
+struct RequiresToken {
     service: Arc<dyn Service>,
-    /// Of the token, so that the time of a comparison tells nothing.
+    /// The token's hash. Comparing hashes takes a time that tells nothing about the token.
     digest: [u8; 32],
 }
 
 #[funi_proxy::async_trait]
-impl Service for Locked {
+impl Service for RequiresToken {
     async fn handle(self: Arc<Self>, request: Request, peer: Peer) -> Response {
         let token = request.headers().get("dapr-api-token");
         let is_known = token.is_some_and(|token| Sha256::digest(token)[..] == self.digest);

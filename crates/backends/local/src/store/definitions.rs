@@ -9,11 +9,11 @@ use serde_json::Value;
 use super::{LocalStore, stored};
 
 impl LocalStore {
-    pub fn set_definitions(&self, definitions: Vec<Value>) {
+    pub(crate) fn set_definitions(&self, definitions: Vec<Value>) {
         self.definitions.send_if_modified(|known| std::mem::replace(known, definitions) != *known);
     }
 
-    pub async fn follow_definitions(self: Arc<Self>, check: StarlarkCheck) {
+    pub(crate) async fn follow_definitions(self: Arc<Self>, check: StarlarkCheck) {
         let mut definitions = self.definitions.subscribe();
         definitions.mark_changed();
         while definitions.changed().await.is_ok() {
@@ -25,26 +25,31 @@ impl LocalStore {
 
     async fn resolve_again(&self, check: StarlarkCheck) -> Result<(), StoreError> {
         let _writing = self.writing.lock().await;
-        let referring = self.database.run(stored::referring).await;
+        let referring = self.database.read(stored::referring).await;
         for (id, declaration, last_good) in
             referring.map_err(|error| StoreError::Failed(error.to_string()))?
         {
             let before = self.layers.lock().api.functions.get(&id).cloned();
             match declaration.resolve(&self.definitions(&id.namespace), check) {
-                // Not the workloads, since one that was read from the disk names no template.
+                // The resolved resources are compared, because a workload that was read from the disk names no template.
                 Ok(resolved)
                     if before.is_some()
                         && resolved.whole.as_ref().is_none_or(|whole| *whole == last_good) =>
                 {
-                    self.faults.lock().functions.remove(&id);
+                    self.layers.lock().api.problems.remove(&id);
                 }
                 Ok(resolved) => {
                     self.put_function(&declaration, resolved, before).await?;
                     tracing::info!(function = %id, "updated");
                 }
                 Err(cause) => {
-                    tracing::warn!(function = %id, "its last good version keeps serving: {cause}");
-                    self.faults.lock().functions.insert(id, cause.to_string());
+                    let outcome = if before.is_some() {
+                        "its last good version keeps serving"
+                    } else {
+                        "it cannot be served"
+                    };
+                    tracing::warn!(function = %id, "{outcome}: {cause}");
+                    self.layers.lock().api.problems.insert(id, cause.to_string());
                 }
             }
         }

@@ -24,7 +24,7 @@ pub(super) fn write(declaration: &Declaration, whole: Option<&Value>) -> String 
     json.to_string()
 }
 
-/// A function's declaration, and its last good version if that is another.
+/// Reads a function's declaration, and its last good version if it has one.
 fn declared(row: &Row<'_>) -> rusqlite::Result<(Value, Option<Value>)> {
     let mut json: Value = serde_json::from_str(&row.get::<_, String>("declaration")?).unwrap_or_default();
     let whole = json.pointer_mut("/status/lastGood").map(Value::take).filter(Value::is_object);
@@ -35,7 +35,7 @@ fn id(row: &Row<'_>) -> rusqlite::Result<Id> {
     Ok(Id::new(row.get::<_, String>("name")?, row.get::<_, String>("namespace")?))
 }
 
-/// Each with its last good version.
+/// The functions that refer to a template or component, each with its last good version.
 pub(super) fn referring(database: &Connection) -> rusqlite::Result<Vec<(Id, Declaration, Value)>> {
     let mut found = Vec::new();
     each_row(database, "functions", |row| {
@@ -63,7 +63,8 @@ pub(super) fn read(database: &Connection) -> rusqlite::Result<Layers> {
                     .insert(id, Arc::new(Function { workload, origin: Origin::Api, created, generation: 0 }));
             }
             Err(cause) => {
-                tracing::error!(function = %id, "it is kept, but cannot be served until it is deployed again: {cause}");
+                let cause = format!("it is kept, but cannot be served until it is deployed again: {cause}");
+                layers.api.problems.insert(id, cause);
             }
         }
         Ok(())

@@ -3,138 +3,177 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_backend::{Origin, StoreError, Write};
+use axum::extract::Path;
+use funi_backend::{StoreError, Write};
 use funi_gateway::{Route, Status};
 use funi_model::{Declaration, Deployment, Id};
-use http::StatusCode;
+use http::{HeaderValue, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::time::{sleep, timeout};
 
 use super::Api;
-use super::call::{Answer, Call, Refusal, accepted, json};
-use super::wire::{FunctionStatus, FunctionUsage, Removal, Scale};
+use super::request::{Answer, ApiError, ApiRequest, accepted, json};
+use crate::status::{self, Health};
+use crate::wire::{FunctionStatus, FunctionUsage, PACKAGE_ERROR, RUN_COUNT, Removal, Scale, State};
 
 /// How long a write waits to show in this gateway's view, so that its caller reads what it wrote.
 const VISIBLE_WITHIN: Duration = Duration::from_secs(2);
 const MOST_REPLICAS: u32 = 1000;
+/// Proxies limit the size of a reply's headers.
+const LONGEST_HEADER_TEXT: usize = 500;
+
+pub(super) async fn list(request: ApiRequest) -> Answer {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    let api = &request.api;
+    let namespace = api.namespace(request.namespace(None), StatusCode::NOT_FOUND).await?.name;
+    let (mut all, package_errors) =
+        status::all(&api.gateway, &*api.backend.store, |id| id.namespace == namespace);
+    all.sort_by_cached_key(|health| health.id.name.clone());
+    let mut response = json(&all.into_iter().map(function_status).collect::<Vec<_>>())?;
+    let runs = api.backend.runs.list().iter().filter(|run| run.id.namespace == namespace).count();
+    if runs > 0 {
+        response.headers_mut().insert(RUN_COUNT, runs.into());
+    }
+    if let Some(error) = package_errors.first() {
+        let text = utf8_percent_encode(&error[..error.floor_char_boundary(LONGEST_HEADER_TEXT)], ESCAPED)
+            .to_string();
+        response.headers_mut().extend(
+            HeaderValue::try_from(text).map(|text| (http::HeaderName::from_static(PACKAGE_ERROR), text)),
+        );
+    }
+    Ok(response)
+}
+
+pub(super) async fn describe(Path(name): Path<String>, request: ApiRequest) -> Answer {
+    let (api, id) = (&request.api, request.function(&name, None));
+    let health = api.health(&id)?;
+    let usage = if request.flag("usage") { api.backend.replicas.usage(&id).await.ok() } else { None };
+    #[expect(clippy::cast_precision_loss, reason = "exact below 8 PiB")]
+    let usage = usage
+        .map(|usage| FunctionUsage { cpu: usage.millicores, total_memory_bytes: usage.memory_bytes as f64 });
+    json(&FunctionStatus { usage, ..function_status(health) })
+}
+
+pub(super) async fn create(request: ApiRequest) -> Answer {
+    deploy(&request, Write::Create).await
+}
+
+pub(super) async fn update(request: ApiRequest) -> Answer {
+    deploy(&request, Write::Update).await
+}
+
+async fn deploy(request: &ApiRequest, write: Write) -> Answer {
+    let (api, declaration) =
+        (&request.api, Declaration::from_json(request.json()?).map_err(ApiError::invalid)?);
+    let definitions = match declaration {
+        Declaration::Deployment(_) => Vec::new(),
+        Declaration::Resource(_) => api.backend.store.definitions(declaration.namespace()),
+    };
+    let check = api.check_starlark;
+    let resolving =
+        tokio::task::spawn_blocking(move || (declaration.resolve(&definitions, check), declaration));
+    let (resolved, declaration) = resolving.await.map_err(|error| StoreError::Failed(error.to_string()))?;
+    let resolved = resolved.map_err(ApiError::invalid)?;
+    let workload = &resolved.workload;
+    let id = workload.id.clone();
+    api.namespace(&id.namespace, StatusCode::BAD_REQUEST).await?;
+    for name in workload.secret_names() {
+        if api.backend.store.secret(&Id::new(name, &id.namespace)).await?.is_none() {
+            return Err(ApiError::invalid(format_args!(
+                "secret `{name}` does not exist in namespace `{}`",
+                id.namespace
+            )));
+        }
+    }
+    let (before, least) = (api.gateway.route(&id).map(|route| route.function()), workload.scaling.min);
+    api.backend.store.deploy(&declaration, resolved, write).await?;
+    api.until_shown(&id, |status| {
+        status.is_some_and(|status| match &before {
+            None => status.desired >= least,
+            Some(before) => {
+                !Arc::ptr_eq(before, &status.function) && (status.desired == 0 || status.desired >= least)
+            }
+        })
+    })
+    .await;
+    Ok(accepted())
+}
+
+pub(super) async fn remove(request: ApiRequest) -> Answer {
+    let (api, Removal { function_name, namespace }) = (&request.api, request.json()?);
+    let id = request.function(&function_name, namespace.as_deref());
+    api.backend.store.remove(&id).await?;
+    api.until_shown(&id, |status| status.is_none()).await;
+    // The dispatcher does this for every removal. Waiting for it here lets the caller deploy the name again at once.
+    api.dispatcher.abandon_calls(&id).await;
+    Ok(accepted())
+}
+
+pub(super) async fn scale(Path(name): Path<String>, request: ApiRequest) -> Answer {
+    let (api, Scale { namespace, replicas }) = (&request.api, request.json()?);
+    let route = api.served(&request.function(&name, namespace.as_deref()))?;
+    if replicas > MOST_REPLICAS {
+        return Err(ApiError::invalid(format_args!("a function has at most {MOST_REPLICAS} replicas")));
+    }
+    api.backend.replicas.scale(&route.id, replicas, route.status().ready).await;
+    api.until_shown(&route.id, |status| status.is_some_and(|status| status.desired == replicas)).await;
+    Ok(accepted())
+}
+
+pub(super) async fn test_input(Path((name, wanted)): Path<(String, String)>, request: ApiRequest) -> Answer {
+    let route = request.api.served(&request.function(&name, None))?;
+    let function = route.function();
+    let inputs = function.workload.events.as_ref().map(|events| &events.inputs[..]).unwrap_or_default();
+    let Some(input) = inputs.iter().find(|input| input.name == wanted) else {
+        let names: Vec<_> = inputs.iter().map(|input| input.name.as_str()).collect();
+        let cause = format!("function `{}` has no input `{wanted}`; its inputs are {names:?}", route.id);
+        return Err(ApiError(StatusCode::NOT_FOUND, cause));
+    };
+    Ok(request
+        .api
+        .dispatcher
+        .test_input(&route, input, request.text("contentType"), request.body.clone())
+        .await)
+}
 
 impl Api {
-    pub(super) async fn list_functions(&self, call: &Call) -> Answer {
-        let namespace = self.namespace(call.namespace(None), StatusCode::NOT_FOUND).await?.name;
-        let mut routes = self.gateway.routes();
-        routes.retain(|route| route.id.namespace == namespace);
-        routes.sort_by(|one, other| one.id.cmp(&other.id));
-        json(&routes.iter().map(|route| self.status_of(route)).collect::<Vec<_>>())
+    /// Fails unless the function is declared. It need not have a version that serves.
+    pub(super) fn health(&self, function: &Id) -> Result<Health, StoreError> {
+        status::of(&self.gateway, &*self.backend.store, function)
+            .ok_or_else(|| StoreError::Absent(format!("function `{function}`")))
     }
 
-    pub(super) async fn describe(&self, name: &str, call: &Call) -> Answer {
-        let route = self.existing(&call.function(name, None))?;
-        let usage = if call.flag("usage") { self.backend.replicas.usage(&route.id).await.ok() } else { None };
-        #[expect(clippy::cast_precision_loss, reason = "exact below 8 PiB")]
-        let usage = usage.map(|usage| FunctionUsage {
-            cpu: usage.millicores,
-            total_memory_bytes: usage.memory_bytes as f64,
-        });
-        json(&FunctionStatus { usage, ..self.status_of(&route) })
-    }
-
-    pub(super) async fn deploy(&self, call: &Call, write: Write) -> Answer {
-        let (declaration, check) =
-            (Declaration::from_json(call.json()?).map_err(Refusal::invalid)?, self.check_starlark);
-        let definitions = self.backend.store.definitions(declaration.namespace());
-        let resolving =
-            tokio::task::spawn_blocking(move || (declaration.resolve(&definitions, check), declaration));
-        let (resolved, declaration) =
-            resolving.await.map_err(|error| StoreError::Failed(error.to_string()))?;
-        let resolved = resolved.map_err(Refusal::invalid)?;
-        let workload = &resolved.workload;
-        let id = workload.id.clone();
-        self.namespace(&id.namespace, StatusCode::BAD_REQUEST).await?;
-        for name in workload.secret_names() {
-            if self.backend.store.secret(&Id::new(name, &id.namespace)).await?.is_none() {
-                return Err(Refusal::invalid(format_args!(
-                    "secret `{name}` does not exist in namespace `{}`",
-                    id.namespace
-                )));
-            }
-        }
-        let (before, least) = (self.gateway.route(&id).map(|route| route.function()), workload.scaling.min);
-        self.backend.store.deploy(&declaration, resolved, write).await?;
-        self.until_shown(&id, |status| {
-            status.is_some_and(|status| match &before {
-                None => status.desired >= least,
-                Some(before) => {
-                    !Arc::ptr_eq(before, &status.function) && (status.desired == 0 || status.desired >= least)
-                }
-            })
+    /// Fails unless the function has a version that serves.
+    pub(super) fn served(&self, function: &Id) -> Result<Arc<Route>, StoreError> {
+        self.gateway.route(function).ok_or_else(|| match self.health(function) {
+            Ok(Health { reason, .. }) => StoreError::Refused(format!(
+                "function `{function}` is stalled: {}",
+                reason.unwrap_or_default()
+            )),
+            Err(absent) => absent,
         })
-        .await
     }
 
-    pub(super) async fn remove(&self, call: &Call) -> Answer {
-        let Removal { function_name, namespace } = call.json()?;
-        let id = call.function(&function_name, namespace.as_deref());
-        self.backend.store.remove(&id).await?;
-        self.until_shown(&id, |status| status.is_none()).await
-    }
-
-    pub(super) async fn scale(&self, name: &str, call: &Call) -> Answer {
-        let Scale { namespace, replicas } = call.json()?;
-        let route = self.existing(&call.function(name, namespace.as_deref()))?;
-        if replicas > MOST_REPLICAS {
-            return Err(Refusal::invalid(format_args!("a function has at most {MOST_REPLICAS} replicas")));
-        }
-        self.backend.replicas.scale(&route.id, replicas, route.status().ready).await;
-        self.until_shown(&route.id, |status| status.is_some_and(|status| status.desired == replicas)).await
-    }
-
-    pub(super) async fn test_input(&self, name: &str, input: &str, call: &Call) -> Answer {
-        let route = self.existing(&call.function(name, None))?;
-        let (function, wanted) =
-            (route.function(), percent_encoding::percent_decode_str(input).decode_utf8_lossy());
-        let inputs = function.workload.events.as_ref().map(|events| &events.inputs[..]).unwrap_or_default();
-        let Some(input) = inputs.iter().find(|input| input.name == wanted) else {
-            let names: Vec<_> = inputs.iter().map(|input| input.name.as_str()).collect();
-            return Err(Refusal(
-                StatusCode::NOT_FOUND,
-                format!("function `{}` has no input `{wanted}`; its inputs are {names:?}", route.id),
-            ));
-        };
-        Ok(self.dispatcher.test_input(&route, input, call.text("contentType"), call.body.clone()).await)
-    }
-
-    fn status_of(&self, route: &Route) -> FunctionStatus {
-        FunctionStatus { event_faults: self.event_faults(&route.id), ..status_of(&route.status()) }
-    }
-
-    pub(super) fn event_faults(&self, function: &Id) -> Vec<String> {
-        let faults = self.dispatcher.faults().borrow().get(function).cloned().unwrap_or_default();
-        faults.iter().map(|(source, fault)| format!("{source}: {fault}")).collect()
-    }
-
-    pub(super) fn existing(&self, function: &Id) -> Result<Arc<Route>, StoreError> {
-        self.gateway.route(function).ok_or_else(|| StoreError::Absent(format!("function `{function}`")))
-    }
-
-    async fn until_shown(&self, function: &Id, is_shown: impl Fn(Option<Status>) -> bool) -> Answer {
+    async fn until_shown(&self, function: &Id, is_shown: impl Fn(Option<Status>) -> bool) {
         let shown = async {
             while !is_shown(self.gateway.route(function).map(|route| route.status())) {
                 sleep(Duration::from_millis(1)).await;
             }
         };
-        // The write is durable either way.
+        // The write is durable whether or not it shows in time.
         let _ = timeout(VISIBLE_WITHIN, shown).await;
-        Ok(accepted())
     }
 }
 
-fn status_of(status: &Status) -> FunctionStatus {
-    let function = &status.function;
-    let deployment = Deployment::from(&function.workload);
+fn function_status(Health { id, state, reason, reported, served }: Health) -> FunctionStatus {
+    let deployment =
+        served.as_ref().map(|status| Deployment::from(&status.function.workload)).unwrap_or_default();
     let mut labels = deployment.labels.unwrap_or_default();
-    labels.insert("faas_function".into(), deployment.service.clone());
+    labels.insert("faas_function".into(), id.name.clone());
+    let function = served.as_ref().map(|status| &status.function);
     FunctionStatus {
-        name: deployment.service,
-        namespace: function.workload.id.namespace.clone(),
+        name: id.name,
+        namespace: id.namespace,
         image: deployment.image,
         env_process: deployment.env_process,
         env_vars: deployment.env_vars,
@@ -145,14 +184,16 @@ fn status_of(status: &Status) -> FunctionStatus {
         limits: deployment.limits,
         requests: deployment.requests,
         read_only_root_filesystem: deployment.read_only_root_filesystem,
-        replicas: status.desired,
-        available_replicas: status.available(),
-        invocation_count: Some(status.counters.durations.count().into()),
-        created_at: Some(function.created),
+        replicas: served.as_ref().map_or(0, |status| status.desired),
+        available_replicas: served.as_ref().map_or(0, Status::available),
+        invocation_count: Some(served.as_ref().map_or(0, |status| status.counters.durations.count()).into()),
+        created_at: function.map(|function| function.created),
         usage: None,
-        event_faults: Vec::new(),
-        code: function.workload.code.summary(),
-        file: if let Origin::File(file) = &function.origin { Some(file.clone()) } else { None },
-        stalled: status.problem.as_ref().map(|problem| problem.cause.to_string()),
+        code: function.and_then(|function| function.workload.code.summary()),
+        file: function.and_then(|function| function.origin.place().map(str::to_owned)),
+        state: Some(state),
+        stalled: reason.clone().filter(|_| state == State::Stalled),
+        reason,
+        event_faults: reported,
     }
 }

@@ -1,54 +1,60 @@
 //! The namespaces that functions may be in.
 
+use axum::extract::Path;
 use funi_backend::{Namespace, StoreError, Write};
 use funi_model::validate_name;
 use http::StatusCode;
 
 use super::Api;
-use super::call::{Answer, Call, Refusal, accepted, json};
+use super::request::{Answer, ApiError, ApiRequest, accepted, json};
+use crate::status;
+
+pub(super) async fn list(request: ApiRequest) -> Answer {
+    let namespaces = request.api.backend.store.namespaces().await?;
+    json(&namespaces.into_iter().map(|namespace| namespace.name).collect::<Vec<_>>())
+}
+
+pub(super) async fn describe(Path(name): Path<String>, request: ApiRequest) -> Answer {
+    json(&request.api.namespace(&name, StatusCode::NOT_FOUND).await?)
+}
+
+pub(super) async fn create(request: ApiRequest) -> Answer {
+    put(&request.api, request.json()?, Write::Create).await
+}
+
+pub(super) async fn update(Path(name): Path<String>, request: ApiRequest) -> Answer {
+    put(&request.api, Namespace { name, ..request.json()? }, Write::Update).await
+}
+
+async fn put(api: &Api, namespace: Namespace, write: Write) -> Answer {
+    validate_name(&namespace.name).map_err(ApiError::invalid)?;
+    if namespace.name.starts_with("kube-") {
+        return Err(StoreError::Refused("namespaces that begin with `kube-` are reserved".into()).into());
+    }
+    api.backend.store.put_namespace(namespace, write).await?;
+    Ok(accepted())
+}
+
+pub(super) async fn remove(Path(name): Path<String>, ApiRequest { api, .. }: ApiRequest) -> Answer {
+    api.namespace(&name, StatusCode::NOT_FOUND).await?;
+    if let Some(function) =
+        status::all(&api.gateway, &*api.backend.store, |id| id.namespace == name).0.first()
+    {
+        let cause = format!(
+            "namespace `{name}` still holds the function `{}`; remove its functions first",
+            function.id.name
+        );
+        return Err(ApiError(StatusCode::CONFLICT, cause));
+    }
+    api.backend.store.remove_namespace(&name).await?;
+    Ok(accepted())
+}
 
 impl Api {
-    /// A namespace that does not exist is refused with the status `absent`.
-    pub(super) async fn namespace(&self, name: &str, absent: StatusCode) -> Result<Namespace, Refusal> {
+    /// Finds a namespace. If it does not exist, the error has the status `absent`.
+    pub(super) async fn namespace(&self, name: &str, absent: StatusCode) -> Result<Namespace, ApiError> {
         let found =
             self.backend.store.namespaces().await?.into_iter().find(|namespace| namespace.name == name);
-        found.ok_or_else(|| Refusal(absent, format!("namespace `{name}` does not exist")))
-    }
-
-    pub(super) async fn list_namespaces(&self) -> Answer {
-        json(
-            &self
-                .backend
-                .store
-                .namespaces()
-                .await?
-                .into_iter()
-                .map(|namespace| namespace.name)
-                .collect::<Vec<_>>(),
-        )
-    }
-
-    pub(super) async fn put_namespace(&self, name: Option<&str>, call: &Call, write: Write) -> Answer {
-        let mut namespace: Namespace = call.json()?;
-        namespace.name = name.map_or(namespace.name, str::to_owned);
-        validate_name(&namespace.name).map_err(Refusal::invalid)?;
-        if namespace.name.starts_with("kube-") {
-            return Err(StoreError::Refused("namespaces that begin with `kube-` are reserved".into()).into());
-        }
-        self.backend.store.put_namespace(namespace, write).await?;
-        Ok(accepted())
-    }
-
-    pub(super) async fn remove_namespace(&self, name: &str) -> Answer {
-        self.namespace(name, StatusCode::NOT_FOUND).await?;
-        if let Some(route) = self.gateway.routes().iter().find(|route| route.id.namespace == name) {
-            let cause = format!(
-                "namespace `{name}` still holds the function `{}`; remove its functions first",
-                route.id.name
-            );
-            return Err(Refusal(StatusCode::CONFLICT, cause));
-        }
-        self.backend.store.remove_namespace(name).await?;
-        Ok(accepted())
+        found.ok_or_else(|| ApiError(absent, format!("namespace `{name}` does not exist")))
     }
 }

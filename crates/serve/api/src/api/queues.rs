@@ -1,46 +1,50 @@
-//! Queues and their dead letters. A function's dead letters outlive it, so none of these needs it to exist.
+//! Queues and their dead letters. Dead letters outlive their function, so only a replay needs it to exist.
 
+use axum::extract::Path;
 use funi_backend::Backlog;
 use funi_model::Id;
 
-use super::Api;
-use super::call::{Answer, Call, json};
-use super::wire::{Count, DeadLetter, QueueStatus};
+use super::request::{Answer, ApiRequest, json};
+use crate::wire::{Count, DeadLetter, QueueStatus, TOTAL_COUNT};
 
 const MOST_LISTED: usize = 1000;
 
-impl Api {
-    pub(super) async fn list_queues(&self) -> Answer {
-        let status = |(Id { name, namespace }, backlog): (Id, Backlog)| QueueStatus {
-            name,
-            namespace,
-            pending: backlog.pending,
-            dead_letters: backlog.dead,
-        };
-        json(&self.backend.queue.backlogs().await.into_iter().map(status).collect::<Vec<_>>())
-    }
+pub(super) async fn list(request: ApiRequest) -> Answer {
+    let status = |(Id { name, namespace }, backlog): (Id, Backlog)| QueueStatus {
+        name,
+        namespace,
+        pending: backlog.pending,
+        dead_letters: backlog.dead,
+    };
+    json(&request.api.backend.queue.backlogs().await.into_iter().map(status).collect::<Vec<_>>())
+}
 
-    pub(super) async fn list_dead_letters(&self, name: &str, call: &Call) -> Answer {
-        let most = call.parsed("limit")?.unwrap_or(MOST_LISTED).min(MOST_LISTED);
-        let letters = self.backend.queue.dead_letters(&call.function(name, None), most).await?;
-        let listed = |funi_backend::DeadLetter { id, request_line, attempts, reason, time }| DeadLetter {
-            call_id: id.to_string(),
-            request: request_line,
-            attempts,
-            reason,
-            time,
-        };
-        json(&letters.into_iter().map(listed).collect::<Vec<_>>())
+pub(super) async fn list_dead_letters(Path(name): Path<String>, request: ApiRequest) -> Answer {
+    let (queue, function) = (&request.api.backend.queue, request.function(&name, None));
+    let most = request.parsed("limit")?.unwrap_or(MOST_LISTED).min(MOST_LISTED);
+    let letters = queue.dead_letters(&function, most).await?;
+    let mut total = letters.len() as u64;
+    if letters.len() == most {
+        total = total.max(queue.backlogs().await.get(&function).map_or(0, |backlog| backlog.dead));
     }
+    let listed = |funi_backend::DeadLetter { id, request_line, attempts, reason, time }| DeadLetter {
+        call_id: id.to_string(),
+        request: request_line,
+        attempts,
+        reason,
+        time,
+    };
+    let mut response = json(&letters.into_iter().map(listed).collect::<Vec<_>>())?;
+    response.headers_mut().insert(TOTAL_COUNT, total.into());
+    Ok(response)
+}
 
-    pub(super) async fn replay(&self, name: &str, call: &Call) -> Answer {
-        let function = self.existing(&call.function(name, None))?.id.clone();
-        json(&Count { count: self.backend.queue.replay(&function, call.parsed("callId")?).await? })
-    }
+pub(super) async fn replay(Path(name): Path<String>, request: ApiRequest) -> Answer {
+    let route = request.api.served(&request.function(&name, None))?;
+    json(&Count { count: request.api.backend.queue.replay(&route.id, request.parsed("callId")?).await? })
+}
 
-    pub(super) async fn discard(&self, name: &str, call: &Call) -> Answer {
-        json(&Count {
-            count: self.backend.queue.discard(&call.function(name, None), call.parsed("callId")?).await?,
-        })
-    }
+pub(super) async fn discard(Path(name): Path<String>, request: ApiRequest) -> Answer {
+    let function = request.function(&name, None);
+    json(&Count { count: request.api.backend.queue.discard(&function, request.parsed("callId")?).await? })
 }

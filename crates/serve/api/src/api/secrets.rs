@@ -6,47 +6,96 @@ use funi_model::{Id, validate_secret_name};
 use http::StatusCode;
 
 use super::Api;
-use super::call::{Answer, Call, Refusal, accepted, json};
-use super::wire::Secret;
+use super::request::{Answer, ApiError, ApiRequest, accepted, json};
+use crate::wire::Secret;
 
-/// Kubernetes's limit.
+/// Kubernetes has the same limit.
 const MOST_BYTES: usize = 1 << 20;
+const MOST_USERS_NAMED: usize = 20;
 
-impl Api {
-    pub(super) async fn list_secrets(&self, call: &Call) -> Answer {
-        let namespace = self.namespace(call.namespace(None), StatusCode::NOT_FOUND).await?.name;
-        let listed = |name| Secret { name, namespace: Some(namespace.clone()), ..Secret::default() };
-        json(&self.backend.store.secret_names(&namespace).await?.into_iter().map(listed).collect::<Vec<_>>())
-    }
+pub(super) async fn list(request: ApiRequest) -> Answer {
+    let namespace = request.api.namespace(request.namespace(None), StatusCode::NOT_FOUND).await?.name;
+    let listed = |name| Secret { name, namespace: Some(namespace.clone()), ..Secret::default() };
+    json(
+        &request
+            .api
+            .backend
+            .store
+            .secret_names(&namespace)
+            .await?
+            .into_iter()
+            .map(listed)
+            .collect::<Vec<_>>(),
+    )
+}
 
-    pub(super) async fn put_secret(&self, call: &Call, write: Write) -> Answer {
-        let (id, secret) = self.secret_in(call).await?;
-        let value = match secret.raw_value.filter(|raw| !raw.is_empty()) {
-            Some(raw) => {
-                BASE64_STANDARD.decode(raw).map_err(|_| Refusal::invalid("`rawValue` is not base64"))?
-            }
-            None => secret.value.unwrap_or_default().into_bytes(),
-        };
-        if value.len() > MOST_BYTES {
-            return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a secret holds at most 1 MiB".into()));
+pub(super) async fn create(request: ApiRequest) -> Answer {
+    put(&request, Write::Create).await
+}
+
+pub(super) async fn update(request: ApiRequest) -> Answer {
+    put(&request, Write::Update).await
+}
+
+async fn put(request: &ApiRequest, write: Write) -> Answer {
+    let (id, secret) = secret_in(request).await?;
+    let value = match secret.raw_value.filter(|raw| !raw.is_empty()) {
+        Some(raw) => {
+            BASE64_STANDARD.decode(raw).map_err(|_| ApiError::invalid("`rawValue` is not base64"))?
         }
-        self.backend.store.put_secret(&id, value, write).await?;
-        Ok(accepted())
+        None => secret.value.unwrap_or_default().into_bytes(),
+    };
+    if value.len() > MOST_BYTES {
+        return Err(ApiError(StatusCode::PAYLOAD_TOO_LARGE, "a secret holds at most 1 MiB".into()));
     }
+    request.api.backend.store.put_secret(&id, value, write).await?;
+    Ok(accepted())
+}
 
-    pub(super) async fn remove_secret(&self, call: &Call) -> Answer {
-        self.backend.store.remove_secret(&self.secret_in(call).await?.0).await?;
-        Ok(accepted())
+pub(super) async fn remove(request: ApiRequest) -> Answer {
+    let (store, (id, _)) = (&request.api.backend.store, secret_in(&request).await?);
+    let mut users = if request.flag("force") { Vec::new() } else { users(&request.api, &id) };
+    if !users.is_empty() && store.secret_names(&id.namespace).await?.contains(&id.name) {
+        if users.len() > MOST_USERS_NAMED {
+            let others = users.split_off(MOST_USERS_NAMED).len();
+            users.push(format!("and {others} more"));
+        }
+        let advice = "change or remove those first, or use `funi secret remove --force`";
+        return Err(ApiError(
+            StatusCode::CONFLICT,
+            format!("secret `{id}` is used by {}; {advice}", users.join(", ")),
+        ));
     }
+    store.remove_secret(&id).await?;
+    Ok(accepted())
+}
 
-    async fn secret_in(&self, call: &Call) -> Result<(Id, Secret), Refusal> {
-        // The parser's own message may quote the value.
-        let secret: Secret = call
-            .json()
-            .map_err(|_| Refusal::invalid("the body is not JSON with the texts `name` and `value`"))?;
-        validate_secret_name(&secret.name).map_err(Refusal::invalid)?;
-        let namespace =
-            self.namespace(call.namespace(secret.namespace.as_deref()), StatusCode::BAD_REQUEST).await?;
-        Ok((Id::new(&secret.name, namespace.name), secret))
-    }
+fn users(api: &Api, secret: &Id) -> Vec<String> {
+    let functions =
+        api.gateway.routes().into_iter().filter(|route| route.function().workload.uses_secret(secret));
+    let runs = api
+        .backend
+        .runs
+        .list()
+        .into_iter()
+        .filter(|run| run.id.namespace == secret.namespace && run.secrets.contains(&secret.name));
+    let mut users: Vec<_> = functions
+        .map(|route| format!("function `{}`", route.id))
+        .chain(runs.map(|run| format!("run `{}`", run.id)))
+        .collect();
+    users.sort();
+    users
+}
+
+async fn secret_in(request: &ApiRequest) -> Result<(Id, Secret), ApiError> {
+    // The parser's own message may quote the secret's value.
+    let secret: Secret = request
+        .json()
+        .map_err(|_| ApiError::invalid("the body is not JSON with the texts `name` and `value`"))?;
+    validate_secret_name(&secret.name).map_err(ApiError::invalid)?;
+    let namespace = request
+        .api
+        .namespace(request.namespace(secret.namespace.as_deref()), StatusCode::BAD_REQUEST)
+        .await?;
+    Ok((Id::new(&secret.name, namespace.name), secret))
 }

@@ -11,13 +11,13 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Dashboard;
-use crate::api::BODY_LIMIT;
+use crate::api::request::BODY_LIMIT;
 
-/// What a browser would escape in a URL that is typed into it.
+/// The characters that a browser escapes in a URL that is typed into it.
 const TYPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'#');
 
 #[derive(Deserialize)]
-struct Wanted {
+struct CallForm {
     method: String,
     url: String,
     headers: Vec<(String, String)>,
@@ -37,7 +37,7 @@ impl Dashboard {
     }
 
     fn call_in(&self, text: &[u8]) -> anyhow::Result<Request> {
-        let Wanted { method, url, headers, body } = serde_json::from_slice(text)?;
+        let CallForm { method, url, headers, body } = serde_json::from_slice(text)?;
         ensure!(url.starts_with("/function/") || url.starts_with("/async-function/"), "it names no function");
         let builder =
             http::Request::builder().method(&*method).uri(utf8_percent_encode(&url, TYPED).to_string());

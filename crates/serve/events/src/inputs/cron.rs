@@ -1,19 +1,15 @@
-//! Queues a call for each tick of a schedule. A tick that falls due while nothing runs is not made up for.
-
-use std::time::Duration;
+//! Queues a call for each tick of a schedule.
 
 use funi_backend::{QueuedCall, StoredRequest};
 use funi_model::{Channel, Component, Schedule};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
-use tokio::time::sleep;
 use uuid::Uuid;
 
 use super::Wiring;
 use crate::brokers::Message;
 use crate::event::Event;
-
-const AFTER_FAILURE: Duration = Duration::from_secs(1);
+use crate::scheduler;
 
 impl Wiring {
     pub(super) async fn tick_input(&self, input: &Channel, component: &Component) {
@@ -36,7 +32,7 @@ impl Wiring {
         .await;
     }
 
-    /// As OpenFaaS's cron connector calls.
+    /// Calls the function as OpenFaaS's cron connector does.
     pub(super) async fn tick_connector(&self, schedule: &str) {
         self.tick(&format!("schedule `{schedule}`"), schedule, |id, _, _| {
             let request = http::Request::post("/")
@@ -58,15 +54,9 @@ impl Wiring {
     ) {
         let schedule: Schedule = match schedule.parse() {
             Ok(schedule) => schedule,
-            Err(cause) => return self.report(source, Some(cause)),
+            Err(cause) => return self.report(source, Some(cause.to_string())),
         };
-        let origin = self.function.created;
-        let mut last = self.since.max(origin);
-        while let Some(at) = schedule.next(last.max(Timestamp::now() - Schedule::CATCH_UP), origin) {
-            if let Some(nap) = Schedule::nap(Timestamp::now(), at) {
-                sleep(nap).await;
-                continue;
-            }
+        let queue_tick = async |at| {
             let id = self.tick_id(source, at);
             let call = QueuedCall {
                 id,
@@ -78,15 +68,13 @@ impl Wiring {
                 source,
                 outcome.as_ref().err().map(|error| format!("a tick cannot be queued: {error}")),
             );
-            match outcome {
-                Ok(()) => last = at,
-                Err(_) => sleep(AFTER_FAILURE).await,
-            }
-        }
+            outcome.is_ok()
+        };
+        scheduler::for_each_tick(&schedule, self.function.created, self.since, queue_tick).await;
         self.report(source, Some("its schedule never falls due".into()));
     }
 
-    /// The same in every process, so the queue drops a tick that a new leader queues again.
+    /// Every process computes the same id, so the queue drops a tick that a new leader queues again.
     fn tick_id(&self, source: &str, at: Timestamp) -> Uuid {
         let digest = Sha256::digest(format!("{} {} {source} {at}", self.id(), self.function.created));
         let rest = std::array::from_fn(|index| digest[index]);

@@ -104,7 +104,7 @@ impl Wiring {
             }
             let is_active = sources.iter().any(|(_, _, reading)| reading.is_active);
             let replicas = sources.iter().map(|(_, _, reading)| reading.replicas).fold(0.0, f64::max);
-            self.dispatcher.board.demand(self.id(), replicas, is_active);
+            self.dispatcher.demands.set(self.id(), replicas, is_active);
             if is_active {
                 self.dispatcher.backend.replicas.wake(self.id());
             }

@@ -12,25 +12,25 @@ use tokio_util::sync::CancellationToken;
 
 use super::Wiring;
 use crate::brokers::{Broker, Error, Kind, Message, Received, Settings, Subscription};
-use crate::dispatch::Feed;
 use crate::event::Event;
-use crate::protocol::Setback;
-use crate::{accept, retry};
+use crate::feed::Feed;
+use crate::retry::{self, AttemptError, Subject};
+use crate::{call_id, protocol};
 
 const FIRST_RECONNECT: Duration = Duration::from_millis(200);
 const LONGEST_RECONNECT: Duration = Duration::from_secs(5);
-/// While the function, or the place for dead letters, is away.
+/// The pause between attempts while the function is unavailable.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// One connection of one input.
 struct Session {
     wiring: Arc<Wiring>,
     input: String,
-    /// What faults are reported under.
+    /// The source under which problems appear in the function's status.
     source: String,
     broker: Arc<dyn Broker>,
     dead_letter_topic: Option<String>,
-    /// Once it is cancelled, no try begins.
+    /// No new attempt begins once this is cancelled.
     ending: CancellationToken,
 }
 
@@ -116,7 +116,7 @@ impl Wiring {
         tokio::join!(consume, deliver).0
     }
 
-    /// The component's, else that of a scaler which watches the same topic, else one named after the function.
+    /// The consumer group: the component's, else that of a scaler of the same topic, else one named after the function.
     pub(super) fn group(
         &self,
         kind: Kind,
@@ -128,7 +128,8 @@ impl Wiring {
             return named.to_owned();
         }
         // A laptop must not take the messages of the same function on a cluster.
-        let place = if self.dispatcher.backend.name == "local" { "-local" } else { "" };
+        let place =
+            if self.dispatcher.backend.kind == funi_backend::BackendKind::Local { "-local" } else { "" };
         let group = format!("{}-{}{place}", self.id().name, self.id().namespace);
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
         // A JetStream consumer has one subject.
@@ -178,32 +179,37 @@ impl Feed for Messages {
 }
 
 impl Session {
-    /// `None` if the session ends first.
+    /// Delivers the event or makes it a dead letter. Returns `None` if the session ends first.
     async fn settle(&self, event: Event) -> Option<()> {
         let (dispatcher, mut attempt) = (&self.wiring.dispatcher, 1);
         loop {
             let outcome = match dispatcher.gateway.route(self.wiring.id()) {
-                Some(route) => dispatcher.offer(&route, &event, attempt).await.map(drop),
-                None => Err(Setback::Unavailable("it is not served yet".into())),
+                Some(route) => {
+                    protocol::offer(&route, &dispatcher.subscriptions, &event, attempt).await.map(drop)
+                }
+                None => Err(AttemptError::Unavailable("it is not served yet".into())),
             };
-            // An outage of the function is no fault of its messages, and must not turn them into dead letters.
-            if let Err(Setback::Unavailable(cause)) = outcome {
-                self.hold_up(format!("events wait, because {cause}")).await?;
+            // Messages are not to blame for an outage of the function, so it must not turn them into dead letters.
+            if let Err(AttemptError::Unavailable(cause)) = outcome {
+                self.wiring.report(&self.source, Some(format!("events wait, because {cause}")));
+                self.ending.run_until_cancelled(sleep(PAUSE)).await?;
                 continue;
             }
             if !self.ending.is_cancelled() {
                 self.wiring.report(&self.source, None);
             }
-            match retry::judge_event(&self.wiring.events.retry, attempt, outcome) {
+            match retry::spread(retry::judge(&self.wiring.events.retry, attempt, outcome)) {
                 Verdict::Done => return Some(()),
                 Verdict::RetryAfter(wait) => self.ending.run_until_cancelled(sleep(wait)).await?,
-                Verdict::Dead(reason) => return Box::pin(self.bury(&event, attempt, &reason)).await,
+                Verdict::Dead(reason) => {
+                    return Box::pin(self.make_dead_letter(&event, attempt, &reason)).await;
+                }
             }
             attempt += 1;
         }
     }
 
-    async fn bury(&self, event: &Event, attempts: u32, reason: &str) -> Option<()> {
+    async fn make_dead_letter(&self, event: &Event, attempts: u32, reason: &str) -> Option<()> {
         let (dispatcher, function) = (&self.wiring.dispatcher, self.wiring.id());
         let subscribed = || {
             dispatcher
@@ -211,35 +217,32 @@ impl Session {
                 .get(&dispatcher.gateway.route(function)?.function(), &self.input)?
                 .dead_letter_topic
         };
-        // Sent to the topic that it came from, it would go round for ever.
+        // A message that was sent back to its own topic would go round for ever.
         let topic =
             self.dead_letter_topic.clone().or_else(subscribed).filter(|topic| *topic != event.message.topic);
-        loop {
-            let outcome = if let Some(topic) = &topic {
+        let store = async || -> anyhow::Result<()> {
+            if let Some(topic) = &topic {
                 let mut message =
                     Message { id: String::new(), topic: topic.clone(), ..event.message.clone() };
                 message.headers.retain(|(name, _)| !name.starts_with("__"));
-                self.broker.publish(message).await.map_err(|error| error.to_string())
-            } else {
-                let call = QueuedCall {
-                    id: accept::new_id().ok()?,
-                    function: function.clone(),
-                    request: event.store(),
-                };
-                dispatcher.backend.queue.bury(call, attempts, reason).await.map_err(|error| error.to_string())
-            };
-            match outcome {
-                Ok(()) => break,
-                Err(cause) => self.hold_up(format!("a dead letter cannot be stored: {cause}")).await?,
+                return Ok(self.broker.publish(message).await?);
             }
+            let id = call_id::new_id().map_err(|error| anyhow::anyhow!("{error}"))?;
+            let call = QueuedCall { id, function: function.clone(), request: event.store() };
+            Ok(dispatcher.backend.queue.add_dead_letter(call, attempts, reason).await?)
+        };
+        let source = format!("{}, dead letters", self.source);
+        let subject = Subject { function, source: &source };
+        let mut stored =
+            std::pin::pin!(subject.until_stored(&dispatcher.backend.reports, "a dead letter", store));
+        // An attempt that has begun gets a moment to finish, or the message would come again after a restart.
+        if tokio::time::timeout(PAUSE, &mut stored).await.is_err() {
+            self.ending.run_until_cancelled(stored).await?;
         }
-        let place = topic.map_or_else(|| "the dead letters".to_owned(), |topic| format!("the topic {topic}"));
+        let place = topic
+            .as_ref()
+            .map_or_else(|| "the dead letters".to_owned(), |topic| format!("the topic {topic}"));
         tracing::warn!(%function, "{}: message {} went to {place}: {reason}", self.source, event.message.id);
         Some(())
-    }
-
-    async fn hold_up(&self, fault: String) -> Option<()> {
-        self.wiring.report(&self.source, Some(fault));
-        self.ending.run_until_cancelled(sleep(PAUSE)).await
     }
 }

@@ -11,9 +11,9 @@ use http::{HeaderValue, Method, StatusCode, Uri, Version};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Attempt, Setback, pass_on_trace};
+use super::{Attempt, AttemptError, pass_on_trace};
+use crate::call::Reply;
 use crate::cloud_event::{self, CloudEvent};
-use crate::delivery::Reply;
 use crate::grpc;
 
 /// What a function says of one of its inputs.
@@ -24,10 +24,10 @@ pub(crate) struct Subscription {
     pub(crate) dead_letter_topic: Option<String>,
 }
 
-/// It holds for the version of the function that gave it.
+/// A subscription, which is valid for the version of the function that stated it.
 type Entry = (Weak<Function>, Subscription);
 
-/// By function and input.
+/// What each function has said that it subscribes to, by function and input.
 #[derive(Default)]
 pub(crate) struct Subscriptions(Mutex<HashMap<(Id, String), Entry>>);
 
@@ -42,8 +42,8 @@ impl Subscriptions {
     async fn find(
         &self,
         attempt: &Attempt<'_>,
-        ask: impl Future<Output = Result<Option<Subscription>, Setback>>,
-    ) -> Result<Subscription, Setback> {
+        ask: impl Future<Output = Result<Option<Subscription>, AttemptError>>,
+    ) -> Result<Subscription, AttemptError> {
         let (function, input) = (attempt.route.function(), attempt.input);
         if let Some(known) = self.get(&function, &input.name) {
             return Ok(known);
@@ -53,13 +53,15 @@ impl Subscriptions {
         let subscription = match ask.await {
             Ok(Some(subscription)) => subscription,
             Ok(None) => {
-                return Err(Setback::Unavailable(format!(
+                return Err(AttemptError::Unavailable(format!(
                     "it does not subscribe to {subject}`{}`",
                     input.component
                 )));
             }
-            Err(Setback::Failed(_, cause, _) | Setback::Dropped(cause) | Setback::Unavailable(cause)) => {
-                return Err(Setback::Unavailable(format!("it does not say what it subscribes to: {cause}")));
+            Err(cause) => {
+                return Err(AttemptError::Unavailable(format!(
+                    "it does not say what it subscribes to: {cause}"
+                )));
             }
         };
         let mut known = self.0.lock();
@@ -72,14 +74,14 @@ impl Subscriptions {
     }
 }
 
-fn rules_are_unsupported() -> Setback {
-    Setback::Unavailable("it has routing rules, which are not supported".into())
+fn rules_are_unsupported() -> AttemptError {
+    AttemptError::Unavailable("it has routing rules, which are not supported".into())
 }
 
-fn path(route: &str) -> Result<Uri, Setback> {
+fn path(route: &str) -> Result<Uri, AttemptError> {
     format!("/{}", route.trim_start_matches('/'))
         .parse()
-        .map_err(|_| Setback::Unavailable(format!("{route:?} is no path")))
+        .map_err(|_| AttemptError::Unavailable(format!("{route:?} is no path")))
 }
 
 impl Attempt<'_> {
@@ -87,7 +89,7 @@ impl Attempt<'_> {
         pubsub == self.input.component && Some(topic) == self.input.topic.as_deref()
     }
 
-    pub(super) async fn dapr_http(&self, subscriptions: &Subscriptions) -> Result<Reply, Setback> {
+    pub(super) async fn dapr_http(&self, subscriptions: &Subscriptions) -> Result<Reply, AttemptError> {
         if !self.is_pubsub() {
             // Dapr calls every binding's payload JSON, and applications parse it so.
             let request = self.request(
@@ -96,7 +98,7 @@ impl Attempt<'_> {
                 self.event.message.payload.clone(),
             );
             let reply = self.call(request).await?;
-            return if reply.status().is_success() { Ok(reply) } else { Err(Setback::of_reply(reply)) };
+            return if reply.status().is_success() { Ok(reply) } else { Err(AttemptError::of_reply(&reply)) };
         }
         let subscription = subscriptions.find(self, self.http_subscription()).await?;
         let event = self.cloud_event(subscription.is_raw);
@@ -109,20 +111,20 @@ impl Attempt<'_> {
         let reply = self.call(request).await?;
         let answer: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         match (reply.status(), answer["status"].as_str().unwrap_or_default()) {
-            (StatusCode::NOT_FOUND, _) => Err(Setback::Dropped("404 Not Found".into())),
-            (status, _) if !status.is_success() => Err(Setback::of_reply(reply)),
+            (StatusCode::NOT_FOUND, _) => Err(AttemptError::Rejected("404 Not Found".into())),
+            (status, _) if !status.is_success() => Err(AttemptError::of_reply(&reply)),
             (_, "" | "SUCCESS") => Ok(reply),
-            (_, "DROP") => Err(Setback::Dropped("it answered DROP".into())),
-            (_, _) => Err(Setback::failed("it answered RETRY")),
+            (_, "DROP") => Err(AttemptError::Rejected("it answered DROP".into())),
+            (_, _) => Err(AttemptError::failed("it answered RETRY")),
         }
     }
 
-    async fn http_subscription(&self) -> Result<Option<Subscription>, Setback> {
+    async fn http_subscription(&self) -> Result<Option<Subscription>, AttemptError> {
         let mut request = http::Request::new(Bytes::new());
         (*request.method_mut(), *request.uri_mut()) = (Method::GET, Uri::from_static("/dapr/subscribe"));
         let reply = self.call(request).await?;
         let listed: Vec<Value> =
-            serde_json::from_slice(reply.body()).map_err(|_| Setback::of_reply(reply))?;
+            serde_json::from_slice(reply.body()).map_err(|_| AttemptError::of_reply(&reply))?;
         let text = |value: &Value| value.as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         let is_own = |one: &&Value| {
             self.is_own(
@@ -141,7 +143,7 @@ impl Attempt<'_> {
         }))
     }
 
-    pub(super) async fn dapr_grpc(&self, subscriptions: &Subscriptions) -> Result<Reply, Setback> {
+    pub(super) async fn dapr_grpc(&self, subscriptions: &Subscriptions) -> Result<Reply, AttemptError> {
         let subscription = subscriptions.find(self, self.grpc_subscription()).await?;
         let event = self.cloud_event(subscription.is_raw);
         if !self.is_pubsub() {
@@ -170,12 +172,12 @@ impl Attempt<'_> {
         };
         match self.unary::<grpc::TopicEventResponse>("OnTopicEvent", &request, Some(&event)).await?.status {
             0 => Ok(Reply::default()),
-            2 => Err(Setback::Dropped("it answered DROP".into())),
-            _ => Err(Setback::failed("it answered RETRY")),
+            2 => Err(AttemptError::Rejected("it answered DROP".into())),
+            _ => Err(AttemptError::failed("it answered RETRY")),
         }
     }
 
-    async fn grpc_subscription(&self) -> Result<Option<Subscription>, Setback> {
+    async fn grpc_subscription(&self) -> Result<Option<Subscription>, AttemptError> {
         if !self.is_pubsub() {
             let listed: grpc::InputBindings = self.unary("ListInputBindings", &(), None).await?;
             return Ok(listed.bindings.contains(&self.input.component).then(Subscription::default));
@@ -202,7 +204,7 @@ impl Attempt<'_> {
         method: &str,
         message: &impl prost::Message,
         event: Option<&CloudEvent>,
-    ) -> Result<T, Setback> {
+    ) -> Result<T, AttemptError> {
         let mut request = self.request(
             path(&format!("dapr.proto.runtime.v1.AppCallback/{method}"))?,
             grpc::CONTENT_TYPE,
@@ -220,13 +222,13 @@ impl Attempt<'_> {
         let reply = self.call(request).await?;
         match reply.headers().get("grpc-status").and_then(|status| status.to_str().ok()?.parse().ok()) {
             Some(grpc::OK) => grpc::decode(reply.body())
-                .ok_or_else(|| Setback::failed(format!("its answer to {method} cannot be read"))),
+                .ok_or_else(|| AttemptError::failed(format!("its answer to {method} cannot be read"))),
             Some(grpc::UNIMPLEMENTED) => {
-                Err(Setback::Dropped(format!("it does not implement {method} for this event")))
+                Err(AttemptError::Rejected(format!("it does not implement {method} for this event")))
             }
             // Its own message is left to its log, where secrets are masked.
-            Some(status) => Err(Setback::failed(format!("it answered gRPC status {status}"))),
-            None => Err(Setback::failed(
+            Some(status) => Err(AttemptError::failed(format!("it answered gRPC status {status}"))),
+            None => Err(AttemptError::failed(
                 "its answer is not gRPC; the annotation dapr.io/app-protocol: http may be missing",
             )),
         }

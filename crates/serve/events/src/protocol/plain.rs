@@ -3,11 +3,11 @@
 use http::Uri;
 use serde_json::Value;
 
-use super::{Attempt, MOST_HEADERS, Setback, pass_on_trace, set_header};
-use crate::delivery::Reply;
+use super::{Attempt, AttemptError, MOST_HEADERS, pass_on_trace, set_header};
+use crate::call::Reply;
 
 impl Attempt<'_> {
-    pub(super) async fn post(&self) -> Result<Reply, Setback> {
+    pub(super) async fn post(&self) -> Result<Reply, AttemptError> {
         let event = self.cloud_event(false);
         if event.has_expired() {
             return Ok(Reply::default());
@@ -27,6 +27,6 @@ impl Attempt<'_> {
             }
         }
         let reply = self.call(request).await?;
-        if reply.status().is_success() { Ok(reply) } else { Err(Setback::of_reply(reply)) }
+        if reply.status().is_success() { Ok(reply) } else { Err(AttemptError::of_reply(&reply)) }
     }
 }

@@ -1,20 +1,20 @@
-//! A workload in the words of `docker run`.
+//! Translates a workload to the arguments of `docker run`.
 
 use std::io;
 
 use funi_model::{SECRETS_FOLDER, Workload};
 
-use super::engine::Found;
+use crate::containers::ContainerEngine;
 use crate::launch::scratch::Scratch;
 
-/// Docker refuses less.
+/// Docker refuses a memory limit below this.
 const LEAST_MEMORY: f64 = 6.0 * 1024.0 * 1024.0;
 
-/// All that comes before the image. Each value is part of its option's word, so none can be taken for one.
+/// The arguments before the image. Each value is joined to its option with `=`, so no value can pass for an option.
 pub(super) fn run(
     name: &str,
     workload: &Workload,
-    engine: &Found,
+    engine: &ContainerEngine,
     scratch: &Scratch,
     environment: &super::Variables,
 ) -> io::Result<Vec<String>> {
@@ -27,7 +27,7 @@ pub(super) fn run(
 
     arguments.push(format!("--volume={}:{SECRETS_FOLDER}:ro,z", scratch.secrets().display()));
     if engine.name == "podman" {
-        // It would pass on this machine's proxy variables, passwords and all.
+        // Podman would otherwise pass on this machine's proxy variables, which may hold passwords.
         arguments.push("--http-proxy=false".into());
     }
     if workload.read_only_root {

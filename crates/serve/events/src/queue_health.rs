@@ -1,0 +1,46 @@
+//! Shows a failing queue, such as one on a full disk, in the status of each function that it has let down.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use funi_backend::{Backend, QueueError};
+use funi_model::Id;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+const SOURCE: &str = "async calls";
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct QueueHealth {
+    affected: Mutex<HashSet<Id>>,
+    has_failed: Notify,
+}
+
+impl QueueHealth {
+    pub(crate) fn report(&self, backend: &Backend, function: &Id, error: &QueueError) {
+        // A queue at its limit, or a platform without one, is as its owner has set it up.
+        if matches!(error, QueueError::NoSpace | QueueError::Failed(_)) {
+            let mut affected = self.affected.lock();
+            affected.insert(function.clone());
+            backend.reports.report(function, SOURCE, Some(error.to_string()));
+            self.has_failed.notify_one();
+        }
+    }
+
+    /// Clears the reports once the queue works again, even if nobody sends another call.
+    pub(crate) async fn watch(&self, backend: &Backend) {
+        loop {
+            self.has_failed.notified().await;
+            tokio::time::sleep(CHECK_PERIOD).await;
+            if backend.queue.check().await.is_ok() {
+                self.affected
+                    .lock()
+                    .drain()
+                    .for_each(|function| backend.reports.report(&function, SOURCE, None));
+            } else {
+                self.has_failed.notify_one();
+            }
+        }
+    }
+}

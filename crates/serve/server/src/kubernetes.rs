@@ -1,0 +1,117 @@
+//! The platform in a Kubernetes cluster, or beside one.
+
+mod outputs;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::Context;
+use funi_api::Login;
+use funi_backend::{Backend, BackendKind, Peers, Reports};
+use funi_kubernetes::{Cluster, ClusterPeers, JetStreamQueue, Member, NatsAddress, OUTPUTS_PORT, Settings};
+
+use self::outputs::Outputs;
+use crate::options::ServerOptions;
+use crate::platform::Platform;
+
+/// How long a Service may go on sending connections to a pod that is to stop.
+const SERVICE_LAG: Duration = Duration::from_secs(5);
+
+pub struct KubernetesOptions {
+    pub server: ServerOptions,
+    /// The platform's own namespace, which holds its Leases.
+    pub namespace: String,
+    pub settings: Settings,
+    /// Without NATS, async calls are refused.
+    pub nats: Option<NatsAddress>,
+    /// The name and uid of the pod that this process runs in, if it runs in one.
+    pub pod: Option<(String, String)>,
+    pub login: Login,
+}
+
+pub struct KubernetesServer {
+    platform: Platform,
+    peers: Arc<ClusterPeers>,
+    is_in_pod: bool,
+}
+
+impl KubernetesServer {
+    /// Serves the cluster that this process runs in, or the one that `KUBECONFIG` names.
+    pub async fn start(options: KubernetesOptions) -> anyhow::Result<Self> {
+        let KubernetesOptions { server, namespace, settings, nats, pod, login } = options;
+        let listeners = server.bind()?;
+        let address = listeners.gateway.local_addr()?;
+        let queue = JetStreamQueue::connect(nats, server.queue_limit).await.context("cannot use --nats")?;
+        let is_in_pod = pod.is_some();
+        let member = match pod {
+            Some((name, uid)) => Member { name, pod_uid: Some(uid) },
+            None => Member { name: format!("outside-{:08x}", fastrand::u32(..)), pod_uid: None },
+        };
+        let own_addresses = own_addresses(&settings.gateway_url, &namespace);
+        let outputs = settings
+            .outputs_host
+            .as_ref()
+            .map(|_| funi_proxy::listen(&[(address.ip(), OUTPUTS_PORT).into()]));
+        let outputs = outputs.transpose().with_context(|| format!("cannot listen on port {OUTPUTS_PORT}"))?;
+
+        let client = funi_kubernetes::connect().await?;
+        let peers = ClusterPeers::join(&client, &namespace, member).await?;
+        let (reports, logs) = (Arc::<Reports>::default(), Arc::clone(&server.logs));
+        let check = funi_package::check_starlark;
+        let cluster =
+            Cluster::start(client, namespace, settings, check, peers.leading(), Arc::clone(&reports), logs)
+                .await;
+        let backend = Backend {
+            kind: BackendKind::Kubernetes,
+            store: cluster.clone(),
+            replicas: cluster.clone(),
+            queue,
+            runs: cluster.clone(),
+            peers: peers.clone(),
+            reports,
+        };
+        let platform = Platform::start(&server, listeners, backend, login, own_addresses)?;
+        if let Some(listener) = outputs {
+            tokio::spawn(funi_proxy::serve_with_http2(listener, Outputs::new(cluster)));
+        }
+        Ok(Self { platform, peers, is_in_pod })
+    }
+
+    /// The address that the gateway listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.platform.address
+    }
+
+    pub fn dashboard(&self) -> Option<SocketAddr> {
+        self.platform.front.dashboard
+    }
+
+    pub fn backend(&self) -> &Backend {
+        &self.platform.front.api.backend
+    }
+
+    /// Hands over the lead, takes no more calls, and waits for the open ones. Dropping the future stops waiting.
+    pub async fn drain(&mut self) {
+        self.peers.resign();
+        if self.is_in_pod {
+            self.platform.front.is_leaving.store(true, Ordering::Relaxed);
+            tokio::time::sleep(SERVICE_LAG).await;
+        }
+        self.platform.drain().await;
+    }
+
+    /// Tells the other gateways that this one has left.
+    pub async fn close(self) {
+        self.peers.leave().await;
+    }
+}
+
+/// The `HOST:PORT`s by which a callback may name this gateway.
+fn own_addresses(gateway_url: &str, namespace: &str) -> Vec<String> {
+    let service =
+        ["", ".svc", ".svc.cluster.local"].map(|domain| format!("gateway.{namespace}{domain}:8080"));
+    let given = gateway_url.strip_prefix("http://").map(|address| address.trim_end_matches('/').to_owned());
+    service.into_iter().chain(given).collect()
+}
