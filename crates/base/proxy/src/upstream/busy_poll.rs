@@ -23,7 +23,8 @@ thread_local! {
 pub(super) struct BusyPoll {
     /// How many replies are still to be awaited without polling.
     skips: u16,
-    /// The number of skips after a miss. It doubles with each miss, and halves with each success.
+    /// The number of skips after a miss. It doubles with each miss and shrinks by an eighth with each success,
+    /// so polling goes on only while about five tries in six succeed.
     penalty: u16,
 }
 
@@ -40,13 +41,13 @@ impl BusyPoll {
         let start = Instant::now();
         while WAITING.get() == 1 && start.elapsed() < LONGEST_POLL {
             if let Poll::Ready(output) = poll_fn(|cx| Poll::Ready(poll(cx))).await {
-                self.penalty /= 2;
+                self.penalty = self.penalty * 7 / 8;
                 return output;
             }
             // The runtime checks its sockets, without sleeping, before it resumes this task.
             tokio::task::yield_now().await;
         }
-        self.penalty = (self.penalty * 2).clamp(1, MAX_PENALTY);
+        self.penalty = (self.penalty * 2 + 2).min(MAX_PENALTY);
         self.skips = self.penalty;
         poll_fn(poll).await
     }
