@@ -96,10 +96,9 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
         bail!("`{}` needs an `image`, the name to push it to", unnamed.id);
     }
 
+    let builder = &Builder::find(args.engine.as_deref())?;
     let display = Display::new(args.verbose, funi_local::Helpers::in_this_program()?.start_janitor()?);
     let failures = interruptible(async {
-        let choice = args.engine.as_deref().filter(|name| !name.is_empty());
-        let builder = &Builder::find(choice, &Tools::new(None, |_| {})).await?;
         let (display, package) = (&display, &package);
         let builds = stream::iter(&workloads).map(|workload| async move {
             let (began, id) = (Instant::now(), &workload.id);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail};
-use funi_host::engine::Image;
+use funi_host::engine::{Image, Purpose};
 use funi_model::Workload;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -19,7 +19,6 @@ use crate::logins::Logins;
 use crate::order::{Options, Order};
 use crate::tools::{Tools, blocking};
 
-const PROGRAMS: [&str; 4] = ["docker", "podman", "nerdctl", "buildah"];
 /// The time limit for a build that does not set its own.
 pub const TIMEOUT: Duration = Duration::from_hours(1);
 
@@ -49,22 +48,8 @@ impl Builder {
     }
 
     /// Finds the engine that `choice` names, or else the first one on `PATH` that works.
-    pub async fn find(choice: Option<&str>, tools: &Tools) -> anyhow::Result<Self> {
-        let mut causes = Vec::new();
-        for name in
-            PROGRAMS.into_iter().filter(|name| choice.is_none_or(|choice| choice == *name) && tools.has(name))
-        {
-            match Self::new(name).engine.output_of(tools, &["version"]).await {
-                Ok(_) => return Ok(Self::new(name)),
-                Err(error) => causes
-                    .push(format!("{name}: {}", error.to_string().lines().last().unwrap_or_default().trim())),
-            }
-        }
-        match choice {
-            _ if !causes.is_empty() => bail!("no engine works ({})", causes.join("; ")),
-            Some(choice) => bail!("`{choice}` is not a docker, podman, nerdctl or buildah on PATH"),
-            None => bail!("a build needs docker, podman, nerdctl or buildah, and none is on PATH"),
-        }
+    pub fn find(choice: Option<&str>) -> anyhow::Result<Self> {
+        Ok(Self::new(funi_host::engine::Engine::find(choice, Purpose::Build)?.name()))
     }
 
     pub async fn build(&self, order: &Order<'_>, tools: &Tools) -> anyhow::Result<Built> {

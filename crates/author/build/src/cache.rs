@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
 
-use funi_host::janitor::{Assignment, Chore, Janitor};
+use funi_host::janitor::{Registration, Cleanup, Janitor};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -30,7 +30,7 @@ pub(crate) fn key(parts: &serde_json::Value) -> String {
 /// killed.
 pub(crate) struct Scratch {
     folder: TempDir,
-    _assignment: Option<Assignment>,
+    _registration: Option<Registration>,
     _lock: File,
 }
 
@@ -42,8 +42,8 @@ impl Scratch {
         let lock = fs_err::File::open(folder.path())?.into_file();
         lock.lock_shared()?;
         SWEEP.call_once(|| drop(std::thread::spawn(move || sweep(&parent))));
-        let assignment = janitor.map(|janitor| janitor.assign(Chore::RemoveFolder(folder.path().into())));
-        Ok(Self { folder, _assignment: assignment, _lock: lock })
+        let registration = janitor.map(|janitor| janitor.register(Cleanup::RemoveFolder(folder.path().into())));
+        Ok(Self { folder, _registration: registration, _lock: lock })
     }
 
     pub(crate) fn path(&self) -> &Path {

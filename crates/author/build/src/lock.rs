@@ -50,7 +50,7 @@ impl Lock {
             text => text?,
         };
         let lock: Self = serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| {
-            format!("cannot read {}; mend it, or remove it and push again", path.display())
+            format!("cannot read {}; fix it, or remove it and push again", path.display())
         })?;
         ensure!(
             lock.version == VERSION,

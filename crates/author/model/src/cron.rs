@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 
-use crate::report::{Fault, Faults};
+use crate::report::{Problem, Problems};
 use crate::tree::Value;
 use crate::tree::shape::listing;
 use crate::units::parse_duration;
@@ -37,6 +37,21 @@ const FIELDS: [Range; 6] = [
 const SHORTEST_PERIOD: Duration = Duration::from_millis(100);
 /// The longest gap between two leap days.
 const DAYS_SEARCHED: usize = 8 * 366;
+
+/// Why a text is not a schedule.
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidSchedule {
+    #[error("`{word}` is no {field}, which goes from {least} to {most}")]
+    Field { word: String, field: &'static str, least: u8, most: u8 },
+    #[error("there is no time zone `{0}`")]
+    Zone(String),
+    #[error("`@every` takes a duration of 100ms or more, such as `30s`")]
+    Period,
+    #[error("the shortcuts are `@every`, {}", listing(SHORTCUTS.map(|(name, _)| name), "and"))]
+    Shortcut,
+    #[error("it needs five fields, or six with the seconds first")]
+    FieldCount,
+}
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
@@ -81,7 +96,7 @@ impl Field {
         (0..60).filter(move |&number| self.has(number))
     }
 
-    fn parse(word: &str, (label, least, most, names): Range) -> Result<Self, String> {
+    fn parse(word: &str, (label, least, most, names): Range) -> Result<Self, InvalidSchedule> {
         let number = |text: &str| {
             let spelled =
                 (least..).zip(names.split_whitespace()).find(|(_, word)| word.eq_ignore_ascii_case(text));
@@ -106,18 +121,18 @@ impl Field {
         };
         word.split(',')
             .try_fold(Self::default(), add)
-            .ok_or_else(|| format!("`{word}` is no {label}, which goes from {least} to {most}"))
+            .ok_or_else(|| InvalidSchedule::Field { word: word.into(), field: label, least, most })
     }
 }
 
 impl FromStr for Schedule {
-    type Err = String;
+    type Err = InvalidSchedule;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidSchedule> {
         let mut words: Vec<_> = text.split_whitespace().collect();
         let named = words.first().and_then(|word| word.strip_prefix("CRON_TZ=").or(word.strip_prefix("TZ=")));
         let zone = named
-            .map(|name| TimeZone::get(name).map_err(|_| format!("there is no time zone `{name}`")))
+            .map(|name| TimeZone::get(name).map_err(|_| InvalidSchedule::Zone(name.into())))
             .transpose()?;
         words.drain(..usize::from(zone.is_some()));
         if let Some((_, fields)) = SHORTCUTS.iter().find(|(name, _)| words == [*name]) {
@@ -127,15 +142,10 @@ impl FromStr for Schedule {
             ["@every", period] if parse_duration(period).is_ok_and(|period| period >= SHORTEST_PERIOD) => {
                 Rule::Every(parse_duration(period).unwrap_or(SHORTEST_PERIOD))
             }
-            ["@every", ..] => return Err("`@every` takes a duration of 100ms or more, such as `30s`".into()),
-            [word] if word.starts_with('@') => {
-                return Err(format!(
-                    "the shortcuts are `@every`, {}",
-                    listing(SHORTCUTS.map(|(name, _)| name), "and")
-                ));
-            }
+            ["@every", ..] => return Err(InvalidSchedule::Period),
+            [word] if word.starts_with('@') => return Err(InvalidSchedule::Shortcut),
             _ if !matches!(words.len(), 5 | 6) => {
-                return Err("it needs five fields, or six with the seconds first".into());
+                return Err(InvalidSchedule::FieldCount);
             }
             _ => {
                 let mut fields = [Field { bits: 1, is_wildcard: false }; 6];
@@ -210,9 +220,9 @@ impl Schedule {
 }
 
 /// `schedule` is the text of `site`, or a part of it.
-pub(crate) fn check(site: &Value, schedule: &str, faults: &mut Faults) {
+pub(crate) fn check(site: &Value, schedule: &str, problems: &mut Problems) {
     if let Some(reason) = schedule.parse::<Schedule>().err().filter(|_| !site.is_invalid()) {
-        faults.add(Fault::error(site, format!("invalid schedule {schedule:?}: {reason}")));
+        problems.add(Problem::error(site, format!("invalid schedule {schedule:?}: {reason}")));
     }
 }
 

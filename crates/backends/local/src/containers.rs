@@ -4,8 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use funi_host::Program;
+use funi_host::engine::{Engine, Purpose};
+use tokio::task::spawn_blocking;
 use funi_host::janitor::Janitor;
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
@@ -13,7 +15,6 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::listen::listen_ahead;
 
-const ENGINES: [&str; 3] = ["docker", "podman", "nerdctl"];
 
 pub(crate) struct Containers {
     gateway: SocketAddr,
@@ -52,31 +53,14 @@ impl Containers {
     }
 
     async fn find(&self) -> anyhow::Result<ContainerEngine> {
-        let choice = std::env::var("FUNI_ENGINE").ok().filter(|choice| !choice.is_empty());
-        let mut causes = Vec::new();
-        for name in ENGINES.into_iter().filter(|name| choice.as_ref().is_none_or(|choice| choice == name)) {
-            let Ok(mut program) = Program::find(&[name.into()], None, std::env::vars_os().collect()) else {
-                continue;
-            };
-            program.janitor = Some(Arc::clone(&self.janitor));
-            let mut engine = ContainerEngine { name, program, gateway_url: String::new(), bridge: None };
-            match engine.ask(&["version"]).await {
-                Ok(_) => {
-                    engine.bridge = engine.find_bridge().await;
-                    engine.gateway_url = self.gateway_url(&engine);
-                    return Ok(engine);
-                }
-                Err(cause) => causes.push(format!("{name}: {cause}")),
-            }
-        }
-        Err(anyhow!(match choice {
-            _ if !causes.is_empty() => format!("no container engine works ({})", causes.join("; ")),
-            Some(choice) => {
-                format!("FUNI_ENGINE is `{choice}`, which is not a docker, podman or nerdctl on PATH")
-            }
-            None => "an `image` needs a container engine, and none of docker, podman and nerdctl is on PATH"
-                .into(),
-        }))
+        let choice = std::env::var("FUNI_ENGINE").ok();
+        let name = spawn_blocking(move || Engine::find(choice.as_deref(), Purpose::Run)).await??.name();
+        let mut program = Program::find(&[name.into()], None, std::env::vars_os().collect())?;
+        program.janitor = Some(Arc::clone(&self.janitor));
+        let mut engine = ContainerEngine { name, program, gateway_url: String::new(), bridge: None };
+        engine.bridge = engine.find_bridge().await;
+        engine.gateway_url = self.gateway_url(&engine);
+        Ok(engine)
     }
 
     /// Has the gateway serve on the bridge as well, and returns that address.

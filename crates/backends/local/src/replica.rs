@@ -37,6 +37,15 @@ pub(crate) enum Report {
     Crashed(String),
 }
 
+/// How a replica is to stop.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stop {
+    /// How long its open calls may go on.
+    pub(crate) drain: Duration,
+    /// Whether it is killed once it has drained, because it runs code that would not react to SIGTERM.
+    pub(crate) is_stuck: bool,
+}
+
 pub(crate) struct Replica {
     pub(crate) id: ReplicaId,
     pub(crate) revision: Arc<Revision>,
@@ -46,11 +55,11 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    /// Runs until the replica fails or gets a message on `stop`, which says how long its open calls may go on. Each new
+    /// Runs until the replica fails or gets a message on `stop`. Each new
     /// value of `secrets` is written to the replica's files.
     pub(crate) async fn run(
         self,
-        mut stop: oneshot::Receiver<Duration>,
+        mut stop: oneshot::Receiver<Stop>,
         secrets: watch::Receiver<SecretFiles>,
     ) {
         let scratch = match Scratch::create(&self.machine.janitor, &self.revision.secret_files) {
@@ -69,15 +78,22 @@ impl Replica {
         let (in_use, unused) = oneshot::channel();
         let handler = Arc::new(TrackedHandler { handler: Arc::clone(&running.handler), _in_use: in_use });
         (self.report)(Report::Started { handler, process: running.process });
+        let mut grace = STOP_TIME;
         tokio::select! {
             cause = self.serve(&mut running, started) => (self.report)(Report::Crashed(cause)),
             never = self.follow_secrets(&scratch, secrets) => match never {},
-            drain = &mut stop => if timeout(drain.unwrap_or_default(), unused).await.is_err() {
-                tracing::warn!(function = %self.revision.workload().id, "stopping replica {} with calls still open", self.id);
-            },
+            stop = &mut stop => {
+                let Stop { drain, is_stuck } = stop.unwrap_or_default();
+                if timeout(drain, unused).await.is_err() {
+                    tracing::warn!(function = %self.revision.workload().id, "stopping replica {} with calls still open", self.id);
+                }
+                if is_stuck {
+                    grace = Duration::ZERO;
+                }
+            }
         }
         if let Some(child) = running.child.take() {
-            child.stop(STOP_TIME).await;
+            child.stop(grace).await;
         }
     }
 

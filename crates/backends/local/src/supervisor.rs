@@ -7,7 +7,6 @@ mod version;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use funi_backend::{Endpoint, Function, Log, ReplicaId, ReplicaSet};
 use funi_model::{Code, Id};
@@ -20,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::rollout::{Action, Rollout};
 use self::version::Launchable;
 use crate::machine::Machine;
-use crate::replica::{Replica, Report};
+use crate::replica::{Replica, Report, Stop};
 use crate::revision::{Revision, SecretFiles, secret_files};
 use crate::store::LocalStore;
 use crate::{code, output, prepare};
@@ -64,7 +63,7 @@ struct ReplicaHandle {
     handler: Option<Arc<dyn Handler>>,
     process: Option<i32>,
     secrets: watch::Sender<SecretFiles>,
-    stop: oneshot::Sender<Duration>,
+    stop: oneshot::Sender<Stop>,
 }
 
 pub(crate) struct Supervisor {
@@ -129,7 +128,7 @@ impl Supervisor {
             for action in actions {
                 match action {
                     Action::Start(replica, revision) => self.start(replica, revision),
-                    Action::Stop(replica) => self.stop(&replica),
+                    Action::Stop(replica) => self.stop(&replica, false),
                 }
             }
             self.publish();
@@ -151,7 +150,7 @@ impl Supervisor {
             }
         }
         for replica in self.replicas.keys().cloned().collect::<Vec<_>>() {
-            self.stop(&replica);
+            self.stop(&replica, false);
         }
     }
 
@@ -263,7 +262,7 @@ impl Supervisor {
         {
             tracing::warn!(function = %self.function.workload.id, "replacing replica {replica}: a call passed its deadline, and its handler may still be running");
             self.rollout.forget(replica);
-            self.stop(replica);
+            self.stop(replica, true);
         }
     }
 
@@ -283,11 +282,11 @@ impl Supervisor {
         self.replicas.insert(id, ReplicaHandle { revision, handler: None, process: None, secrets, stop });
     }
 
-    fn stop(&mut self, replica: &ReplicaId) {
+    fn stop(&mut self, replica: &ReplicaId, is_stuck: bool) {
         if let Some(handle) = self.replicas.remove(replica) {
             // The calls that are open may have begun under the old timeouts or the new.
             let drain = self.function.workload.timeouts.drain.max(handle.revision.workload().timeouts.drain);
-            let _ = handle.stop.send(drain);
+            let _ = handle.stop.send(Stop { drain, is_stuck });
         }
     }
 

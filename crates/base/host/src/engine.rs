@@ -4,19 +4,39 @@
 
 use std::ffi::OsStr;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::str::FromStr;
 
-const PROGRAMS: [&str; 3] = ["docker", "podman", "nerdctl"];
+/// The engines in the order of preference. Buildah comes last, because it can only build.
+const PROGRAMS: [&str; 4] = ["docker", "podman", "nerdctl", "buildah"];
 
-#[derive(Debug, thiserror::Error)]
+/// What an engine is needed for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Run,
+    Build,
+}
+
+impl Purpose {
+    fn programs(self) -> &'static [&'static str] {
+        if self == Self::Build { &PROGRAMS } else { &PROGRAMS[..3] }
+    }
+
+    fn listing(self) -> &'static str {
+        if self == Self::Build { "docker, podman, nerdctl and buildah" } else { "docker, podman and nerdctl" }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    #[error("none of docker, podman and nerdctl is on PATH")]
-    NoEngine,
-    #[error("`{0}` is none of docker, podman and nerdctl")]
-    UnknownEngine(String),
-    #[error("{0} is not on PATH")]
+    #[error("an image needs a container engine, and none of {} is on PATH", .0.listing())]
+    NoEngine(Purpose),
+    #[error("the container engine `{0}` is none of {listing}", listing = .1.listing())]
+    UnknownEngine(String, Purpose),
+    #[error("the container engine {0} is not on PATH")]
     NotOnPath(String),
+    #[error("no container engine works ({})", .0.join("; "))]
+    NoneWorks(Vec<String>),
     #[error("`{0}` is not the name of an image")]
     BadImage(String),
     #[error("a mount reads type=bind,src=PATH,dst=PATH, with rw=true to allow writing; `{0}` does not")]
@@ -30,18 +50,29 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// The engine that `choice` names, or else the first of Docker, Podman and nerdctl on `PATH`.
-    pub fn find(choice: Option<&str>) -> Result<Self, Error> {
-        let locate = |name| Some(Self { name, program: which::which(name).ok()? });
-        let Some(choice) = choice.filter(|choice| !choice.is_empty()) else {
-            return PROGRAMS.into_iter().find_map(locate).ok_or(Error::NoEngine);
-        };
-        let name = PROGRAMS.into_iter().find(|name| name.eq_ignore_ascii_case(choice));
-        locate(name.ok_or_else(|| Error::UnknownEngine(choice.into()))?)
-            .ok_or_else(|| Error::NotOnPath(choice.into()))
+    /// Finds the engine that `choice` names, or else the first one on `PATH` that works. It blocks while it asks each
+    /// engine for its version, which fails for a Docker whose daemon does not run.
+    pub fn find(choice: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
+        let choice = choice.filter(|choice| !choice.is_empty());
+        let is_chosen = |name: &&&str| choice.is_none_or(|choice| name.eq_ignore_ascii_case(choice));
+        let (chosen, mut causes): (Vec<_>, _) = (purpose.programs().iter().filter(is_chosen).collect(), Vec::new());
+        for engine in chosen.iter().filter_map(|name| Some(Self { name, program: which::which(name).ok()? })) {
+            let cause = match engine.command(["version"]).stdin(Stdio::null()).output() {
+                Ok(output) if output.status.success() => return Ok(engine),
+                Ok(output) => String::from_utf8_lossy(&output.stderr).trim().lines().last().unwrap_or_default().to_owned(),
+                Err(error) => error.to_string(),
+            };
+            causes.push(format!("{}: {cause}", engine.name));
+        }
+        Err(match choice {
+            _ if !causes.is_empty() => Error::NoneWorks(causes),
+            Some(choice) if chosen.is_empty() => Error::UnknownEngine(choice.into(), purpose),
+            Some(choice) => Error::NotOnPath(choice.into()),
+            None => Error::NoEngine(purpose),
+        })
     }
 
-    /// `docker`, `podman` or `nerdctl`.
+    /// The name of the engine's program, such as `podman`.
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -77,7 +108,7 @@ impl Engine {
     }
 }
 
-/// What to run. Unless it says otherwise, it has no network and runs as `nobody`.
+/// A container to run. Unless its fields say otherwise, it has no network and runs as `nobody`.
 #[derive(Clone, Debug)]
 pub struct Container {
     pub name: String,

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-/// A relative path would let a package stand in for the user's folder.
+/// Reads a path from an environment variable. A relative one is ignored, because a package could then supply the folder.
 fn absolute(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
 }
@@ -17,7 +17,7 @@ pub fn user_folder(variable: &str, in_home: &str) -> io::Result<PathBuf> {
     Ok(absolute(variable).or_else(home).ok_or_else(missing)?.join("funi"))
 }
 
-/// A folder of the cache, made if need be, and for its owner alone.
+/// Returns a folder of the cache, which is created if necessary and which only its owner can read.
 pub fn cache_folder(name: impl AsRef<Path>) -> io::Result<PathBuf> {
     let root = absolute("FUNI_CACHE").map_or_else(|| user_folder("XDG_CACHE_HOME", ".cache"), Ok)?;
     let path = root.join(name);
@@ -30,7 +30,7 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(cannot("create", folder))
 }
 
-/// Readers see the old content or the new, after a crash too. The umask applies to `mode`.
+/// Replaces a file so that readers see the old content or the new, even after a crash. The umask applies to `mode`.
 pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> io::Result<()> {
     replace(path, bytes.as_ref(), mode, None)
 }

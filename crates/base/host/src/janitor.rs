@@ -1,7 +1,7 @@
 //! Cleans up after a process that was killed and could not do so itself.
 //!
-//! The janitor is a child that reads chores from a pipe. However its parent ends, the pipe closes, and it
-//! does the chores that were not called off.
+//! The janitor is a child that reads a list of things to clean up from a pipe. However its parent ends, the pipe
+//! closes, and the janitor cleans up whatever is still on the list.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Write};
@@ -16,16 +16,16 @@ use nix::unistd::Pid;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-/// In the order in which they are done.
+/// One thing to clean up. The variants are listed in the order in which they are done.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Chore {
+pub enum Cleanup {
     KillGroup(i32),
     Run { program: PathBuf, arguments: Vec<String> },
     RemoveFolder(PathBuf),
 }
 
-/// A chore by its number, or `None` to call that number off.
-type Message = (u64, Option<Chore>);
+/// A cleanup with its number, or `None` to take that number off the list.
+type Message = (u64, Option<Cleanup>);
 
 /// The parent's end of the pipe.
 #[derive(Debug)]
@@ -48,11 +48,11 @@ impl Janitor {
         Ok(Arc::new(Self { pipe: Mutex::new(pipe), next_number: AtomicU64::new(0) }))
     }
 
-    /// The chore stands until the returned value is dropped.
-    pub fn assign(self: &Arc<Self>, chore: Chore) -> Assignment {
+    /// The cleanup stays on the list until the returned value is dropped.
+    pub fn register(self: &Arc<Self>, cleanup: Cleanup) -> Registration {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
-        self.send(&(number, Some(chore)));
-        Assignment { janitor: Arc::clone(self), number }
+        self.send(&(number, Some(cleanup)));
+        Registration { janitor: Arc::clone(self), number }
     }
 
     fn send(&self, message: &Message) {
@@ -65,12 +65,12 @@ impl Janitor {
 }
 
 #[derive(Debug)]
-pub struct Assignment {
+pub struct Registration {
     janitor: Arc<Janitor>,
     number: u64,
 }
 
-impl Drop for Assignment {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.janitor.send(&(self.number, None));
     }
@@ -80,23 +80,23 @@ impl Drop for Assignment {
 pub fn run(pipe: impl BufRead) {
     // A service manager signals every process at once, and the janitor must outlive its parent.
     let _ = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]).thread_block();
-    let mut standing = BTreeMap::new();
+    let mut registered = BTreeMap::new();
     for line in pipe.lines().map_while(Result::ok) {
         match serde_json::from_str::<Message>(&line) {
-            Ok((number, Some(chore))) => standing.insert(number, chore),
-            Ok((number, None)) => standing.remove(&number),
+            Ok((number, Some(cleanup))) => registered.insert(number, cleanup),
+            Ok((number, None)) => registered.remove(&number),
             // The parent was killed in the middle of this line.
             Err(_) => None,
         };
     }
-    let mut chores: Vec<Chore> = standing.into_values().collect();
-    chores.sort();
-    for chore in chores {
-        // Nobody is left to tell of a failure, and the other chores must still be done.
-        let _ = match chore {
-            Chore::KillGroup(group) => killpg(Pid::from_raw(group), Signal::SIGKILL).map_err(io::Error::from),
-            Chore::Run { program, arguments } => Command::new(program).args(arguments).status().map(drop),
-            Chore::RemoveFolder(folder) => std::fs::remove_dir_all(folder),
+    let mut cleanups: Vec<Cleanup> = registered.into_values().collect();
+    cleanups.sort();
+    for cleanup in cleanups {
+        // Nobody is left to tell of a failure, and the other cleanups must still be done.
+        let _ = match cleanup {
+            Cleanup::KillGroup(group) => killpg(Pid::from_raw(group), Signal::SIGKILL).map_err(io::Error::from),
+            Cleanup::Run { program, arguments } => Command::new(program).args(arguments).status().map(drop),
+            Cleanup::RemoveFolder(folder) => std::fs::remove_dir_all(folder),
         };
     }
 }

@@ -14,7 +14,7 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-use crate::janitor::{Assignment, Chore, Janitor};
+use crate::janitor::{Registration, Cleanup, Janitor};
 use crate::output::{Lines, Stream};
 
 #[derive(Debug, thiserror::Error)]
@@ -30,7 +30,7 @@ pub enum ProgramError {
 /// A command with its whole environment.
 #[derive(Clone, Debug)]
 pub struct Program {
-    /// Absolute, because a search of `PATH` at each start would rule out the quick way to spawn.
+    /// The path is absolute, because a search of `PATH` at each start would rule out `posix_spawn`, which is faster.
     path: PathBuf,
     arguments: Vec<String>,
     directory: Option<PathBuf>,
@@ -90,7 +90,7 @@ impl Program {
             stderr: process.stderr.take(),
             process,
             group: Pid::from_raw(group),
-            _assignment: self.janitor.as_ref().map(|janitor| janitor.assign(Chore::KillGroup(group))),
+            _registration: self.janitor.as_ref().map(|janitor| janitor.register(Cleanup::KillGroup(group))),
         })
     }
 }
@@ -103,7 +103,7 @@ pub struct Child {
     pub stderr: Option<ChildStderr>,
     process: tokio::process::Child,
     group: Pid,
-    _assignment: Option<Assignment>,
+    _registration: Option<Registration>,
 }
 
 impl Child {

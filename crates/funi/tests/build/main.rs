@@ -10,4 +10,5 @@ mod images;
 mod new;
 mod repositories;
 mod source;
+mod supervision;
 mod templates;

@@ -39,6 +39,16 @@ const steps = {
     await page.getByRole("row", { name: /^page starlark Ready 1 of 1/ }).waitFor();
   },
 
+  async "a failed run is listed, and has its history and log"(page) {
+    await page.getByRole("row", { name: /^report.*Failed/ }).getByRole("link").click();
+    await page.getByRole("heading", { name: "report" }).waitFor();
+    await page.getByRole("row", { name: /^report-.*Failed/ }).waitFor();
+    await shows(page, "counting the orders");
+    if (SCREENSHOTS) await page.screenshot({ path: `${SCREENSHOTS}/run.png`, fullPage: true });
+    await page.goBack();
+    await page.getByRole("link", { name: "locked" }).waitFor();
+  },
+
   async "the keyboard alone finds and opens a function"(page) {
     await page.keyboard.type("/page");
     await page.getByRole("link", { name: "locked" }).waitFor({ state: "detached" });
@@ -166,7 +176,7 @@ const steps = {
       assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375, place);
     }
     await page.getByRole("link", { name: LONG }).waitFor();
-    assert.ok(await page.locator(".scroll").evaluate((list) => list.scrollWidth <= list.clientWidth), "the list fits");
+    assert.ok(await page.locator(".scroll").evaluateAll((lists) => lists.every((list) => list.scrollWidth <= list.clientWidth)), "the lists fit");
     assert.equal(await page.evaluate(() => window.getComputedStyle(document.body).backgroundColor), "rgb(15, 19, 22)");
   },
 

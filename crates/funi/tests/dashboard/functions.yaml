@@ -52,3 +52,15 @@ spec:
             for number in range(int(request.query["lines"])):
                 print("%d %s" % (number, "x" * int(request.query["width"])))
             print("end of " + request.query["lines"])
+---
+apiVersion: core.openfunction.io/v1beta1
+kind: FunctionRun
+metadata: {name: report}
+spec:
+  functionSpec:
+    handler:
+      lang: starlark
+      source: |
+        def handle(request):
+            print("counting the orders")
+            return response(status=500)

@@ -151,7 +151,9 @@ fn a_secret_reaches_its_function_and_no_reply() {
     up.get("f").expect(200, "first");
     assert_eq!(secret("PUT", json!({"name": "key", "value": "ignored", "rawValue": "c2Vjb25k"})), 202);
     eventually("the new value", || (up.get("f").text() == "second").then_some(()));
-    assert_eq!([(); 2].map(|()| secret("DELETE", json!({"name": "key"}))), [202, 404]);
+    assert_eq!(secret("DELETE", json!({"name": "key"})), 409);
+    let forced = || up.api("DELETE", "secrets?force=1", &json!({"name": "key"})).status;
+    assert_eq!([forced(), forced()], [202, 404]);
     eventually("the stall", || {
         (up.read("function/f")["stalled"] == "secret `key` does not exist").then_some(())
     });

@@ -90,7 +90,7 @@ fn secrets_and_logs() {
     up.post("f", "\x1b[2Jsecond\n");
     follower.wait_for("\\u{1b}[2Jsecond\n");
     assert_eq!(json_of(up.run("logs f --tail 1 -o json"))["text"], "\x1b[2Jsecond");
-    up.run("secret remove key").unwrap();
+    up.run("secret remove key --force").unwrap();
 }
 
 #[test]

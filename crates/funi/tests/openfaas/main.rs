@@ -9,7 +9,9 @@ mod client;
 mod containers;
 mod durability;
 mod queued;
+mod removal;
 mod scaling;
+mod state_folder;
 
 use serde_json::{Value, json};
 

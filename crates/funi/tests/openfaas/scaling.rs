@@ -118,3 +118,26 @@ fn processor_time_scales_up() {
     let usage = &up.read("function/f?usage=1")["usage"];
     assert!(usage["totalMemoryBytes"].as_f64().unwrap() > 1e6, "{usage}");
 }
+
+#[test]
+fn without_settings_one_quick_caller_keeps_one_replica_and_queued_calls_add_more() {
+    let up = Up::serving(&server("f", ""));
+    let start = std::time::Instant::now();
+    while start.elapsed() < std::time::Duration::from_secs(3) {
+        assert_eq!(up.get("f").status, 200);
+    }
+    assert_eq!(up.read("function/f")["replicas"], 1);
+
+    let done = std::sync::atomic::AtomicBool::new(false);
+    std::thread::scope(|threads| {
+        for _ in 0..32 {
+            threads.spawn(|| {
+                for _ in (0..800).take_while(|_| !done.load(std::sync::atomic::Ordering::Relaxed)) {
+                    assert_eq!(up.get("f/sleep?50").status, 200);
+                }
+            });
+        }
+        eventually("more replicas", || (up.read("function/f")["replicas"] != 1).then_some(()));
+        done.store(true, std::sync::atomic::Ordering::Relaxed);
+    });
+}

@@ -286,6 +286,62 @@ impl Up {
         page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok())
     }
 
+    /// Waits until the function is in `state` for a reason that has each of `parts`. Then it checks that the list, the
+    /// description, the dashboard's overview and the metrics all say the same.
+    #[track_caller]
+    pub(crate) fn wait_for_state(&self, name: &str, state: &str, parts: &[&str]) {
+        let mut last = serde_json::Value::Null;
+        let is_it = |status: &serde_json::Value| {
+            let reason = status["reason"].as_str();
+            status["state"] == state && reason.is_some() != parts.is_empty() && parts.iter().all(|part| reason.is_some_and(|reason| reason.contains(part)))
+        };
+        let start = Instant::now();
+        while !is_it(&last) {
+            assert!(start.elapsed() < PATIENCE, "{name} is not {state} with {parts:?}, but {last}");
+            std::thread::sleep(Duration::from_millis(10));
+            let reply = self.api("GET", &format!("function/{name}"), &serde_json::Value::Null);
+            last = if reply.status == 200 { reply.json() } else { serde_json::Value::Null };
+        }
+        let shown = state[..1].to_uppercase() + &state[1..];
+        let series = format!("funi_function_state{{function_name=\"{name}.openfaas-fn\",state=\"{state}\"}}");
+        eventually("every interface to agree", || {
+            let (list, description) = (self.run("list").unwrap(), self.run(&format!("describe {name}")).unwrap());
+            let row = list.lines().find(|row| row.starts_with(&format!("{name} ")))?;
+            (row.split_whitespace().nth(1)? == shown
+                && parts.first().is_none_or(|part| row.contains(part))
+                && [shown.as_str()].iter().chain(parts).all(|part| description.contains(part))
+                && is_it(&self.read(&format!("overview?name={name}"))["functions"][0])
+                && self.metric(&series).is_some())
+            .then_some(())
+        });
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_log(&self, arguments: &str, text: &str) {
+        eventually(text, || self.run(&format!("logs {arguments}")).ok()?.contains(text).then_some(()));
+    }
+
+    pub(crate) fn state_folder(&self) -> PathBuf {
+        Path::new(&self.process.word_after("its password is in ")).parent().unwrap().to_owned()
+    }
+
+    /// Stops it as a service manager would, and returns its package.
+    pub(crate) fn stop(mut self) -> Package {
+        self.process.signal(Signal::SIGTERM);
+        assert!(self.process.exit().success());
+        self.package
+    }
+
+    /// Sends SIGTERM to `funi` and to each of its children at once, as systemd does by default.
+    pub(crate) fn terminate_every_process(&self) {
+        let children = Command::new("pgrep").args(["-P", &self.process.id().to_string()]).output().unwrap().stdout;
+        self.process.signal(Signal::SIGTERM);
+        for child in String::from_utf8(children).unwrap().lines() {
+            // A child may have ended since it was listed.
+            let _ = kill(Pid::from_raw(child.parse().unwrap()), Signal::SIGTERM);
+        }
+    }
+
     #[track_caller]
     pub(crate) fn wait_for_replicas(&self, name: &str, count: u32) {
         let series = format!("gateway_service_ready_count{{function_name=\"{name}.openfaas-fn\"}}");

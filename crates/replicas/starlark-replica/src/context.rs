@@ -29,6 +29,14 @@ pub(super) fn define(globals: &mut GlobalsBuilder, setup: &Setup) {
     });
 }
 
+/// Removes what an editor or `echo` adds to a value of one line: a byte-order mark, and the line break at its end. A
+/// value of several lines, such as a PEM key, keeps its line breaks.
+fn as_typed(text: &str) -> &str {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let line = text.trim_end_matches(['\r', '\n']);
+    if line.contains('\n') { text } else { line }
+}
+
 #[starlark_module]
 fn functions(ctx: &mut GlobalsBuilder) {
     fn secret(name: &str) -> anyhow::Result<String> {
@@ -38,7 +46,8 @@ fn functions(ctx: &mut GlobalsBuilder) {
                 "none of this function's secrets has the key {name:?}; list its secret in `serving.secrets`"
             );
         }
-        std::fs::read_to_string(file).with_context(|| format!("cannot read the secret {name:?} as text"))
+        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read the secret {name:?} as text"))?;
+        Ok(as_typed(&text).to_owned())
     }
 
     fn send(

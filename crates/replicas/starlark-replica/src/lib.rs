@@ -16,6 +16,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use funi_proxy::Listener;
 use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 
 use self::guard::Guard;
@@ -23,7 +24,7 @@ use self::replica::Replica;
 use self::script::Script;
 pub use self::setup::Setup;
 
-/// Reads a [`Setup`] and serves its script, until the process is killed or a script breaks its limits.
+/// Reads a [`Setup`] and serves its script, until SIGTERM has drained it or a script breaks its limits.
 pub fn serve() -> anyhow::Result<()> {
     guarded(load_and_serve)
 }
@@ -61,6 +62,8 @@ async fn load_and_serve(guard: Arc<Guard>) -> anyhow::Result<()> {
     let listener = UnixListener::bind(&setup.socket)
         .with_context(|| format!("cannot listen on {}", setup.socket.display()))?;
     let replica = Replica::load(globals, setup, &guard).await?;
+    // A service manager signals every process at once, and the open calls must still be answered.
+    let mut terminate = signal(SignalKind::terminate())?;
     io::stdout().write_all(b"\n")?;
-    replica::serve(Listener::Unix(listener), replica, &guard, std::future::pending::<()>()).await
+    replica::serve(Listener::Unix(listener), replica, &guard, terminate.recv()).await
 }

@@ -161,10 +161,19 @@ async function load() {
   return handler;
 }
 
+/** Lets the open calls finish before SIGTERM takes effect, since a service manager signals every process at once. */
+function drainOnTermination(server) {
+  process.once("SIGTERM", () => {
+    server.close(() => process.kill(process.pid, "SIGTERM"));
+    setInterval(() => server.closeIdleConnections(), 10).unref();
+  });
+}
+
 load().then((handler) => {
   // The gateway has the deadlines, and closes the connections that it no longer needs.
   const options = { keepAliveTimeout: 0, requestTimeout: 0, maxHeaderSize: 1 << 20 };
   const server = http.createServer(options, (request, response) => receive(handler, request, response));
+  if (process.listenerCount("SIGTERM") === 0) drainOnTermination(server);
   const path = process.env.FUNI_SOCKET;
   delete process.env.FUNI_SOCKET;
   server.listen(path ? { path } : { host: "127.0.0.1", port: process.env.http_port || 3000 });

@@ -6,6 +6,7 @@ Every edit starts this program anew, so it imports nothing slow before it listen
 from __future__ import annotations
 
 import os
+import signal
 import site
 import socket
 import sys
@@ -234,6 +235,10 @@ def answer(connection: socket.socket, event: Event, respond: Callable[[Event], R
             getattr(body, "close", bool)()
 
 
+# The connections whose call is being answered.
+ANSWERING: set[socket.socket] = set()
+
+
 def converse(connection: socket.socket, respond: Callable[[Event], Reply]) -> None:
     with connection, connection.makefile("rb") as reader:
         while True:
@@ -244,9 +249,20 @@ def converse(connection: socket.socket, respond: Callable[[Event], Reply]) -> No
             except (OSError, ValueError):
                 return None
             try:
+                ANSWERING.add(connection)
                 answer(connection, event, respond)
             except (BrokenPipeError, ConnectionResetError):
                 return None
+            finally:
+                ANSWERING.discard(connection)
+
+
+def drain(number: int, _frame: object) -> None:
+    """Lets the open calls finish before SIGTERM takes effect, since a service manager signals every process at once."""
+    while ANSWERING:
+        time.sleep(0.01)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 def load() -> Callable[[Event], Reply]:
@@ -262,6 +278,7 @@ def load() -> Callable[[Event], Reply]:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, drain)
     respond = load()
     if path := os.environ.pop("FUNI_SOCKET", None):
         listener = socket.create_server(path, family=socket.AF_UNIX, backlog=1024)

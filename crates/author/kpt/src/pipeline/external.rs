@@ -2,11 +2,11 @@
 
 use std::io::{Read, Write};
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
-use funi_host::engine::{Container, Engine, Image};
+use funi_host::engine::{Container, Engine, Image, Purpose};
 use funi_yaml::MAX_BYTES;
 use nix::unistd::{getgid, getuid};
 
@@ -23,9 +23,13 @@ pub(crate) struct Finished {
     pub(crate) stderr: String,
 }
 
+/// Looks only once, because asking an engine whether it works takes a while.
 fn find_engine() -> Result<Engine, funi_host::engine::Error> {
-    let choice = ["KRM_FN_RUNTIME", "KPT_FN_RUNTIME"].into_iter().find_map(|name| std::env::var(name).ok());
-    Engine::find(choice.as_deref())
+    static FOUND: LazyLock<Result<Engine, funi_host::engine::Error>> = LazyLock::new(|| {
+        let choice = ["KRM_FN_RUNTIME", "KPT_FN_RUNTIME"].into_iter().find_map(|name| std::env::var(name).ok());
+        Engine::find(choice.as_deref(), Purpose::Run)
+    });
+    FOUND.clone()
 }
 
 pub(crate) fn has_engine() -> bool {

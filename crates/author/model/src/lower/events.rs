@@ -30,7 +30,7 @@ pub(super) fn lower(spec: &Value, settings: &mut Settings<'_>) -> Option<Events>
     let serving = spec.get("serving")?;
     let is_image = spec.lacks("handler") && spec.lacks("process");
     let delivery = delivery(serving, is_image, settings);
-    let problems = &mut *settings.faults;
+    let problems = &mut *settings.problems;
     let mut wiring = Wiring::new(serving, is_image, problems);
     let inputs = wiring.channels("inputs", problems);
     let outputs = wiring.channels("outputs", problems);

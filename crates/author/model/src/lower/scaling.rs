@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::settings::Settings;
 use super::{Defaults, seconds_at};
-use crate::report::Fault;
+use crate::report::Problem;
 use crate::tree::Value;
 use crate::tree::shape::{COUNT, POSITIVE, Shape};
 use crate::workload::{Behavior, Metric, Scaling, ScalingPolicy, ScalingRules, SelectPolicy, Step};
@@ -53,14 +53,14 @@ fn bounds(spec: &Value, defaults: Defaults, settings: &mut Settings<'_>) -> (u32
     let max = most.as_ref().and_then(Value::count).unwrap_or(default_max.max(min));
     if let Some((least, most)) = least.zip(most).filter(|_| min > max) {
         let message = format!("the fewest replicas, {min}, are more than the most, {max}");
-        settings.faults.add(Fault::error(&least, message).label(&most, "the most"));
+        settings.problems.add(Problem::error(&least, message).label(&most, "the most"));
     }
 
     let factor = settings.label("scale.factor");
     match factor.zip(settings.count(factor, Shape::Integer(0, 100))) {
         Some((_, 0)) => return (min, min.max(1)),
         Some((factor, _)) => {
-            settings.faults.add(Fault::unsupported(factor, "replicas follow the load, not alerts"));
+            settings.problems.add(Problem::unsupported(factor, "replicas follow the load, not alerts"));
         }
         None => {}
     }
@@ -74,8 +74,8 @@ fn sleep_after(spec: &Value, min: u32, defaults: Defaults, settings: &mut Settin
     let idle = settings.duration(label);
     if !asked.unwrap_or(min == 0) {
         if let Some(label) = label.filter(|_| settings.label("scale.zero").is_none()) {
-            let fault = Fault::unsupported(label, "the function never sleeps");
-            settings.faults.add(fault.help("add the label `com.openfaas.scale.zero: \"true\"`"));
+            let problem = Problem::unsupported(label, "the function never sleeps");
+            settings.problems.add(problem.help("add the label `com.openfaas.scale.zero: \"true\"`"));
         }
         return None;
     }
@@ -100,9 +100,9 @@ fn metric(settings: &mut Settings<'_>) -> Option<Metric> {
     let name = label.text()?;
     let metric = METRICS.iter().find(|metric| metric.0 == name).map(|metric| metric.1);
     if metric.is_none() {
-        let fault = Fault::unsupported(label, "there are no custom scaling rules")
+        let problem = Problem::unsupported(label, "there are no custom scaling rules")
             .help("the types are `rps`, `capacity`, `cpu` and `queue`");
-        settings.faults.add(fault.suggest(name, METRICS.map(|metric| metric.0)));
+        settings.problems.add(problem.suggest(name, METRICS.map(|metric| metric.0)));
     }
     metric
 }

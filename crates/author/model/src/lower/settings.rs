@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::pod;
-use crate::report::{Fault, Faults, closest};
+use crate::report::{Problem, Problems, closest};
 use crate::tree::Value;
 use crate::tree::shape::{COUNT, POSITIVE, Shape};
 use crate::units::parse_duration;
@@ -49,24 +49,24 @@ const ANNOTATIONS: [&str; 20] = [
 /// Its methods return `None` for a setting that is absent, and for one that they have reported as invalid.
 pub(super) struct Settings<'a> {
     spec: &'a Value,
-    pub faults: &'a mut Faults,
+    pub problems: &'a mut Problems,
 }
 
 impl<'a> Settings<'a> {
-    pub(super) fn new(spec: &'a Value, faults: &'a mut Faults) -> Self {
+    pub(super) fn new(spec: &'a Value, problems: &'a mut Problems) -> Self {
         report_unknown_keys(
             spec.entries_at("serving.labels"),
             &LABELS,
             ("an annotation", &ANNOTATIONS),
-            faults,
+            problems,
         );
         report_unknown_keys(
             spec.entries_at("serving.annotations"),
             &ANNOTATIONS,
             ("a label", &LABELS),
-            faults,
+            problems,
         );
-        Self { spec, faults }
+        Self { spec, problems }
     }
 
     fn prefixed(&self, path: &str, name: &str) -> Option<&'a Value> {
@@ -89,7 +89,7 @@ impl<'a> Settings<'a> {
     }
 
     pub(super) fn conform(&mut self, value: Option<&Value>, shape: Shape) -> Option<Value> {
-        Some(shape.conform(value?, self.faults)).filter(|value| !value.is_invalid())
+        Some(shape.conform(value?, self.problems)).filter(|value| !value.is_invalid())
     }
 
     pub(super) fn count(&mut self, value: Option<&Value>, shape: Shape) -> Option<u32> {
@@ -108,7 +108,7 @@ impl<'a> Settings<'a> {
     ) -> Option<T> {
         let parsed = parse(value?.text()?);
         if parsed.is_none() {
-            self.faults.add(Fault::mismatch(value?, expected));
+            self.problems.add(Problem::mismatch(value?, expected));
         }
         parsed
     }
@@ -171,8 +171,8 @@ impl<'a> Settings<'a> {
             && max_wait.is_some()
             && min_wait > max_wait
         {
-            self.faults.add(
-                Fault::error(least, "the shortest wait is above the longest").label(most, "the longest"),
+            self.problems.add(
+                Problem::error(least, "the shortest wait is above the longest").label(most, "the longest"),
             );
         }
         let max_wait = max_wait.unwrap_or(default.max_wait.max(min_wait.unwrap_or_default()));
@@ -196,7 +196,7 @@ fn report_unknown_keys(
     entries: &[crate::tree::Entry],
     known: &[&str],
     other: (&str, &[&str]),
-    faults: &mut Faults,
+    problems: &mut Problems,
 ) {
     for entry in entries {
         let Some(name) = entry.key.strip_prefix(PREFIX).filter(|name| !known.contains(name)) else {
@@ -204,13 +204,13 @@ fn report_unknown_keys(
         };
         let is_setting =
             ["scale.", "health.", "ready.", "retry."].iter().any(|group| name.starts_with(group));
-        let fault = |reason: &str| Fault::unsupported(&entry.key_span, reason);
+        let problem = |reason: &str| Problem::unsupported(&entry.key_span, reason);
         if other.1.contains(&name) {
-            faults.add(fault(&format!("it must be {}", other.0)));
+            problems.add(problem(&format!("it must be {}", other.0)));
         } else if let Some(meant) = closest(name, known.iter().copied()) {
-            faults.add(fault("there is no such setting").help(format!("did you mean `{PREFIX}{meant}`?")));
+            problems.add(problem("there is no such setting").help(format!("did you mean `{PREFIX}{meant}`?")));
         } else if is_setting {
-            faults.add(fault("there is no such setting"));
+            problems.add(problem("there is no such setting"));
         }
     }
 }

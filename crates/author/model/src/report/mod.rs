@@ -7,7 +7,6 @@ use std::collections::HashSet;
 
 pub use self::diagnostic::{Diagnostic, Location, Severity};
 pub(crate) use self::locate::{Lines, may_hold_secret, push_key};
-pub(crate) use self::{Problem as Fault, Problems as Faults};
 use crate::source::Span;
 use crate::tree::{Fill, Given, Value};
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_host::engine::Image;
-use funi_host::janitor::{Assignment, Chore};
+use funi_host::janitor::{Registration, Cleanup};
 use funi_host::{Program, until};
 use funi_model::{OutputsAddress, Probe, ReplicaContext, SECRETS_FOLDER};
 use funi_proxy::{Address, Body, Handler, Upstream};
@@ -196,15 +196,15 @@ struct Container {
     program: Program,
     removal: Vec<String>,
     tasks: TaskTracker,
-    assignment: Option<Assignment>,
+    registration: Option<Registration>,
 }
 
 impl Container {
     fn new(name: &str, engine: &ContainerEngine, launch: &Launch<'_>) -> Self {
         let removal = ["rm", "--force", "--volumes", name].map(String::from).to_vec();
-        let chore = Chore::Run { program: engine.name.into(), arguments: removal.clone() };
-        let assignment = Some(launch.machine.janitor.assign(chore));
-        Self { program: engine.program.clone(), removal, tasks: launch.machine.tasks.clone(), assignment }
+        let cleanup = Cleanup::Run { program: engine.name.into(), arguments: removal.clone() };
+        let registration = Some(launch.machine.janitor.register(cleanup));
+        Self { program: engine.program.clone(), removal, tasks: launch.machine.tasks.clone(), registration }
     }
 }
 
@@ -213,11 +213,11 @@ impl Drop for Container {
         let mut command = self.program.command();
         command.args(&self.removal);
         // If this program ends before the task does, the janitor must still remove the container.
-        let assignment = ManuallyDrop::new(self.assignment.take());
+        let registration = ManuallyDrop::new(self.registration.take());
         self.tasks.spawn(async move {
             // The command fails if the container has removed itself already.
             let _ = command.output().await;
-            drop(ManuallyDrop::into_inner(assignment));
+            drop(ManuallyDrop::into_inner(registration));
         });
     }
 }

@@ -7,13 +7,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use funi_host::janitor::{Assignment, Chore, Janitor};
+use funi_host::janitor::{Registration, Cleanup, Janitor};
 use tempfile::TempDir;
 
 pub(crate) struct Scratch {
     // It is not in the state folder, whose path may be too long for a socket's address.
     folder: TempDir,
-    _assignment: Assignment,
+    _registration: Registration,
 }
 
 impl Scratch {
@@ -21,7 +21,7 @@ impl Scratch {
         let folder =
             tempfile::Builder::new().prefix("funi-").permissions(Permissions::from_mode(0o700)).tempdir()?;
         let scratch =
-            Self { _assignment: janitor.assign(Chore::RemoveFolder(folder.path().to_owned())), folder };
+            Self { _registration: janitor.register(Cleanup::RemoveFolder(folder.path().to_owned())), folder };
         fs_err::create_dir(scratch.secrets())?;
         // A container may run as any user. Outside the container, the folder above keeps other users out.
         fs_err::set_permissions(scratch.secrets(), Permissions::from_mode(0o755))?;

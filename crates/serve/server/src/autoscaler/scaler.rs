@@ -72,6 +72,8 @@ impl Scaler {
                 let has_settled = self.last_change.is_none_or(|changed| seen.at - changed >= SETTLING);
                 let ceiling =
                     if has_settled { pressure.ceiling(seen.replicas) } else { seen.replicas.into() };
+                // The mean lags behind a load that has fallen, so only the present load can justify more replicas.
+                let ceiling = ceiling.min(pressure.wanted().max(seen.replicas.into()));
                 (
                     self.smooth(seen.at, pressure.wanted()).min(ceiling),
                     scaling.down_window.max(AUTOMATIC_DOWN_WINDOW),
