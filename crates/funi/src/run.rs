@@ -14,8 +14,6 @@ use crate::package::{TrustArgs, require_sound};
 
 /// The name of the `FunctionRun` that stands for the command line.
 const NAME: &str = "funi-run";
-/// The name of the source that holds that `FunctionRun`.
-const SOURCE: &str = "the command line";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -109,7 +107,7 @@ fn load(args: &Args) -> (Package, Id) {
         "spec": {"functionRef": {"name": name, "version": version}, "retries": args.retries.unwrap_or(0), "timeout": timeout},
     });
     let (generated, declared) = (Id::new(NAME, &args.namespace), Id::new(name, &args.namespace));
-    let package = load_for(&generated, Some(Source::detached(SOURCE, format!("{manifest:#}"))));
+    let package = load_for(&generated, Some(Source::detached(Source::COMMAND_LINE, format!("{manifest:#}"))));
     let is_template =
         |found: &serde_json::Value| found["kind"] == "FunctionTemplate" && found["metadata"]["name"] == name;
     let is_own_error = |found: &Diagnostic| {
@@ -134,10 +132,11 @@ fn load(args: &Args) -> (Package, Id) {
     (package, declared)
 }
 
-/// The user has not written the manifest that stands for the command line, so no message may quote or point into it.
+/// The user has written neither the manifest that stands for the command line, nor the run's name in front of each
+/// parameter. So no message may quote or point into them.
 fn hide_generated_manifest(diagnostic: &mut Diagnostic) {
-    diagnostic.related.retain(|(location, _): &(Location, _)| location.file != SOURCE);
-    if diagnostic.location.take_if(|location| location.file == SOURCE).is_some()
+    diagnostic.related.retain(|(location, _): &(Location, _)| location.file != Source::COMMAND_LINE);
+    if diagnostic.location.take_if(|location| location.file == Source::COMMAND_LINE).is_some()
         && !diagnostic.related.is_empty()
     {
         diagnostic.location = Some(diagnostic.related.remove(0).0);

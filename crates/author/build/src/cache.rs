@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
 use std::time::{Duration, SystemTime};
 
-use funi_host::janitor::{Registration, Cleanup, Janitor};
+use funi_host::janitor::{Cleanup, Janitor, Registration};
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
@@ -42,7 +42,8 @@ impl Scratch {
         let lock = fs_err::File::open(folder.path())?.into_file();
         lock.lock_shared()?;
         SWEEP.call_once(|| drop(std::thread::spawn(move || sweep(&parent))));
-        let registration = janitor.map(|janitor| janitor.register(Cleanup::RemoveFolder(folder.path().into())));
+        let registration =
+            janitor.map(|janitor| janitor.register(Cleanup::RemoveFolder(folder.path().into())));
         Ok(Self { folder, _registration: registration, _lock: lock })
     }
 

@@ -119,9 +119,12 @@ impl Field {
             let bits = (first..=end).step_by(step).fold(field.bits, |bits, number| bits | 1 << number);
             Some(Self { bits, is_wildcard: field.is_wildcard || (is_all && step == 1) })
         };
-        word.split(',')
-            .try_fold(Self::default(), add)
-            .ok_or_else(|| InvalidSchedule::Field { word: word.into(), field: label, least, most })
+        word.split(',').try_fold(Self::default(), add).ok_or_else(|| InvalidSchedule::Field {
+            word: word.into(),
+            field: label,
+            least,
+            most,
+        })
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Source {
 }
 
 impl Source {
+    /// The name of a source that is made from a command's arguments.
+    pub const COMMAND_LINE: &str = "<command line>";
+
     /// Creates a source that belongs to no package.
     pub fn detached(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self { name: name.into(), text: text.into(), ..Self::default() }

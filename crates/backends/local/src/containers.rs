@@ -7,14 +7,13 @@ use std::sync::Arc;
 use anyhow::bail;
 use funi_host::Program;
 use funi_host::engine::{Engine, Purpose};
-use tokio::task::spawn_blocking;
 use funi_host::janitor::Janitor;
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::spawn_blocking;
 
 use crate::listen::listen_ahead;
-
 
 pub(crate) struct Containers {
     gateway: SocketAddr,

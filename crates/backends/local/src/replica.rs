@@ -57,11 +57,7 @@ pub(crate) struct Replica {
 impl Replica {
     /// Runs until the replica fails or gets a message on `stop`. Each new
     /// value of `secrets` is written to the replica's files.
-    pub(crate) async fn run(
-        self,
-        mut stop: oneshot::Receiver<Stop>,
-        secrets: watch::Receiver<SecretFiles>,
-    ) {
+    pub(crate) async fn run(self, mut stop: oneshot::Receiver<Stop>, secrets: watch::Receiver<SecretFiles>) {
         let scratch = match Scratch::create(&self.machine.janitor, &self.revision.secret_files) {
             Ok(scratch) => scratch,
             Err(error) => {

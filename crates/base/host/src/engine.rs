@@ -55,11 +55,18 @@ impl Engine {
     pub fn find(choice: Option<&str>, purpose: Purpose) -> Result<Self, Error> {
         let choice = choice.filter(|choice| !choice.is_empty());
         let is_chosen = |name: &&&str| choice.is_none_or(|choice| name.eq_ignore_ascii_case(choice));
-        let (chosen, mut causes): (Vec<_>, _) = (purpose.programs().iter().filter(is_chosen).collect(), Vec::new());
-        for engine in chosen.iter().filter_map(|name| Some(Self { name, program: which::which(name).ok()? })) {
+        let (chosen, mut causes): (Vec<_>, _) =
+            (purpose.programs().iter().filter(is_chosen).collect(), Vec::new());
+        for engine in chosen.iter().filter_map(|name| Some(Self { name, program: which::which(name).ok()? }))
+        {
             let cause = match engine.command(["version"]).stdin(Stdio::null()).output() {
                 Ok(output) if output.status.success() => return Ok(engine),
-                Ok(output) => String::from_utf8_lossy(&output.stderr).trim().lines().last().unwrap_or_default().to_owned(),
+                Ok(output) => String::from_utf8_lossy(&output.stderr)
+                    .trim()
+                    .lines()
+                    .last()
+                    .unwrap_or_default()
+                    .to_owned(),
                 Err(error) => error.to_string(),
             };
             causes.push(format!("{}: {cause}", engine.name));

@@ -94,7 +94,9 @@ pub fn run(pipe: impl BufRead) {
     for cleanup in cleanups {
         // Nobody is left to tell of a failure, and the other cleanups must still be done.
         let _ = match cleanup {
-            Cleanup::KillGroup(group) => killpg(Pid::from_raw(group), Signal::SIGKILL).map_err(io::Error::from),
+            Cleanup::KillGroup(group) => {
+                killpg(Pid::from_raw(group), Signal::SIGKILL).map_err(io::Error::from)
+            }
             Cleanup::Run { program, arguments } => Command::new(program).args(arguments).status().map(drop),
             Cleanup::RemoveFolder(folder) => std::fs::remove_dir_all(folder),
         };

@@ -17,7 +17,11 @@ impl Mask {
         for value in values {
             let text = String::from_utf8_lossy(value);
             known.extend(
-                text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| line.len() >= SHORTEST_MASKED).map(str::to_owned),
+                text.trim_start_matches('\u{feff}')
+                    .lines()
+                    .map(str::trim)
+                    .filter(|line| line.len() >= SHORTEST_MASKED)
+                    .map(str::to_owned),
             );
         }
         known.sort_by(|one, other| (other.len(), other).cmp(&(one.len(), one)));

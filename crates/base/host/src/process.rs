@@ -14,7 +14,7 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-use crate::janitor::{Registration, Cleanup, Janitor};
+use crate::janitor::{Cleanup, Janitor, Registration};
 use crate::output::{Lines, Stream};
 
 #[derive(Debug, thiserror::Error)]

@@ -44,7 +44,9 @@ func Handle(w http.ResponseWriter, r *http.Request) {
 #[ignore = "needs Python, Node.js and Go"]
 fn a_replica_whose_handler_passes_its_deadline_is_replaced() {
     for (lang, file, code) in HANDLERS {
-        let spec = format!("handler: {{lang: {lang}, path: ./f}}, serving: {{params: {{exec_timeout: 2s}}, scaleOptions: {{maxReplicas: 1}}}}");
+        let spec = format!(
+            "handler: {{lang: {lang}, path: ./f}}, serving: {{params: {{exec_timeout: 2s}}, scaleOptions: {{maxReplicas: 1}}}}"
+        );
         let package = Package::new(&crate::support::function("f", &spec));
         package.write(&format!("f/{file}"), code);
         let up = package.up();
@@ -96,8 +98,15 @@ fn broken_code_is_degraded_with_its_file_and_line() {
 #[test]
 #[ignore = "needs Python"]
 fn code_waits_with_its_manifest_while_a_secret_does_not() {
-    let code = |version| format!("import os\nKEY = open(os.environ['FUNI_SECRETS'] + '/key').read()\ndef handle(event, context):\n    return {{'body': '{version} ' + KEY}}");
-    let package = Package::new(&crate::support::function("f", "handler: {lang: python, path: ./f}, serving: {secrets: [key]}"));
+    let code = |version| {
+        format!(
+            "import os\nKEY = open(os.environ['FUNI_SECRETS'] + '/key').read()\ndef handle(event, context):\n    return {{'body': '{version} ' + KEY}}"
+        )
+    };
+    let package = Package::new(&crate::support::function(
+        "f",
+        "handler: {lang: python, path: ./f}, serving: {secrets: [key]}",
+    ));
     package.write("f/handler.py", &code("v1"));
     package.write(".secrets/key", "old");
     let up = package.up();

@@ -116,11 +116,18 @@ fn the_example_counts() {
 #[test]
 fn a_failing_scheduled_run_is_listed_with_its_history_log_and_metrics_over_a_restart() {
     let nightly = resource("FunctionRun", "nightly", "functionRef: {name: job}, schedule: '@every 300ms'");
-    let up = Up::serving(&(template("echo working; test -e fixed || exit 3") + &nightly + &crate::support::server("other", "")));
+    let up = Up::serving(
+        &(template("echo working; test -e fixed || exit 3")
+            + &nightly
+            + &crate::support::server("other", "")),
+    );
     eventually("two failures", || (up.read("runs/nightly")["history"][2]["state"] == "failed").then_some(()));
     for command in ["list", "list --runs", "describe nightly"] {
         let shown = up.run(command).unwrap();
-        assert!(["nightly", "Failed", "@every 300ms", "exit status 3"].iter().all(|part| shown.contains(part)), "{shown}");
+        assert!(
+            ["nightly", "Failed", "@every 300ms", "exit status 3"].iter().all(|part| shown.contains(part)),
+            "{shown}"
+        );
     }
     assert_eq!(up.run("logs nightly --instance nightly-1").unwrap(), "working\n");
     up.wait_for_log("nightly", "funi: error: the run failed: exit status 3");
@@ -130,14 +137,18 @@ fn a_failing_scheduled_run_is_listed_with_its_history_log_and_metrics_over_a_res
 
     up.package.write("fixed", "");
     let up = up.restart();
-    eventually("a success", || up.metric(r#"funi_run_last_success_timestamp_seconds{run_name="nightly.openfaas-fn"}"#));
+    eventually("a success", || {
+        up.metric(r#"funi_run_last_success_timestamp_seconds{run_name="nightly.openfaas-fn"}"#)
+    });
     assert!(up.run("describe nightly").unwrap().contains("Failed after"));
 }
 
 #[test]
 fn a_run_and_a_function_of_one_name_have_a_log_each() {
     let function = crate::support::shell("twin", "serializing", "echo called >&2", "");
-    let up = Up::serving(&(template("echo ran") + &resource("FunctionRun", "twin", "functionRef: {name: job}") + &function));
+    let up = Up::serving(
+        &(template("echo ran") + &resource("FunctionRun", "twin", "functionRef: {name: job}") + &function),
+    );
     assert_eq!(up.get("twin").status, 200);
     up.wait_for_log("twin --run", "ran\n");
     up.wait_for_log("twin", "called\n");
@@ -151,14 +162,17 @@ fn a_run_whose_edit_is_broken_is_stalled() {
     let up = Up::serving(&run("functionRef: {name: job}, schedule: '@yearly'"));
     assert_eq!(up.read("runs/nightly")["state"], "waiting");
     up.package.write("functions.yaml", &run("functionRef: {name: job}, schedule: 'every night'"));
-    let run = eventually("the stall", || Some(up.read("runs/nightly")).filter(|run| run["state"] == "stalled"));
+    let run =
+        eventually("the stall", || Some(up.read("runs/nightly")).filter(|run| run["state"] == "stalled"));
     assert!(run["reason"].as_str().unwrap().contains("functions.yaml:10:"), "{run}");
 }
 
 #[test]
 fn a_declared_run_runs_by_its_name_and_errors_quote_only_the_users_files() {
-    let declared = |spec| Package::new(&(template("echo $0; exit 3") + &resource("FunctionRun", "nightly", spec)));
-    let package = declared("functionRef: {name: job}, params: [{name: text, value: declared}], schedule: '@yearly'");
+    let declared =
+        |spec| Package::new(&(template("echo $0; exit 3") + &resource("FunctionRun", "nightly", spec)));
+    let package =
+        declared("functionRef: {name: job}, params: [{name: text, value: declared}], schedule: '@yearly'");
     let (status, output, _) = run(&package, &["nightly"]);
     assert_eq!((status, output.as_str()), (Some(3), "declared\n"));
     assert_eq!(run(&package, &["nightly", "-p", "text=given"]).1, "given\n");
@@ -166,8 +180,16 @@ fn a_declared_run_runs_by_its_name_and_errors_quote_only_the_users_files() {
     let broken = declared("functionRef: {name: job}, params: [{name: txet, value: a}]");
     assert!(run(&broken, &["nightly"]).2.contains("functions.yaml:10:"));
     let required = Package::new(&template("true").replace(", value: x", ""));
-    for (package, arguments) in [(&broken, &["nightly"][..]), (&package, &["absent"]), (&package, &["job", "-p", "txet=1"]), (&required, &["job"])] {
+    for (package, arguments) in [
+        (&broken, &["nightly"][..]),
+        (&package, &["absent"]),
+        (&package, &["job", "-p", "txet=1"]),
+        (&required, &["job"]),
+    ] {
         let (status, _, errors) = run(package, arguments);
-        assert!(status == Some(1) && !errors.contains("\"name\"") && !errors.contains("funi-run"), "{errors}");
+        assert!(
+            status == Some(1) && !errors.contains("\"name\"") && !errors.contains("funi-run"),
+            "{errors}"
+        );
     }
 }

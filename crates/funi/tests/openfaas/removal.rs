@@ -57,7 +57,11 @@ fn a_function_that_leaves_its_file_leaves_dead_letters_whether_or_not_funi_runs(
 fn a_503_with_retry_after_is_tried_again() {
     let body = "return response(status=503, headers={'Retry-After': '0'}) if request.headers['x-retry'] < '3' else print('done')";
     let up = Up::serving("");
-    up.api("POST", "functions", &script("f", body, &json!({"annotations": {"com.openfaas.retry.min_wait": "10ms"}})));
+    up.api(
+        "POST",
+        "functions",
+        &script("f", body, &json!({"annotations": {"com.openfaas.retry.min_wait": "10ms"}})),
+    );
     enqueue(&up, "f");
     up.process.wait_for("f | done");
     wait_until_delivered(&up);
@@ -74,7 +78,10 @@ fn a_list_of_dead_letters_says_how_many_it_leaves_out() {
     rusqlite::Connection::open(database).unwrap().execute(fill, []).unwrap();
     let up = package.up();
     let list = up.run("dead-letters list f").unwrap();
-    assert_eq!(list.lines().last().unwrap(), "These are the oldest 1000 of 1234 dead letters; 234 more are left out.");
+    assert_eq!(
+        list.lines().last().unwrap(),
+        "These are the oldest 1000 of 1234 dead letters; 234 more are left out."
+    );
     let json = up.command("dead-letters list f -o json").output().unwrap();
     assert_eq!(serde_json::from_slice::<Vec<Value>>(&json.stdout).unwrap().len(), 1000);
     assert!(String::from_utf8(json.stderr).unwrap().contains("234 more"));

@@ -20,7 +20,10 @@ fn enqueue(up: &Up) -> Reply {
 }
 
 fn stored_calls(database: &Path) -> u32 {
-    rusqlite::Connection::open(database).unwrap().query_row("SELECT count(*) FROM calls", [], |row| row.get(0)).unwrap()
+    rusqlite::Connection::open(database)
+        .unwrap()
+        .query_row("SELECT count(*) FROM calls", [], |row| row.get(0))
+        .unwrap()
 }
 
 #[test]
@@ -74,7 +77,10 @@ fn a_renamed_package_is_told_where_its_state_is() {
     std::fs::rename(package.path(), &renamed).unwrap();
 
     let up = package.up_with(|command| _ = command.current_dir(&renamed));
-    up.process.wait_for(&format!("holds 1 waiting call. If that was this package, start with `--state {}`", state.display()));
+    up.process.wait_for(&format!(
+        "holds 1 waiting call. If that was this package, start with `--state {}`",
+        state.display()
+    ));
     let up = up.stop().up_with(|command| _ = command.current_dir(&renamed).arg("--state").arg(&state));
     assert_eq!(up.read("queues")[0]["pending"], 1);
 }
@@ -112,8 +118,14 @@ fn a_link_keeps_the_state_of_its_first_target_and_a_flip_is_followed() {
 /// Overwrites the root page of the table of calls.
 fn zero_a_page(database: &Path) {
     let root = "SELECT rootpage FROM sqlite_schema WHERE name = 'calls'";
-    let page: u32 = rusqlite::Connection::open(database).unwrap().query_row(root, [], |row| row.get(0)).unwrap();
-    std::fs::File::options().write(true).open(database).unwrap().write_all_at(&[0; 4096], u64::from(page - 1) * 4096).unwrap();
+    let page: u32 =
+        rusqlite::Connection::open(database).unwrap().query_row(root, [], |row| row.get(0)).unwrap();
+    std::fs::File::options()
+        .write(true)
+        .open(database)
+        .unwrap()
+        .write_all_at(&[0; 4096], u64::from(page - 1) * 4096)
+        .unwrap();
 }
 
 fn truncate(database: &Path) {
@@ -137,7 +149,9 @@ fn no_call_is_accepted_into_a_database_that_is_gone_or_damaged() {
         damage(&up.state_folder().join("funi.db"));
 
         enqueue(&up).expect_part(503, advice);
-        let api = |method, path: &str| up.request(method, &format!("/system/{path}")).header("Authorization", &authorization);
+        let api = |method, path: &str| {
+            up.request(method, &format!("/system/{path}")).header("Authorization", &authorization)
+        };
         api("POST", "secrets").body(r#"{"name": "a", "value": "b"}"#).send().expect_part(503, advice);
         assert_eq!(api("GET", "function/f").send().json()["state"], "degraded");
         up.get("f").expect(200, "served");
@@ -171,7 +185,11 @@ fn a_disk_that_takes_no_more_shows_in_the_status_until_it_does() {
     let package = Package::new(&shell("f", "serializing", "until test -e go; do sleep 0.02; done", ""));
     let up = package.up();
     let limit_files = |size: &str| {
-        outcome(Command::new("prlimit").arg(format!("--pid={}", up.process.id())).arg(format!("--fsize={size}:")), "").unwrap();
+        outcome(
+            Command::new("prlimit").arg(format!("--pid={}", up.process.id())).arg(format!("--fsize={size}:")),
+            "",
+        )
+        .unwrap();
     };
     assert_eq!(enqueue(&up).status, 202);
     up.wait_for_replicas("f", 1);

@@ -3,7 +3,7 @@
 use super::{Desk, Process, eventually, free_port, repository};
 
 /// These read what a server does a moment after an edit or a call.
-const REPEATED: [&str; 4] = ["curl", "funi invoke", "funi logs", "funi dead-letters list"];
+const REPEATED: [&str; 5] = ["curl", "funi invoke", "funi list", "funi logs", "funi dead-letters list"];
 
 /// Each `$ COMMAND` of the `console` blocks, with the output shown under it. A here-document is a part of its command.
 fn transcript(markdown: &str) -> Vec<(String, String)> {

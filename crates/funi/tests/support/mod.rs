@@ -293,7 +293,9 @@ impl Up {
         let mut last = serde_json::Value::Null;
         let is_it = |status: &serde_json::Value| {
             let reason = status["reason"].as_str();
-            status["state"] == state && reason.is_some() != parts.is_empty() && parts.iter().all(|part| reason.is_some_and(|reason| reason.contains(part)))
+            status["state"] == state
+                && reason.is_some() != parts.is_empty()
+                && parts.iter().all(|part| reason.is_some_and(|reason| reason.contains(part)))
         };
         let start = Instant::now();
         while !is_it(&last) {
@@ -305,7 +307,8 @@ impl Up {
         let shown = state[..1].to_uppercase() + &state[1..];
         let series = format!("funi_function_state{{function_name=\"{name}.openfaas-fn\",state=\"{state}\"}}");
         eventually("every interface to agree", || {
-            let (list, description) = (self.run("list").unwrap(), self.run(&format!("describe {name}")).unwrap());
+            let (list, description) =
+                (self.run("list").unwrap(), self.run(&format!("describe {name}")).unwrap());
             let row = list.lines().find(|row| row.starts_with(&format!("{name} ")))?;
             (row.split_whitespace().nth(1)? == shown
                 && parts.first().is_none_or(|part| row.contains(part))
@@ -334,7 +337,8 @@ impl Up {
 
     /// Sends SIGTERM to `funi` and to each of its children at once, as systemd does by default.
     pub(crate) fn terminate_every_process(&self) {
-        let children = Command::new("pgrep").args(["-P", &self.process.id().to_string()]).output().unwrap().stdout;
+        let children =
+            Command::new("pgrep").args(["-P", &self.process.id().to_string()]).output().unwrap().stdout;
         self.process.signal(Signal::SIGTERM);
         for child in String::from_utf8(children).unwrap().lines() {
             // A child may have ended since it was listed.

@@ -14,13 +14,19 @@ async fn a_server_in_this_process_serves_and_gives_up_its_state_folder() {
         let loaded = funi_package::load(&request);
         let options = LocalOptions {
             server: ServerOptions::default(),
-            source: PackageSource { request, prefers_images: false, working_directory: None, after_reload: || {} },
+            source: PackageSource {
+                request,
+                prefers_images: false,
+                working_directory: None,
+                after_reload: || {},
+            },
             helpers: Helpers::new(FUNI.into()).unwrap(),
             state: Some(package.home()),
         };
         let mut server = LocalServer::start(options, loaded).await.unwrap();
         let address = server.address().to_string();
-        let call = tokio::task::spawn_blocking(move || Call::new(&address, "GET", "/function/f").send().text());
+        let call =
+            tokio::task::spawn_blocking(move || Call::new(&address, "GET", "/function/f").send().text());
         assert_eq!(call.await.unwrap(), "inside");
         server.drain().await;
         server.close().await;

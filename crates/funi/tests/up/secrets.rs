@@ -64,7 +64,8 @@ fn a_rotation_reaches_the_version_that_serves_whatever_else_is_broken() {
     until_it_says(&up, "f", "second");
     std::fs::remove_file(up.package.path().join("other.yaml")).unwrap();
 
-    up.package.write("functions.yaml", &starlark("f", "fail('broken')\ndef handle(request):\n  pass", serving));
+    up.package
+        .write("functions.yaml", &starlark("f", "fail('broken')\ndef handle(request):\n  pass", serving));
     up.wait_for_state("f", "degraded", &["did not start"]);
     up.package.write(".secrets/token", "third");
     until_it_says(&up, "f", "third");
@@ -72,7 +73,10 @@ fn a_rotation_reaches_the_version_that_serves_whatever_else_is_broken() {
 
 #[test]
 fn a_replica_that_cannot_be_replaced_gets_the_new_value_in_its_files() {
-    let script = format!("test -e broken && exit 1; ln -s $FUNI_SECRETS mounted; exec {}", crate::support::test_server());
+    let script = format!(
+        "test -e broken && exit 1; ln -s $FUNI_SECRETS mounted; exec {}",
+        crate::support::test_server()
+    );
     let package = Package::new(&shell("f", "http", &script, "secrets: [token]"));
     package.write(".secrets/token", "first");
     let up = package.up();
@@ -98,12 +102,20 @@ fn a_secret_is_masked_where_a_long_line_is_split() {
 #[test]
 fn the_manuals_api_key_example_takes_a_key_however_it_was_saved() {
     let manual = std::fs::read_to_string(repository().join("docs/serving.md")).unwrap();
-    let example = manual.split("```python\n").find(|block| block.contains("x-api-key")).unwrap().split("```").next().unwrap();
+    let example = manual
+        .split("```python\n")
+        .find(|block| block.contains("x-api-key"))
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
     for saved in ["the-key", "the-key\n", "the-key\r\n", "\u{feff}the-key\r\n"] {
         let package = Package::new(&starlark("f", example, "secrets: [api-key]"));
         package.write(".secrets/api-key", saved);
         let up = package.up();
-        let status = |key| up.request("POST", "/function/f").header("X-Api-Key", key).body(r#"{"text": "a"}"#).send().status;
+        let status = |key| {
+            up.request("POST", "/function/f").header("X-Api-Key", key).body(r#"{"text": "a"}"#).send().status
+        };
         assert_eq!([status("the-key"), status("the-ke"), status("")], [200, 401, 401], "{saved:?}");
     }
 }

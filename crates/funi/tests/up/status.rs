@@ -13,12 +13,16 @@ fn saying(name: &str, text: &str) -> String {
 #[test]
 fn each_kind_of_broken_edit_is_degraded_with_its_cause_and_place() {
     let up = Up::serving(&saying("f", "good"));
-    let program = |command: &str| function("f", &format!("process: {{command: {command}}}, serving: {{{AWAKE}}}"));
+    let program =
+        |command: &str| function("f", &format!("process: {{command: {command}}}, serving: {{{AWAKE}}}"));
     for (edit, parts) in [
         (program("[no-such-program]"), &["no program `no-such-program`", "functions.yaml:5"][..]),
         (program("[sh, -c, 'echo app.py, line 3 >&2; exit 4']"), &["exit status 4", "app.py, line 3"]),
         (starlark("f", "def handle(request)\n  pass", AWAKE), &["functions.yaml:5:", "line 1 of the script"]),
-        (starlark("f", "fail('at the top')\ndef handle(request):\n  pass", AWAKE), &["did not start", "at the top"]),
+        (
+            starlark("f", "fail('at the top')\ndef handle(request):\n  pass", AWAKE),
+            &["did not start", "at the top"],
+        ),
         (saying("f", "new").replace("serving:", "servng:"), &["functions.yaml:5:", "servng"]),
         (saying("f", "new") + "  bad: [yaml", &["functions.yaml:6:"]),
     ] {
@@ -40,7 +44,10 @@ fn an_error_elsewhere_degrades_only_the_functions_whose_edits_it_holds_back() {
     let warning = up.command("list").output().unwrap().stderr;
     assert!(String::from_utf8(warning).unwrap().contains("no edit goes live: other.yaml:"));
 
-    up.package.write("functions.yaml", &[saying("edited", "new"), saying("untouched", "same"), saying("added", "hi")].concat());
+    up.package.write(
+        "functions.yaml",
+        &[saying("edited", "new"), saying("untouched", "same"), saying("added", "hi")].concat(),
+    );
     up.wait_for_state("edited", "degraded", &["held back", "other.yaml:"]);
     up.wait_for_state("added", "stalled", &["not served until", "other.yaml:"]);
     up.wait_for_state("untouched", "ready", &[]);
@@ -63,14 +70,23 @@ fn a_server_that_listens_and_then_exits_stays_degraded_and_its_log_says_why() {
     up.wait_for_replicas("f", 1);
     up.wait_for_state("f", "degraded", &["keep crashing", "exit status 9"]);
     up.wait_for_log("f --instance funi", "funi: warning: replacing replica f-1: it ended with exit status 9");
-    assert!(up.request("GET", "/metrics").send().text().contains(r#"cause="its replicas keep crashing: it ended with exit status 9"} 1"#));
+    assert!(
+        up.request("GET", "/metrics")
+            .send()
+            .text()
+            .contains(r#"cause="its replicas keep crashing: it ended with exit status 9"} 1"#)
+    );
 }
 
 #[test]
 fn a_sleeping_function_that_cannot_start_is_stalled_until_the_cause_is_gone() {
     let sleepy = "labels: {com.openfaas.scale.zero-duration: 1s}";
-    let script = format!("test -e fixed && exec {}; echo private detail; exit 3", crate::support::test_server());
-    let up = Up::serving(&(function("misspelt", "process: {command: [no-such-program]}") + &shell("f", "http", &script, sleepy)));
+    let script =
+        format!("test -e fixed && exec {}; echo private detail; exit 3", crate::support::test_server());
+    let up = Up::serving(
+        &(function("misspelt", "process: {command: [no-such-program]}")
+            + &shell("f", "http", &script, sleepy)),
+    );
     up.wait_for_state("misspelt", "stalled", &["no-such-program"]);
     up.wait_for_state("f", "asleep", &[]);
 
@@ -89,7 +105,8 @@ fn a_stored_function_that_no_longer_resolves_is_listed_and_keeps_its_calls() {
     let up = Up::serving("");
     let handler = json!({"lang": "starlark", "source": "def handle(request):\n  return response(status=int(ctx.environment['STATUS']))"});
     let function = |name: &str, status: &str| {
-        let serving = json!({"params": {"STATUS": status}, "annotations": {"com.openfaas.retry.min_wait": "2s"}});
+        let serving =
+            json!({"params": {"STATUS": status}, "annotations": {"com.openfaas.retry.min_wait": "2s"}});
         json!({"apiVersion": "core.openfunction.io/v1beta1", "kind": "Function", "metadata": {"name": name}, "spec": {"functionSpec": {"handler": handler, "serving": serving}}})
     };
     for name in ["removed", "fixed"] {

@@ -46,7 +46,8 @@ fn functions(ctx: &mut GlobalsBuilder) {
                 "none of this function's secrets has the key {name:?}; list its secret in `serving.secrets`"
             );
         }
-        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read the secret {name:?} as text"))?;
+        let text = std::fs::read_to_string(file)
+            .with_context(|| format!("cannot read the secret {name:?} as text"))?;
         Ok(as_typed(&text).to_owned())
     }
 

@@ -208,7 +208,8 @@ fn report_unknown_keys(
         if other.1.contains(&name) {
             problems.add(problem(&format!("it must be {}", other.0)));
         } else if let Some(meant) = closest(name, known.iter().copied()) {
-            problems.add(problem("there is no such setting").help(format!("did you mean `{PREFIX}{meant}`?")));
+            problems
+                .add(problem("there is no such setting").help(format!("did you mean `{PREFIX}{meant}`?")));
         } else if is_setting {
             problems.add(problem("there is no such setting"));
         }

@@ -57,7 +57,7 @@ impl Overrides {
 
     pub(crate) fn add_flag(&mut self, flag: &str, problems: &mut Problems) {
         const PREFIX: &str = "-p ";
-        let source = Arc::new(Source::detached("<command line>", format!("{PREFIX}{flag}")));
+        let source = Arc::new(Source::detached(Source::COMMAND_LINE, format!("{PREFIX}{flag}")));
         let part = |start: usize, text: &str| {
             Value::new(Data::Text(text.into()), Span::new(&source, start..start + text.len()))
         };

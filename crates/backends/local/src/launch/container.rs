@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use funi_host::engine::Image;
-use funi_host::janitor::{Registration, Cleanup};
+use funi_host::janitor::{Cleanup, Registration};
 use funi_host::{Program, until};
 use funi_model::{OutputsAddress, Probe, ReplicaContext, SECRETS_FOLDER};
 use funi_proxy::{Address, Body, Handler, Upstream};

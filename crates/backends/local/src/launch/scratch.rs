@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use funi_host::janitor::{Registration, Cleanup, Janitor};
+use funi_host::janitor::{Cleanup, Janitor, Registration};
 use tempfile::TempDir;
 
 pub(crate) struct Scratch {
