@@ -1,11 +1,12 @@
 //! The commands that talk to a gateway: ours, or OpenFaaS's.
 
 mod connection;
+mod credentials;
 mod dead_letters;
 mod deploy;
 mod functions;
 mod invoke;
-mod logins;
+mod login;
 mod logs;
 mod output;
 mod runs;
@@ -57,7 +58,7 @@ pub(crate) enum Command {
     /// Check a gateway's password, and save it where faas-cli does
     #[command(after_help = "Examples:
   funi login --gateway https://gateway.example --password-stdin < password.txt")]
-    Login(logins::Args),
+    Login(login::Args),
 }
 
 pub(crate) fn run(command: Command) -> anyhow::Result<()> {
@@ -71,7 +72,7 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
             Command::Remove(args) => functions::remove(args).await,
             Command::Secret(args) => secret::run(args).await,
             Command::DeadLetters(args) => dead_letters::run(args).await,
-            Command::Login(args) => logins::run(args).await,
+            Command::Login(args) => login::run(args).await,
         }
     });
     let reader_left = |error: &anyhow::Error| {
@@ -83,8 +84,8 @@ pub(crate) fn run(command: Command) -> anyhow::Result<()> {
 }
 
 /// Reads `NAME=VALUE` on the command line.
-pub(crate) fn pair(text: &str) -> Result<(String, String), String> {
+pub(crate) fn pair(text: &str) -> anyhow::Result<(String, String)> {
     text.split_once('=')
         .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .ok_or_else(|| "expected NAME=VALUE".to_owned())
+        .ok_or_else(|| anyhow::anyhow!("expected NAME=VALUE"))
 }

@@ -53,7 +53,7 @@ enum Command {
     /// Get OpenFaaS's language templates from a Git repository
     #[command(subcommand)]
     Template(template::Command),
-    /// Print a package with its templates and parameters filled in, or all its faults
+    /// Print a package with its templates and parameters filled in, or all its errors
     #[command(after_help = "Examples:
   funi resolve --values production.yaml | kubectl apply -f -
   funi resolve --explain")]

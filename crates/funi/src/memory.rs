@@ -17,6 +17,6 @@ pub(crate) async fn keep_returning() -> std::convert::Infallible {
 /// Returns the pages that this thread has emptied, and those that no thread owns.
 #[expect(unsafe_code, reason = "the allocator's crate has no safe form of this call")]
 pub(crate) fn return_unused() {
-    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    // SAFETY: `mi_collect` takes no pointer, and may be called from any thread at any time.
     unsafe { libmimalloc_sys::mi_collect(true) }
 }

@@ -24,7 +24,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     settings: Option<PathBuf>,
 
-    /// NATS with JetStream, for async calls; its login is read from `$NATS_USER` and `$NATS_PASSWORD`
+    /// NATS with JetStream, for async calls; the credentials are read from `$NATS_USER` and `$NATS_PASSWORD`
     #[arg(long, value_name = "URL")]
     nats: Option<String>,
 

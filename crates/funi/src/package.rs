@@ -15,7 +15,7 @@ pub(crate) struct PackageArgs {
     #[arg(value_name = "PATH", default_value = ".")]
     pub paths: Vec<PathBuf>,
 
-    /// Give a function's parameter a value; beats --values
+    /// Give a function's parameter a value; overrides --values
     #[arg(short = 'p', long = "param", value_name = "FUNCTION.NAME=VALUE")]
     pub params: Vec<String>,
 

@@ -36,7 +36,7 @@ pub(crate) enum Command {
 
 pub(crate) fn run(Command::Pull { repository, stack, overwrite }: &Command) -> anyhow::Result<()> {
     let stack = Stack::read(stack.clone().or_else(stack_file))?;
-    // `stack` is faas-cli's word for the default.
+    // In faas-cli, the argument `stack` means the templates that the stack file lists.
     let sources = match repository.as_deref().filter(|word| *word != "stack") {
         Some(repository) => vec![(None, repository.to_owned())],
         None => stack.template_sources().map(|(name, source)| (Some(name), source)).collect(),

@@ -95,7 +95,7 @@ impl ContainerEngine {
         bail!("{}", String::from_utf8_lossy(&output.stderr).trim().lines().last().unwrap_or_default())
     }
 
-    /// The container's first process, if it is one of this machine.
+    /// Returns the id of the container's first process, if that runs on this machine and not in a virtual one.
     pub(crate) async fn process_of(&self, container: &str) -> Option<i32> {
         let answer = self
             .ask(&["container", "inspect", "--format", "{{.State.Pid}} {{.Id}}", container])
@@ -109,7 +109,7 @@ impl ContainerEngine {
         process.parse().ok()
     }
 
-    /// What containers call this machine where it has no bridge.
+    /// The host name under which containers reach this machine when the engine has no bridge on it.
     pub(crate) fn host_name(&self) -> &'static str {
         if self.name == "podman" { "host.containers.internal" } else { "host.docker.internal" }
     }

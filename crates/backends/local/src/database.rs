@@ -20,7 +20,7 @@ const LARGEST_BATCH: usize = 512;
 /// After this long without work, free space is handed back to the file system.
 const TIDY_AFTER: Duration = Duration::from_secs(2);
 
-/// Does its work, unless the batch has failed already, and returns what to do once the batch has ended.
+/// A job does its work, unless the batch has already failed. It returns what to do once the batch has ended.
 type Job = Box<dyn FnOnce(&DatabaseFile, &mut Batch) -> Finish + Send>;
 type Finish = Box<dyn FnOnce(&DatabaseFile, &Batch)>;
 type Batch = Result<(), DatabaseError>;

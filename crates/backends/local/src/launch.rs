@@ -93,6 +93,10 @@ impl Launch<'_> {
         self.sidecar(std::net::Ipv4Addr::LOCALHOST.into(), access)
     }
 
+    fn sidecar(&self, ip: std::net::IpAddr, access: Access) -> std::io::Result<Option<Sidecar>> {
+        Sidecar::start(self.machine, &self.revision.function, ip, access)
+    }
+
     /// The whole environment of a process. `port` is the one that it listens on, or zero.
     fn environment(
         &self,

@@ -26,7 +26,7 @@ impl StarlarkProcesses {
     pub(crate) fn keep_spare(&self) {
         let mut spare = self.spare.lock();
         if spare.is_none() {
-            // The next wake starts one itself, and reports what goes wrong.
+            // If no spare process can be started, the next wake starts its own and reports the error.
             *spare = self.program.spawn(self.program.command()).ok();
         }
     }

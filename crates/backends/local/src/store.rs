@@ -62,7 +62,7 @@ impl LocalStore {
             || files.secrets.keys().any(|id| !secrets.contains(id))
     }
 
-    /// Makes the functions and secrets that come from files exactly these.
+    /// Replaces all functions and secrets that come from files.
     pub(crate) fn set_package(&self, functions: Vec<Declared>, secrets: Vec<Secret>) -> Difference {
         self.layers.lock().set_files(functions, secrets)
     }
@@ -91,7 +91,7 @@ impl LocalStore {
         self.layers.lock().files.functions.values().cloned().collect()
     }
 
-    /// The caller holds `writing`.
+    /// The caller must hold the lock `writing`.
     async fn put_function(
         &self,
         declaration: &Declaration,

@@ -10,7 +10,8 @@ fn absolute(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute())
 }
 
-/// The folder `funi` in the XDG folder that `variable` names, which is otherwise `in_home`.
+/// Returns the folder `funi` in the XDG folder that `variable` names. If that is unset, the XDG folder is
+/// `~/{in_home}`.
 pub fn user_folder(variable: &str, in_home: &str) -> io::Result<PathBuf> {
     let home = || Some(std::env::home_dir().filter(|home| home.is_absolute())?.join(in_home));
     let missing = || io::Error::other(format!("set HOME or {variable} to an absolute path"));
@@ -35,7 +36,7 @@ pub fn write_whole(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> io::Resul
     replace(path, bytes.as_ref(), mode, None)
 }
 
-/// As [`write_whole`], for a file that its user also edits: a link is followed, and a mode is kept.
+/// Like [`write_whole`], for a file that its user also edits. It follows a symbolic link, and keeps the file's mode.
 pub fn rewrite(path: &Path, bytes: impl AsRef<[u8]>, mode: u32) -> io::Result<()> {
     let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     replace(&real, bytes.as_ref(), mode, real.metadata().ok().map(|found| found.permissions()))

@@ -37,7 +37,8 @@ pub struct Janitor {
 impl Janitor {
     /// Starts `command`, which must call [`run`] on its standard input.
     pub fn start(mut command: Command) -> io::Result<Arc<Self>> {
-        // Its own group keeps it clear of Ctrl-C, and of a signal to its parent's group.
+        // In a process group of its own, the janitor gets neither Ctrl-C nor a signal that is sent to its parent's
+        // group.
         let mut child = command
             .process_group(0)
             .stdin(Stdio::piped())

@@ -3,7 +3,7 @@
 use memchr::memmem;
 use parking_lot::RwLock;
 
-/// Shorter text turns up in logs by chance, and masking it would give it away.
+/// A shorter secret is not masked. Its text would appear in logs by chance, and masking it there would give it away.
 const SHORTEST_MASKED: usize = 6;
 
 /// Each line of each secret, longest first, so that masking a part never leaves the rest of a longer one visible.

@@ -154,14 +154,14 @@ impl Drop for Child {
     }
 }
 
-/// A container's first process inherits the orphans, which stay zombies until it asks for them.
+/// A container's first process inherits all orphaned processes, which stay zombies until it waits for them.
 async fn reap(group: Pid) {
     tokio::time::sleep(Duration::from_secs(1)).await;
     let members = Pid::from_raw(-group.as_raw());
     while waitpid(members, Some(WaitPidFlag::WNOHANG)).is_ok_and(|status| status.pid().is_some()) {}
 }
 
-/// `exit status 3` or `signal: SIGKILL`.
+/// Returns a text such as `exit status 3` or `signal: SIGKILL`.
 pub fn describe_exit(status: &io::Result<ExitStatus>) -> String {
     match status {
         Ok(status) => match (status.code(), status.signal().map(Signal::try_from)) {

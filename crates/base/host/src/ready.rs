@@ -20,7 +20,7 @@ pub async fn until_listening(address: SocketAddr) {
 }
 
 pub async fn is_listening(address: SocketAddr) -> bool {
-    // A socket that is given the very port that it dials connects to itself.
+    // A socket connects to itself if the kernel gives it the same local port that it is connecting to.
     let is_foreign = |stream: TcpStream| stream.local_addr().is_ok_and(|local| local != address);
     TcpStream::connect(address).await.is_ok_and(is_foreign)
 }

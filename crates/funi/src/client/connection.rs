@@ -12,7 +12,7 @@ use funi_outbound::reqwest::{Client, Method, RequestBuilder, Response, StatusCod
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::logins;
+use super::credentials;
 
 const DEFAULT_GATEWAY: &str = "http://127.0.0.1:8080";
 const API_TIMEOUT: Duration = Duration::from_mins(1);
@@ -33,7 +33,7 @@ impl GatewayArgs {
         self.connect_for_stacks(&BTreeSet::new())
     }
 
-    /// Stack files are made with the default in them, so there it counts as unset.
+    /// New stack files name the default gateway, so that value counts as unset in them.
     pub(super) fn connect_for_stacks(&self, in_stacks: &BTreeSet<String>) -> anyhow::Result<Connection> {
         let named: BTreeSet<&str> = in_stacks.iter().map(|url| url.trim_end_matches('/')).collect();
         if self.gateway.is_none() && named.len() > 1 {
@@ -51,12 +51,12 @@ impl GatewayArgs {
 }
 
 pub(super) struct Connection {
-    /// With no slash at its end, as logins are saved.
+    /// The gateway's URL without a final slash, which is how credentials are saved.
     pub name: String,
     pub url: Url,
     pub namespace: Option<String>,
     client: Client,
-    /// Given in place of the saved one.
+    /// An `Authorization` header to use in place of the saved credentials.
     pub authorization: Option<String>,
 }
 
@@ -101,10 +101,10 @@ impl Connection {
     ) -> anyhow::Result<RequestBuilder> {
         let request = self.open(method, &format!("/system/{path}"), query)?;
         let running =
-            || Some(logins::basic("admin", &StateFolder::advertised_password(address_of(&self.url)?)?));
+            || Some(credentials::basic("admin", &StateFolder::advertised_password(address_of(&self.url)?)?));
         let authorization = match self.authorization.clone().or_else(running) {
             Some(authorization) => Some(authorization),
-            None => logins::saved(&self.name)?,
+            None => credentials::saved(&self.name)?,
         };
         Ok(authorization.into_iter().fold(request, |request, value| request.header(AUTHORIZATION, value)))
     }
@@ -121,7 +121,7 @@ impl Connection {
         match response.status() {
             status if status.is_success() => Ok(response),
             StatusCode::UNAUTHORIZED => {
-                bail!("the gateway refused the login; run `funi login --gateway {}`", self.name)
+                bail!("the gateway refused the credentials; run `funi login --gateway {}`", self.name)
             }
             status => match response.text().await.unwrap_or_default().trim() {
                 "" => bail!("the gateway answered {status}"),

@@ -82,7 +82,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The outer error is one that every function would meet.
+/// The outer error is one that would affect every function, such as a gateway that is down.
 async fn put(gateway: &Connection, declaration: &Declaration) -> anyhow::Result<anyhow::Result<()>> {
     let mut response = gateway.write(Method::PUT, "functions", declaration).await?;
     if response.status() == StatusCode::NOT_FOUND {
@@ -155,7 +155,8 @@ fn function_id(resource: &Value) -> Option<Id> {
     Some(Id::new(metadata["name"].as_str()?, metadata["namespace"].as_str().unwrap_or(DEFAULT_NAMESPACE)))
 }
 
-/// OpenFaaS's own form, which its gateways take too, if nothing is lost in it.
+/// Uses OpenFaaS's own request format if that can express the whole function, so that OpenFaaS's gateways accept it
+/// too.
 fn as_deployment(workload: &Workload) -> Option<Deployment> {
     let deployment = Deployment::from(workload);
     let mut same = deployment.to_workload().ok()?;

@@ -41,9 +41,9 @@ pub(crate) struct Args {
     input: Option<String>,
 }
 
-/// As curl writes it, or as faas-cli does.
-fn header(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once([':', '=']).ok_or("expected NAME: VALUE")?;
+/// Reads a header as `NAME: VALUE`, like curl, or as `NAME=VALUE`, like faas-cli.
+fn header(text: &str) -> anyhow::Result<(String, String)> {
+    let (name, value) = text.split_once([':', '=']).ok_or_else(|| anyhow::anyhow!("expected NAME: VALUE"))?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 

@@ -47,10 +47,10 @@ pub(crate) struct Args {
     output: OutputArgs,
 }
 
-fn moment(text: &str) -> Result<Timestamp, String> {
+fn moment(text: &str) -> anyhow::Result<Timestamp> {
     let ago = funi_model::parse_duration(text).ok().and_then(|ago| Timestamp::now().checked_sub(ago).ok());
     ago.or_else(|| text.parse().ok())
-        .ok_or_else(|| "expected a duration such as 5m, or a time such as 2027-01-02T15:04:05Z".into())
+        .ok_or_else(|| anyhow::anyhow!("expected a duration such as 5m, or a time such as 2027-01-02T15:04:05Z"))
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {

@@ -307,9 +307,9 @@ impl Up {
         let shown = state[..1].to_uppercase() + &state[1..];
         let series = format!("funi_function_state{{function_name=\"{name}.openfaas-fn\",state=\"{state}\"}}");
         eventually("every interface to agree", || {
-            let (list, description) =
+            let (table, description) =
                 (self.run("list").unwrap(), self.run(&format!("describe {name}")).unwrap());
-            let row = list.lines().find(|row| row.starts_with(&format!("{name} ")))?;
+            let row = table.lines().find(|row| row.starts_with(&format!("{name} ")))?;
             (row.split_whitespace().nth(1)? == shown
                 && parts.first().is_none_or(|part| row.contains(part))
                 && [shown.as_str()].iter().chain(parts).all(|part| description.contains(part))

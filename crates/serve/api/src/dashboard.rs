@@ -1,7 +1,8 @@
 //! The dashboard: a static page, and the REST API for that page alone.
 //!
 //! It has a port of its own, so no page that a function serves shares its origin. It sets no cookie and never asks
-//! the browser for a login, so the browser has none to lend: the page's script sends the password itself.
+//! the browser for credentials, so the browser has none that another page could use. The page's script sends the
+//! password.
 
 mod invoke;
 
@@ -36,7 +37,7 @@ const FILES: &[(&str, &str)] = files![
     "runs.js"
 ];
 
-/// With trusted types the browser itself refuses to make markup from a string.
+/// With Trusted Types, the browser itself refuses to turn a string into markup.
 const HEADERS: [(&str, &str); 6] = [
     (
         "content-security-policy",

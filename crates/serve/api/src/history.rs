@@ -62,7 +62,7 @@ impl Changes {
         later.checked_sub(1).map(|index| self.0[index].1).unwrap_or_default()
     }
 
-    /// Returns whether anything but zeros is left.
+    /// Returns whether any of the remaining samples is not zero.
     fn record(&mut self, now: u64, sample: Sample) -> bool {
         if self.at(now) != sample {
             self.0.push_back((now, sample));

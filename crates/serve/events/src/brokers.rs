@@ -1,5 +1,5 @@
-//! Kafka, NATS JetStream and Redis behind one trait, configured in the words of Dapr's components and of
-//! KEDA's scalers.
+//! Kafka, NATS JetStream and Redis behind one trait. Their settings have the names that Dapr's components and KEDA's
+//! scalers use.
 
 mod held;
 mod jetstream;
@@ -20,7 +20,7 @@ pub use self::settings::Settings;
 /// Kafka it is one for each partition.
 pub const MOST_HELD: usize = 192;
 
-/// What went wrong, fit for a status.
+/// A broker's error, as a text that can be shown in a function's status.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Error(pub String);
@@ -39,7 +39,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// From the type of a component.
+    /// Returns the broker for a component's type, such as `pubsub.kafka`.
     pub fn of(component: &str) -> Option<Self> {
         match component {
             "pubsub.kafka" | "bindings.kafka" => Some(Self::Kafka),
@@ -96,10 +96,11 @@ impl Kind {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Message {
-    /// Of one that was received, its place at the broker. Of one that is sent, a key against duplicates.
+    /// In a received message, this is its position at the broker. In a sent one, the broker uses it to drop
+    /// duplicates.
     pub id: String,
     pub topic: String,
-    /// Messages of one key stay in order.
+    /// Messages with the same key stay in order.
     pub key: Option<Bytes>,
     pub headers: Vec<(String, String)>,
     pub payload: Bytes,
@@ -107,7 +108,7 @@ pub struct Message {
 
 pub struct Received {
     pub message: Message,
-    /// Queues the acknowledgement, which is sent with others. Without it the message comes again.
+    /// Queues the acknowledgement, which is sent in a batch. A message that is never acknowledged is delivered again.
     pub acknowledge: Box<dyn FnOnce() + Send>,
 }
 
@@ -115,7 +116,7 @@ pub struct Subscription {
     pub topics: Vec<String>,
     pub group: String,
     pub messages: UnboundedSender<Received>,
-    /// Cancelled once the subscription receives.
+    /// The broker cancels this token to signal that the subscription is receiving.
     pub established: CancellationToken,
     /// Once it is cancelled, the last acknowledgements are sent and the subscription ends.
     pub closing: CancellationToken,
@@ -126,13 +127,13 @@ pub struct Subscription {
 pub struct Gauge {
     pub topics: Vec<String>,
     pub group: Option<String>,
-    /// Those of a KEDA scaler.
+    /// The settings of the KEDA scaler, if there is one.
     pub settings: Settings,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lag {
-    /// Not yet acknowledged, whether or not they have been delivered.
+    /// The number of messages that are not acknowledged yet, whether or not they have been delivered.
     pub messages: u64,
     /// How many of them can be worked on at once, if that is limited.
     pub parallelism: Option<u32>,
@@ -140,7 +141,7 @@ pub struct Lag {
 
 #[async_trait]
 pub trait Broker: Send + Sync {
-    /// Runs until it is closed or fails.
+    /// Delivers messages until the subscription is closed or fails.
     async fn consume(&self, subscription: Subscription) -> Result<(), Error>;
 
     /// Returns once the broker has the message.

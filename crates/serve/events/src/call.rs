@@ -25,7 +25,7 @@ pub(crate) async fn call(
 ) -> Result<Reply, Refusal> {
     let (mut head, mut content) = loop {
         match route.invoke(request.clone().map(body::full), default_timeout).await {
-            // Waiting for a free replica is what a queue is for, and no failure.
+            // A call that only waited in vain for a free replica has not failed, so it waits again.
             Err(Refusal::Busy) => {}
             Err(Refusal::TooManyWaiting) => tokio::time::sleep(Duration::from_secs(1)).await,
             outcome => break outcome?.into_parts(),

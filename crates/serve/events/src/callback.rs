@@ -73,14 +73,14 @@ impl Dispatcher {
         } else {
             route.serve(request, Peer(None)).await
         };
-        // Leaving before the reply's end would cancel the function.
+        // The reply is read to its end, because dropping it would cancel the receiving function's call.
         let _ =
             tokio::time::timeout(TIMEOUT, async { while let Some(Ok(_)) = response.frame().await {} }).await;
         Ok(response.status())
     }
 }
 
-/// The reply's own headers, and what tells the receiver which call it belongs to.
+/// Returns the reply's own headers, and those that tell the receiver which call the reply belongs to.
 fn headers(call: &QueuedCall, request: &HeaderMap, status: StatusCode, mut headers: HeaderMap) -> HeaderMap {
     for name in [CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE] {
         headers.remove(name);

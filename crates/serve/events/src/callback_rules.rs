@@ -15,7 +15,7 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct CallbackRules {
     pub reach: Reach,
-    /// Each `HOST:PORT` that means this gateway. Its functions are called without the network.
+    /// Each `HOST:PORT` under which this gateway is reached. A callback to one of them is made in this process.
     pub own_addresses: Vec<String>,
 }
 

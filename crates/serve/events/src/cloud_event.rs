@@ -34,7 +34,7 @@ impl CloudEvent {
     }
 
     pub(crate) fn of_envelope(payload: &[u8]) -> Option<Self> {
-        // Most foreign payloads are told apart without being parsed.
+        // Most payloads that are not CloudEvents can be recognised without parsing them.
         memchr::memmem::find(payload, b"\"specversion\"")?;
         let mut attributes: Map<String, Value> = serde_json::from_slice(payload).ok()?;
         attributes.get("specversion")?.as_str()?;
@@ -48,7 +48,7 @@ impl CloudEvent {
         Some(Self { attributes, data })
     }
 
-    /// Gives it the attributes that it lacks. Its content type is then that which its data seems to have.
+    /// Adds the required attributes that the event lacks. A missing content type is guessed from the data.
     pub(crate) fn complete<'a>(&mut self, defaults: impl IntoIterator<Item = (&'a str, &'a str)>) {
         for (name, value) in
             defaults.into_iter().chain([("specversion", "1.0")]).filter(|(_, value)| !value.is_empty())

@@ -8,8 +8,8 @@ use tokio::sync::Mutex;
 
 use crate::brokers::{Broker, Error, Kind, Settings};
 
-/// A channel's `params` are laid over its component's metadata. Secrets are read anew each time, so a new
-/// connection gets a rotated one.
+/// An input's or output's `params` override its component's metadata. Secrets are read each time, so a new connection
+/// gets a rotated value.
 pub(crate) async fn settings(
     store: &dyn Store,
     function: &Id,
@@ -44,7 +44,7 @@ type Connection = (Arc<dyn Broker>, Arc<Settings>);
 pub(crate) struct Link(Mutex<Option<Connection>>);
 
 impl Link {
-    /// Runs `work`, and once more on a new connection if an old one fails it.
+    /// Runs `work`. If it fails on a connection that was made earlier, it is run once more on a new one.
     pub(crate) async fn with<T, Connect, Work>(
         &self,
         kind: Kind,

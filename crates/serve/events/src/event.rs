@@ -17,7 +17,7 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    /// `EVENT /INPUT`, with the message's other parts form-encoded in two headers.
+    /// An event is queued as the request `EVENT /INPUT`, with its metadata form-encoded in two headers.
     pub(crate) fn store(&self) -> StoredRequest {
         let Message { id, topic, key, headers, payload } = &self.message;
         let key = key.as_ref().map(|key| BASE64_STANDARD.encode(key));
@@ -32,7 +32,7 @@ impl Event {
         StoredRequest::new(&request.body(()).unwrap_or_default().into_parts().0, payload)
     }
 
-    /// `None` for a call that is no event.
+    /// Returns `None` if the queued call is not an event.
     pub(crate) fn read(request: &http::Request<Bytes>) -> Option<Self> {
         let pairs = |name| Some(form_urlencoded::parse(request.headers().get(name)?.as_bytes()).into_owned());
         let place: std::collections::HashMap<_, _> =

@@ -15,7 +15,7 @@ const MOST_CONCURRENCY: usize = 1024;
 /// How often the limit is computed again while no call ends, so that new replicas get work.
 const RECOUNT: Duration = Duration::from_millis(250);
 
-/// A queue, or a subscription to a broker.
+/// A source of work for one function: its queue, or a subscription to a broker.
 pub(crate) trait Feed: Send {
     type Work: Send;
 

@@ -22,7 +22,7 @@ pub(crate) fn encode(message: &impl Message) -> Bytes {
     framed.into()
 }
 
-/// `None` also for a message that is compressed.
+/// Returns `None` if the message is malformed or compressed.
 pub(crate) fn decode<T: Message + Default>(framed: &Bytes) -> Option<T> {
     matches!(framed[..], [0, _, _, _, _, ..]).then(|| T::decode(framed.slice(5..)).ok())?
 }
@@ -79,7 +79,7 @@ pub(crate) struct TopicEvent {
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct TopicEventResponse {
-    /// Success, retry, drop.
+    /// The status is 0 for success, 1 for a retry and 2 for a drop.
     #[prost(int32, tag = "1")]
     pub(crate) status: i32,
 }
@@ -90,7 +90,7 @@ pub(crate) struct InputBindings {
     pub(crate) bindings: Vec<String>,
 }
 
-/// The request of `InvokeBinding`, and without its operation that of `OnBindingEvent`.
+/// The request of `InvokeBinding`. Without its operation, it is also the request of `OnBindingEvent`.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct BindingRequest {
     #[prost(string, tag = "1")]

@@ -139,7 +139,7 @@ impl Wiring {
         self.dispatcher.backend.reports.forget(self.id(), |source| reported.contains(source));
     }
 
-    /// The wiring `before` must have ended first, or two would deliver one partition.
+    /// `before` must have ended first. Otherwise two subscriptions would deliver from one partition.
     async fn read_brokers(self: &Arc<Self>, before: Option<AbortOnDropHandle<()>>) {
         join_all(before).await;
         self.warn_of_unsupported();

@@ -21,11 +21,11 @@ use crate::component::{self, Link};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
-/// What a function takes for Dapr's sidecar, over HTTP and over gRPC. Whoever can reach it acts as the function.
+/// A stand-in for Dapr's sidecar, over HTTP and over gRPC. Anyone who can reach it can send to the function's outputs.
 pub struct Sidecar {
     function: Arc<Function>,
     store: Arc<dyn Store>,
-    /// One for each output.
+    /// There is one connection for each output.
     links: Vec<Link>,
     http: Guarded,
 }
@@ -158,9 +158,9 @@ impl Sidecar {
             ]);
             event.into_envelope()
         };
-        // A function that passes on its input's metadata passes on that message's place too.
+        // A function that forwards its input's metadata would also forward that message's topic, partition and offset.
         metadata.retain(|name, _| !name.starts_with("__"));
-        // An output's `params` may hold the broker's login, which is not for those who read the topic.
+        // An output's `params` may hold the broker's credentials, which must not become headers of the message.
         let settings = Kind::of(&component.kind).map(Kind::settings).unwrap_or_default();
         metadata.retain(|name, _| {
             !(output.metadata.contains_key(name) && settings.iter().any(|own| own.eq_ignore_ascii_case(name)))

@@ -42,7 +42,8 @@ impl Launch<'_> {
                 tracing::info!(function = %self.workload().id, "pulling {}", image.as_str());
                 match engine.ask(&["pull", "--quiet", image.as_str()]).await {
                     Ok(_) => found = engine.ask(&format).await,
-                    // It may have been built here, and never pushed.
+                    // The image may have been built on this machine and never pushed, so a failed pull is not an error
+                    // if it is here.
                     Err(_) if found.is_ok() => {}
                     Err(cause) => {
                         anyhow::bail!("cannot pull {}: {cause}", image.as_str());
@@ -168,7 +169,7 @@ async fn until_answering(handler: &dyn Handler, path: &str, speaks_grpc: bool) {
         let Ok(request) = http::Request::get(path).version(version).body(Body::default()) else {
             return true;
         };
-        // A connection made too early is never answered, and is not waited for long.
+        // A connection that is made too early is never answered, so each attempt has a short timeout.
         let patience = (start.elapsed() / 3).max(Duration::from_millis(50));
         matches!(timeout(patience, handler.call(request)).await, Ok(Ok(reply)) if reply.status() != 503)
     })

@@ -4,14 +4,15 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use funi_backend::Function;
 use funi_proxy::{Peer, Request, Response, Service, reply};
 use http::StatusCode;
 use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Launch;
 use crate::listen::listen_ahead;
+use crate::machine::Machine;
 use crate::state::new_secret;
 
 /// The port closes when this is dropped.
@@ -22,7 +23,7 @@ pub(super) struct Sidecar {
     _server: AbortOnDropHandle<()>,
 }
 
-/// Finds the one address that may use a port which others can reach too.
+/// Returns the one address that may use the port, for a port that others can reach too.
 pub(super) type FindOwner =
     Box<dyn Fn() -> futures_util::future::BoxFuture<'static, Option<IpAddr>> + Send + Sync>;
 
@@ -36,17 +37,15 @@ pub(super) enum Access {
     Open,
 }
 
-impl Launch<'_> {
+impl Sidecar {
     /// Returns `None` for a function that has no outputs and does not use Dapr's API.
-    pub(super) fn sidecar(&self, ip: IpAddr, access: Access) -> io::Result<Option<Sidecar>> {
-        if !self.workload().needs_sidecar() {
+    pub(super) fn start(machine: &Machine, function: &Arc<Function>, ip: IpAddr, access: Access) -> io::Result<Option<Self>> {
+        if !function.workload.needs_sidecar() {
             return Ok(None);
         }
         let listener = listen_ahead(ip)?;
-        let (service, mut token) = (
-            (self.machine.outputs)(Arc::clone(&self.revision.function), Arc::clone(&self.machine.store)),
-            None,
-        );
+        let service = (machine.outputs)(Arc::clone(function), Arc::clone(&machine.store));
+        let mut token = None;
         let service: Arc<dyn Service> = match access {
             Access::Token => Arc::new(RequiresToken {
                 service,
@@ -57,7 +56,7 @@ impl Launch<'_> {
         };
         let port = listener.local_addr()?.port();
         let server = tokio::spawn(funi_proxy::serve_with_http2(listener, service));
-        Ok(Some(Sidecar { port, token, _server: AbortOnDropHandle::new(server) }))
+        Ok(Some(Self { port, token, _server: AbortOnDropHandle::new(server) }))
     }
 }
 

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 /// New calls leave this much of the disk free, or a quarter of a small disk, because finishing a call takes room too.
 const RESERVE: u64 = 64 << 20;
-/// What a call takes on disk beside its request.
+/// The bytes that a call takes on disk in addition to its request.
 const OVERHEAD: u64 = 256;
 const SPACE_CHECK_PERIOD: Duration = Duration::from_millis(100);
 
@@ -52,7 +52,7 @@ struct FunctionQueue {
     changed: Arc<Notify>,
 }
 
-/// Room for one call that is being stored.
+/// A reservation in the queue for one call that is being stored.
 pub(super) struct Reservation {
     counts: Arc<QueueCounts>,
     pub(super) function: Id,

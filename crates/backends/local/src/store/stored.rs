@@ -52,7 +52,7 @@ pub(super) fn read(database: &Connection) -> rusqlite::Result<Layers> {
     each_row(database, "functions", |row| {
         let (id, created) = (id(row)?, Timestamp::from_millisecond(row.get("created")?).unwrap_or_default());
         let (json, whole) = declared(row)?;
-        // Its script was checked when it was deployed.
+        // The function's script was checked when it was deployed.
         match Declaration::from_json(whole.unwrap_or(json))
             .and_then(|found| found.resolve(&[], |_| Vec::new()))
         {

@@ -10,7 +10,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::brokers::{Error, MOST_HELD, Message, Received};
 
-/// Messages are asked for only once this many have room, so that each request brings a batch.
+/// More messages are requested only once there is room for this many, so that each request brings a batch.
 const LEAST_BATCH: usize = MOST_HELD / 3;
 
 /// `Token` is what the broker wants back as the acknowledgement.
@@ -32,7 +32,7 @@ impl<Token: Clone + Eq + Hash + Send + 'static> Held<Token> {
         Arc::new(Self { state, out, has_acknowledged: Notify::new(), has_room: Notify::new() })
     }
 
-    /// Waits until a batch has room, and returns for how many.
+    /// Waits until there is room for a batch, and returns how many messages fit.
     pub(crate) async fn room(&self) -> usize {
         loop {
             let room = MOST_HELD.saturating_sub(self.state.lock().all.len());
@@ -51,7 +51,7 @@ impl<Token: Clone + Eq + Hash + Send + 'static> Held<Token> {
                 held.state.lock().acknowledged.push(token);
                 held.has_acknowledged.notify_one();
             });
-            // Nobody listens once the subscription is closing.
+            // The receiver is gone only if the subscription is closing.
             let _ = self.out.send(Received { message, acknowledge });
         }
     }
@@ -64,7 +64,8 @@ impl<Token: Clone + Eq + Hash + Send + 'static> Held<Token> {
         self.has_acknowledged.notified().await;
     }
 
-    /// Sends the acknowledgements that have gathered. They stay if that fails or is cancelled.
+    /// Sends the acknowledgements that have gathered. If sending fails or is cancelled, they are kept for the next
+    /// call.
     pub(crate) async fn flush<Sent: Future<Output = Result<(), Error>>>(
         &self,
         send: impl FnOnce(Vec<Token>) -> Sent,

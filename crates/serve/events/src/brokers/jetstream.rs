@@ -43,7 +43,7 @@ impl JetStream {
             settings.list("natsURL").iter().map(|url| url.parse()).collect();
         let servers =
             servers.map_err(|_| Error::of("`natsURL` is not a list of URLs such as nats://HOST:4222"))?;
-        // After a break the caller connects anew, and shows the fault meanwhile.
+        // The client does not reconnect by itself. The caller makes a new connection, and reports the error meanwhile.
         let mut options =
             ConnectOptions::new().name(settings.text("name").unwrap_or("funi")).max_reconnects(1);
         match servers.first().map(|server| (server.username(), server.password())) {
@@ -138,7 +138,7 @@ impl Broker for JetStream {
         }
         let mut headers = HeaderMap::new();
         let id = Some(("Nats-Msg-Id".to_owned(), message.id)).filter(|(_, id)| !id.is_empty());
-        // The server obeys its own headers, and one of them purges a stream.
+        // Headers that start with `Nats-` are commands to the server, and one of them purges a stream.
         let own =
             message.headers.into_iter().filter(|(name, _)| !name.to_ascii_lowercase().starts_with("nats-"));
         for (name, value) in own.chain(id) {
@@ -157,7 +157,8 @@ impl Broker for JetStream {
     async fn lag(&self, Gauge { topics, group, settings }: &Gauge) -> Result<Lag, Error> {
         let stream = self.stream(settings.text("stream"), topics.first().map_or("", String::as_str)).await?;
         let messages = match stream.consumer_info(group.as_deref().unwrap_or_default()).await {
-            // What waits to be delivered again counts, or a function would sleep on it.
+            // Messages that wait for redelivery count as backlog. Otherwise the function would go to sleep without
+            // handling them.
             Ok(consumer) => consumer.num_pending + consumer.num_ack_pending as u64,
             Err(error) if error.kind() == ConsumerInfoErrorKind::NotFound => {
                 stream.cached_info().state.messages

@@ -57,7 +57,7 @@ impl Kafka {
         Ok(Self { client: client.connect().await.map_err(Error::of)?, settings, producer: OnceCell::new() })
     }
 
-    /// Those of a topic that does not exist are left out.
+    /// Returns the partitions of the topics. A topic that does not exist is left out.
     async fn partitions(&self, topics: &[String]) -> Result<Vec<TopicPartition>, Error> {
         let described = self
             .client
@@ -156,7 +156,7 @@ impl Broker for Kafka {
     }
 }
 
-/// Messages that have expired are no lag, and neither are those before a group's start.
+/// Messages that have expired do not count as lag, and neither do those from before the group's start.
 fn partition_lag(first: i64, committed: Option<i64>, end: i64, from_start: bool) -> u64 {
     let next = committed.unwrap_or(if from_start { first } else { end }).max(first);
     (end - next).try_into().unwrap_or(0)

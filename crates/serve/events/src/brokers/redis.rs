@@ -33,7 +33,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Redis {
     client: Client,
-    /// For all but the reads that block.
+    /// This connection is for every command except blocking reads, which would hold the others up.
     shared: MultiplexedConnection,
     settings: Settings,
 }
@@ -68,7 +68,7 @@ impl Redis {
         Ok(Self { shared: open(&client).await?, client, settings })
     }
 
-    /// What the group has not read, and what it has read but not acknowledged.
+    /// Counts the entries that the group has not read, and those that it has read but not acknowledged.
     async fn group_lag(&self, stream: &str, group: Option<&str>) -> Result<u64, Error> {
         let mut connection = self.shared.clone();
         let length: u64 = cmd("XLEN").arg(stream).query_async(&mut connection).await?;
@@ -86,7 +86,7 @@ impl Redis {
         let unread = if let Some(lag) = count("lag") {
             lag.min(length)
         } else {
-            // Redis cannot tell after a deletion, and before version 7.
+            // Redis reports no lag after an entry has been deleted, or before version 7.
             let after = format!("({}", field("last-delivered-id").unwrap_or("0"));
             let entries: Vec<redis::Value> =
                 cmd("XRANGE").arg((stream, after, "+", "COUNT", 1000)).query_async(&mut connection).await?;
@@ -103,7 +103,7 @@ async fn open(client: &Client) -> Result<MultiplexedConnection, Error> {
     Ok(client.get_multiplexed_async_connection_with_config(&config).await?)
 }
 
-/// Headers are an entry's other fields, as they are when it is read.
+/// Each header becomes another field of the entry, which is also how entries are read.
 fn fields(message: &Message) -> Vec<(&str, &[u8])> {
     let headers = message.headers.iter().filter(|(name, _)| name != "data");
     let headers = headers.map(|(name, value)| (name.as_str(), value.as_bytes()));

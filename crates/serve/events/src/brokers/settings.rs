@@ -22,7 +22,7 @@ impl<Name: AsRef<str>, Value: Into<String>> FromIterator<(Name, Value)> for Sett
     }
 }
 
-/// Leaves out the values.
+/// The values are left out, because they may be secrets.
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()

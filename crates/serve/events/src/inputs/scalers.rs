@@ -1,4 +1,4 @@
-//! KEDA's scalers. A function that has none gets one for each input from a broker.
+//! KEDA's scalers. A function that declares none gets one for each of its inputs from a broker.
 
 use std::time::Duration;
 
@@ -16,7 +16,8 @@ use crate::component::Link;
 const POLLING_INTERVAL: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Each type's broker, the names of its topic and its group, and its other settings that have an effect.
+/// For each type of scaler: its broker, the settings that name its topic and its group, and its other supported
+/// settings.
 const TYPES: [(&str, Kind, &str, &str, &[&str]); 3] = [
     (
         "kafka",
@@ -94,7 +95,8 @@ impl Wiring {
                 join_all(sources.iter().map(|(source, link, _)| timeout(TIMEOUT, self.read(source, link))))
                     .await;
             for ((source, _, last), reading) in sources.iter_mut().zip(readings) {
-                // After an error the last reading stands. An input reports its own broker.
+                // After an error the last reading stays in effect. An input's scaler reports nothing, because the
+                // input reports the error.
                 let reading = reading
                     .unwrap_or_else(|_| Err(Error("there is no answer".into())))
                     .map(|reading| *last = reading);
@@ -112,10 +114,11 @@ impl Wiring {
         }
     }
 
-    /// The group that a scaler of this topic names.
+    /// Returns the consumer group that a scaler of this topic names.
     pub(super) fn watched_group(&self, kind: Kind, topics: &[String]) -> Option<&str> {
         let (name, _, topic, group, _) = TYPES.iter().find(|known| known.1 == kind)?;
-        // A stream's name says nothing of its subjects, so there the match is sure only with one input.
+        // A JetStream scaler names a stream, which says nothing about subjects. So it matches only if there is a
+        // single input.
         let is_only_input = self
             .wired(&self.events.inputs)
             .filter(|(_, component)| Kind::of(&component.kind) == Some(kind))
@@ -181,7 +184,7 @@ impl Wiring {
         reading(lag, &settings, kind)
     }
 
-    /// A component of the scaler's broker, whose password and TLS settings the scaler then shares.
+    /// Finds a component for the scaler's broker. The scaler then uses that component's password and TLS settings.
     fn component_for(&self, kind: Kind, scaler: &Settings) -> Option<(&Channel, &Component)> {
         let address = connection_of(scaler);
         let is_same = |component: &Component, name| {
@@ -206,7 +209,7 @@ fn name_of(scaler: &Scaler) -> String {
     }
 }
 
-/// A scaler's own address and login, in a component's words.
+/// Translates a scaler's own address and credentials into the settings of a component.
 fn connection_of(scaler: &Settings) -> Settings {
     let joined = scaler.text("host").map(|host| format!("{host}:{}", scaler.text("port").unwrap_or("6379")));
     let names = [

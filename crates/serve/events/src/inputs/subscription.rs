@@ -127,12 +127,12 @@ impl Wiring {
         if let Some(named) = kind.group(settings).or_else(|| self.watched_group(kind, topics)) {
             return named.to_owned();
         }
-        // A laptop must not take the messages of the same function on a cluster.
+        // The default group's name differs between backends, so that a laptop does not take the messages of a cluster.
         let place =
             if self.dispatcher.backend.kind == funi_backend::BackendKind::Local { "-local" } else { "" };
         let group = format!("{}-{}{place}", self.id().name, self.id().namespace);
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
-        // A JetStream consumer has one subject.
+        // A JetStream consumer reads one subject, so each input needs a consumer of its own.
         if kind == Kind::JetStream {
             format!("{group}-{}", input.name.replace(|letter| !is_plain(letter), "_"))
         } else {

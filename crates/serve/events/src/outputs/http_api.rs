@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::{Refusal, Sending, Sidecar};
 use crate::grpc;
 
-/// Dapr's own limit.
+/// The same limit as Dapr's.
 const BODY_LIMIT: usize = 4 << 20;
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
@@ -100,7 +100,7 @@ impl Sidecar {
                         Sending { data, metadata, ..sending },
                     )
                     .await?;
-                // The output's own reply, as a line of JSON and then its body.
+                // The reply holds the output's status and headers as one line of JSON, followed by the output's body.
                 Ok(answer.map_or(done, |answer| {
                     let head = json!({"status": answer.status().as_u16(), "headers": header_texts(&answer)});
                     Response::new(body::full([head.to_string().as_bytes(), b"\n", answer.body()].concat()))

@@ -16,7 +16,7 @@ use crate::call::Reply;
 use crate::cloud_event::{self, CloudEvent};
 use crate::grpc;
 
-/// What a function says of one of its inputs.
+/// What a function's own subscription says about one of its inputs.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Subscription {
     path: String,
@@ -38,7 +38,7 @@ impl Subscriptions {
         (version.as_ptr() == Arc::as_ptr(function)).then(|| subscription.clone())
     }
 
-    /// `ask` gives `None` if the function does not subscribe.
+    /// `ask` returns `None` if the function has no subscription.
     async fn find(
         &self,
         attempt: &Attempt<'_>,
@@ -91,7 +91,7 @@ impl Attempt<'_> {
 
     pub(super) async fn dapr_http(&self, subscriptions: &Subscriptions) -> Result<Reply, AttemptError> {
         if !self.is_pubsub() {
-            // Dapr calls every binding's payload JSON, and applications parse it so.
+            // Dapr labels every binding's payload as JSON, and applications parse it as that.
             let request = self.request(
                 path(&self.input.component)?,
                 "application/json",
@@ -211,7 +211,7 @@ impl Attempt<'_> {
             grpc::encode(message),
         );
         *request.version_mut() = Version::HTTP_2;
-        // gRPC takes these for base64, and fails the call if they are not.
+        // gRPC reads a header whose name ends in `-bin` as base64, and fails the call if it is not.
         let binary: Vec<_> =
             request.headers().keys().filter(|name| name.as_str().ends_with("-bin")).cloned().collect();
         for name in binary {
@@ -226,7 +226,8 @@ impl Attempt<'_> {
             Some(grpc::UNIMPLEMENTED) => {
                 Err(AttemptError::Rejected(format!("it does not implement {method} for this event")))
             }
-            // Its own message is left to its log, where secrets are masked.
+            // The function's error message is left out here. It may hold a secret, and only the function's log masks
+            // those.
             Some(status) => Err(AttemptError::failed(format!("it answered gRPC status {status}"))),
             None => Err(AttemptError::failed(
                 "its answer is not gRPC; the annotation dapr.io/app-protocol: http may be missing",

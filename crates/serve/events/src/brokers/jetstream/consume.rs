@@ -1,4 +1,4 @@
-//! A durable pull consumer.
+//! Reads a JetStream subject through a durable pull consumer.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use super::JetStream;
 use crate::brokers::held::Held;
 use crate::brokers::{Error, Message, Subscription};
 
-/// After a kill, what was held is delivered again this much later.
+/// If this process is killed, the server delivers its unacknowledged messages again after this time.
 const ACK_WAIT: Duration = Duration::from_secs(10);
 /// How long the server keeps a request for messages open.
 const REQUEST_TIME: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ pub(super) async fn run(jetstream: &JetStream, subscription: Subscription) -> Re
         outcome = async { loop { held.until_acknowledged().await; acknowledge().await? } } => return outcome,
     }
     acknowledge().await?;
-    // What was read ahead goes to the next subscriber at once.
+    // Messages that were read ahead are handed back, so that the next subscriber gets them at once.
     answer(&client, held.all(), b"-NAK").await?;
     client.flush().await.map_err(Error::of)
 }
@@ -113,7 +113,8 @@ async fn answer(client: &Client, subjects: Vec<String>, word: &'static [u8]) -> 
 }
 
 fn message(acknowledgement: &str, received: async_nats::Message) -> Message {
-    // `$JS.ACK.STREAM.CONSUMER.DELIVERIES.SEQUENCE.…`, in newer servers with a domain and an account first.
+    // The reply subject is `$JS.ACK.STREAM.CONSUMER.DELIVERIES.SEQUENCE.…`. Newer servers put a domain and an account
+    // first.
     let words: Vec<&str> = acknowledgement.split('.').collect();
     let word =
         |index: usize| words.get(index + if words.len() > 9 { 2 } else { 0 }).copied().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! A member of a consumer group. It commits only what has been acknowledged.
+//! Reads a Kafka topic as a member of a consumer group, and commits only the offsets that have been acknowledged.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +12,10 @@ use super::{Kafka, TIMEOUT};
 use crate::brokers::{Error, Subscription};
 
 const COMMIT_PERIOD: Duration = Duration::from_millis(200);
-/// The client reconnects in silence, so only a question shows that the brokers are gone.
+/// The client reconnects without reporting errors, so a request is sent this often to find out whether the brokers are
+/// up.
 const CHECK_PERIOD: Duration = Duration::from_secs(3);
-/// After a kill, the group waits this long for the dead member.
+/// If this process is killed, the group waits this long before it reassigns the partitions.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(kafka: &Kafka, subscription: Subscription) -> Result<(), Error> {
@@ -31,7 +32,8 @@ pub(super) async fn run(kafka: &Kafka, subscription: Subscription) -> Result<(),
         .session_timeout(session)
         .heartbeat_interval(session / 5)
         .max_poll_records(2000)
-        // What is left of a paused partition would fill any cap, and stop the fetching of all others.
+        // With a cap on buffered bytes, a paused partition's records would fill it and stop the fetching of all other
+        // partitions.
         .max_buffered_records(0)
         .fetch_max_wait(Duration::from_millis(100))
         .metrics_push(false)
@@ -46,7 +48,7 @@ pub(super) async fn run(kafka: &Kafka, subscription: Subscription) -> Result<(),
         outcome = watch_brokers(kafka, &topics) => outcome,
         never = async { loop { sleep(COMMIT_PERIOD).await; commit(&consumer, &lanes).await } } => never,
     };
-    // What is not committed now is delivered again.
+    // If this last commit fails, its records are delivered again.
     let _ = timeout(CHECK_PERIOD, async {
         commit(&consumer, &lanes).await;
         consumer.close().await
@@ -62,7 +64,8 @@ async fn start_at_the_end(kafka: &Kafka, topics: &[String], group: &str) -> Resu
     partitions.retain(|partition| !committed.keys().any(|known| known.topic == partition.topic));
     if !partitions.is_empty() {
         let ends = kafka.offsets(&partitions, OffsetSpec::Latest).await?;
-        // A group that has members refuses this, and is then read from its start, which loses nothing.
+        // Kafka refuses the commit if the group has members. The topic is then read from its start, which loses
+        // nothing.
         kafka
             .client
             .admin()
@@ -120,7 +123,7 @@ async fn watch_brokers(kafka: &Kafka, topics: &[String]) -> Result<(), Error> {
 async fn commit(consumer: &Consumer, lanes: &Lanes) {
     let offsets = lanes.uncommitted();
     let wanted = offsets.iter().map(|(partition, offset)| (partition, OffsetAndMetadata::new(*offset)));
-    // It fails during a rebalance, and is tried again.
+    // A commit fails during a rebalance, and is tried again later.
     if !offsets.is_empty() && consumer.commit_offsets(wanted.collect::<Vec<_>>()).await.is_ok() {
         lanes.mark_committed(&offsets);
     }

@@ -1,4 +1,4 @@
-//! Keeps each partition in order: its next record is handed out only once the last is acknowledged.
+//! Keeps each partition in order: its next record is delivered only once the previous one is acknowledged.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::brokers::{Message, Received};
 
-/// A partition with this much read ahead is paused, until half is left.
+/// A partition is paused when this much of it has been read ahead, and resumed when half is left.
 const LANE_BYTES: usize = 2 << 20;
 const RECORD_OVERHEAD: usize = 256;
-/// All partitions are paused at this much together.
+/// All partitions are paused when this much has been read ahead in total.
 const TOTAL_BYTES: usize = 64 << 20;
 
 type Key = (Arc<str>, i32);
@@ -27,9 +27,10 @@ pub(super) struct Lanes {
 struct Lane {
     waiting: VecDeque<ConsumerRecord>,
     bytes: usize,
-    /// The offset that is being delivered. It is kept over a rebalance, so that no second one starts.
+    /// The offset that is being delivered. It is kept over a rebalance, so that no second delivery starts beside it.
     in_flight: Option<i64>,
-    /// That offset is from before a rebalance. Another member may have gone further, so it is not committed.
+    /// Whether that delivery began before a rebalance. Another member may have gone further, so its offset is not
+    /// committed.
     is_stale: bool,
     is_paused: bool,
     /// The offset after the last acknowledged one, until that is committed.
@@ -67,7 +68,7 @@ impl Lanes {
         lane.bytes -= size(&record);
         lane.in_flight = Some(record.offset);
         let (lanes, key) = (Arc::clone(self), (Arc::clone(&record.topic), record.partition));
-        // Nobody listens once the subscription is closing.
+        // The receiver is gone only if the subscription is closing.
         let _ = self.out.send(Received {
             message: message(record),
             acknowledge: Box::new(move || lanes.acknowledge(&key)),
@@ -95,7 +96,7 @@ impl Lanes {
         self.lanes.lock().values().map(|lane| lane.bytes).sum::<usize>() > TOTAL_BYTES
     }
 
-    /// The partitions to pause (true) or resume.
+    /// Returns the partitions to pause (`true`) or to resume (`false`).
     pub(super) fn changes_of_pace(&self) -> Vec<(TopicPartition, bool)> {
         let is_overfull = self.is_overfull();
         let change = |(key, lane): (&Key, &mut Lane)| {
@@ -140,7 +141,7 @@ impl Lanes {
 impl ConsumerRebalanceListener for Lanes {
     async fn on_partitions_assigned(&self, _: &[TopicPartition]) {}
 
-    /// Whoever gets them next starts at the last commit.
+    /// Forgets partitions that were taken away. Their next owner starts at the last commit.
     async fn on_partitions_revoked(&self, partitions: &[TopicPartition]) {
         self.each(partitions.iter(), |_, lane| {
             *lane = Lane {

@@ -1,4 +1,4 @@
-//! A member of a stream's consumer group.
+//! Reads a Redis stream as a member of its consumer group.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use super::{Redis, open};
 use crate::brokers::held::Held;
 use crate::brokers::{Error, Message, Subscription};
 
-/// The same after a restart, so that what was pending is taken up at once.
+/// The consumer's name stays the same after a restart, so that its pending messages are delivered again at once.
 const CONSUMER: &str = "funi";
 
 struct Member<'a> {
@@ -22,7 +22,7 @@ struct Member<'a> {
     held: Arc<Held<String>>,
 }
 
-/// An id, and the fields unless the entry has been deleted.
+/// A stream entry's id and fields. An entry that has been deleted has no fields.
 type Entry = (String, Option<Vec<(String, Bytes)>>);
 
 pub(super) async fn run(redis: &Redis, subscription: Subscription) -> Result<(), Error> {
@@ -49,7 +49,7 @@ pub(super) async fn run(redis: &Redis, subscription: Subscription) -> Result<(),
 
 impl Member<'_> {
     async fn read(&self, mut connection: MultiplexedConnection) -> Result<(), Error> {
-        // First what an earlier run left pending, then what is new.
+        // The messages that an earlier process left pending are read before any new ones.
         let mut pending_after = Some("0".to_owned());
         loop {
             let mut read = cmd("XREADGROUP");
@@ -67,7 +67,8 @@ impl Member<'_> {
         }
     }
 
-    /// Keeps others from claiming what this member holds, and claims what they have abandoned.
+    /// Renews this consumer's claim on the messages that it holds, and claims those that other consumers have
+    /// abandoned.
     async fn reclaim(&self) -> Result<(), Error> {
         let settings = &self.redis.settings;
         let abandoned_after = settings.duration("processingTimeout")?.unwrap_or(Duration::from_mins(1));
@@ -119,7 +120,7 @@ impl Member<'_> {
     }
 }
 
-/// One by one, since the client would take a list of pairs for a flat one.
+/// Converts the entries one by one, because the client would read a list of pairs as a flat list.
 fn entries(values: Vec<Value>) -> Result<Vec<Entry>, Error> {
     values
         .into_iter()
@@ -128,7 +129,7 @@ fn entries(values: Vec<Value>) -> Result<Vec<Entry>, Error> {
         .collect()
 }
 
-/// An entry without `data` is a foreign producer's, and its fields become a JSON object.
+/// An entry without a `data` field was not written by Dapr or Funicular. Its fields become a JSON object.
 fn message(stream: &str, id: String, mut fields: Vec<(String, Bytes)>) -> Message {
     let data = fields.iter().position(|(name, _)| name == "data").map(|index| fields.remove(index).1);
     let others = fields.into_iter().map(|(name, value)| (name, String::from_utf8_lossy(&value).into_owned()));

@@ -1,0 +1,53 @@
+//! Saved credentials. They are kept in faas-cli's file, so that each program can use those of the other.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+pub(super) fn basic(user: &str, password: &str) -> String {
+    format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+}
+
+/// Returns the saved credentials of a gateway, as the value of an `Authorization` header.
+pub(super) fn saved(gateway: &str) -> anyhow::Result<Option<String>> {
+    let config = read()?;
+    let entry = config["auths"].as_array().into_iter().flatten().find(|entry| is_for(entry, gateway));
+    Ok(entry.and_then(|entry| {
+        let scheme = if entry["auth"] == "oauth2" { "Bearer" } else { "Basic" };
+        Some(format!("{scheme} {}", entry["token"].as_str()?))
+    }))
+}
+
+fn is_for(entry: &Value, gateway: &str) -> bool {
+    entry["gateway"].as_str().is_some_and(|saved| saved.trim_end_matches('/').eq_ignore_ascii_case(gateway))
+}
+
+fn folder() -> Option<PathBuf> {
+    let named = std::env::var_os("OPENFAAS_CONFIG").filter(|folder| !folder.is_empty());
+    named.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".openfaas")))
+}
+
+fn read() -> anyhow::Result<Value> {
+    let Some(path) = folder().map(|folder| folder.join("config.yml")).filter(|path| path.exists()) else {
+        return Ok(json!({}));
+    };
+    let documents = funi_yaml::parse(&fs_err::read_to_string(&path)?, funi_yaml::SourceId(0));
+    let documents = documents.with_context(|| format!("{} is not valid YAML", path.display()))?;
+    match documents.iter().map(funi_yaml::Node::to_json).find(|document| !document.is_null()) {
+        None => Ok(json!({})),
+        Some(config) if config.is_object() => Ok(config),
+        Some(_) => bail!("{} holds no `auths`", path.display()),
+    }
+}
+
+pub(super) fn save(gateway: &str, token: &str) -> anyhow::Result<()> {
+    let folder = folder().context("there is no home folder to save the credentials in; set OPENFAAS_CONFIG")?;
+    let mut config = read()?;
+    let mut entries = config["auths"].as_array().cloned().unwrap_or_default();
+    entries.retain(|entry| !is_for(entry, gateway));
+    entries.push(json!({"gateway": gateway, "auth": "basic", "token": token}));
+    config["auths"] = entries.into();
+    Ok(funi_host::files::write_whole(&folder.join("config.yml"), funi_yaml::emit(&(&config).into()), 0o600)?)
+}
