@@ -162,7 +162,7 @@ impl Queue for LocalQueue {
         let then = move |count: Option<&u64>| {
             let count = count.copied().unwrap_or_default();
             counts.update(&function, |backlog| {
-                (backlog.pending, backlog.dead) = (backlog.pending - count, backlog.dead + count)
+                (backlog.pending, backlog.dead) = (backlog.pending - count, backlog.dead + count);
             });
         };
         Ok(self.database.write(Durability::BestEffort, job, then).await?)

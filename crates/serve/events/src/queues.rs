@@ -32,7 +32,7 @@ impl Dispatcher {
             Ok(0) | Err(funi_backend::QueueError::NotConfigured) => {}
             Ok(count) => tracing::warn!(%function, "{count} async calls are now dead letters: {REMOVED}"),
             Err(error) => {
-                tracing::warn!(%function, "its async calls cannot be made dead letters yet: {error}")
+                tracing::warn!(%function, "its async calls cannot be made dead letters yet: {error}");
             }
         }
     }

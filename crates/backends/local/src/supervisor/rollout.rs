@@ -101,7 +101,7 @@ impl<R: Launchable> Rollout<R> {
             (fallback, Some(refreshed))
                 if self.newest.iter().flatten().any(|newest| newest.revision.runs_like(&refreshed)) =>
             {
-                *fallback = None
+                *fallback = None;
             }
             (Some(fallback), Some(refreshed)) if !fallback.revision.runs_like(&refreshed) => {
                 fallback.revision = Arc::new(refreshed);

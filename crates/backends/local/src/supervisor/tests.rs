@@ -103,7 +103,7 @@ async fn failed_starts_back_off_and_calls_are_refused_after_five() {
         seen.push((pause.as_millis(), impact(&rollout) == Some(Impact::Refusing)));
     }
     let pauses = [0, 0, 100, 200, 400, 800, 1600, 3200, 6400, 10_000];
-    assert_eq!(seen, Vec::from_iter(pauses.into_iter().zip((1..).map(|number| number >= 5))));
+    assert_eq!(seen, pauses.into_iter().zip((1..).map(|number| number >= 5)).collect::<Vec<_>>());
 }
 
 #[tokio::test(start_paused = true)]
