@@ -43,7 +43,8 @@ fn read() -> anyhow::Result<Value> {
 }
 
 pub(super) fn save(gateway: &str, token: &str) -> anyhow::Result<()> {
-    let folder = folder().context("there is no home folder to save the credentials in; set OPENFAAS_CONFIG")?;
+    let folder =
+        folder().context("there is no home folder to save the credentials in; set OPENFAAS_CONFIG")?;
     let mut config = read()?;
     let mut entries = config["auths"].as_array().cloned().unwrap_or_default();
     entries.retain(|entry| !is_for(entry, gateway));

@@ -49,8 +49,9 @@ pub(crate) struct Args {
 
 fn moment(text: &str) -> anyhow::Result<Timestamp> {
     let ago = funi_model::parse_duration(text).ok().and_then(|ago| Timestamp::now().checked_sub(ago).ok());
-    ago.or_else(|| text.parse().ok())
-        .ok_or_else(|| anyhow::anyhow!("expected a duration such as 5m, or a time such as 2027-01-02T15:04:05Z"))
+    ago.or_else(|| text.parse().ok()).ok_or_else(|| {
+        anyhow::anyhow!("expected a duration such as 5m, or a time such as 2027-01-02T15:04:05Z")
+    })
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {

@@ -19,7 +19,11 @@ impl Reports {
         if self.0.borrow().get(function).and_then(|known| known.get(source)) == cause.as_ref() {
             return;
         }
-        if let Some(cause) = &cause { tracing::warn!(%function, "{source}: {cause}") } else { tracing::info!(%function, "{source}: works again") }
+        if let Some(cause) = &cause {
+            tracing::warn!(%function, "{source}: {cause}")
+        } else {
+            tracing::info!(%function, "{source}: works again")
+        }
         self.0.send_modify(|reported| {
             let own = reported.entry(function.clone()).or_default();
             match cause {

@@ -39,7 +39,12 @@ pub(super) enum Access {
 
 impl Sidecar {
     /// Returns `None` for a function that has no outputs and does not use Dapr's API.
-    pub(super) fn start(machine: &Machine, function: &Arc<Function>, ip: IpAddr, access: Access) -> io::Result<Option<Self>> {
+    pub(super) fn start(
+        machine: &Machine,
+        function: &Arc<Function>,
+        ip: IpAddr,
+        access: Access,
+    ) -> io::Result<Option<Self>> {
         if !function.workload.needs_sidecar() {
             return Ok(None);
         }
