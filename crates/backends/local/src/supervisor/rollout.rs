@@ -127,7 +127,8 @@ impl<R: Launchable> Rollout<R> {
 
     pub(super) fn scale(&mut self, count: u32, remove_first: &[ReplicaId]) {
         self.desired = count;
-        self.members.sort_by_key(|member| remove_first.iter().position(|id| *id == member.id));
+        self.members
+            .sort_by_key(|member| remove_first.iter().position(|id| *id == member.id).unwrap_or(usize::MAX));
         if count == 0 {
             for version in self.versions() {
                 version.allow_fresh_try();
