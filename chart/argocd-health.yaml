@@ -20,12 +20,12 @@ data:
       return {status = "Degraded", message = ready.message}
     elseif ready.status ~= "True" then
       return waiting
+    elseif conditions.Degraded ~= nil then
+      return {status = "Degraded", message = conditions.Degraded.message}
     elseif healthy.status == "True" then
       return {status = "Healthy", message = healthy.message}
     elseif status.replicas == 0 then
       return {status = "Suspended", message = healthy.message}
-    elseif healthy.reason == "PodFailing" then
-      return {status = "Degraded", message = healthy.message}
     end
     return {status = "Progressing", message = healthy.message}
   resource.customizations.health.core.openfunction.io_Function: *check

@@ -98,7 +98,7 @@ spec:
                 observedGeneration:
                   type: integer
                   format: int64
-                  description: The generation that the conditions speak of.
+                  description: The generation that the conditions describe.
                   default: 0
                 conditions:
                   type: array
@@ -125,7 +125,7 @@ spec:
                       - status
                       - reason
                       - message
-                  description: Reconciling, Stalled, Ready, and Healthy or, for a run, Succeeded.
+                  description: Reconciling, Stalled and Ready. A function also has Healthy and Degraded, and a run has Succeeded.
                 replicas:
                   type: integer
                   format: int64
@@ -134,7 +134,7 @@ spec:
                 availableReplicas:
                   type: integer
                   format: int64
-                  description: How many have passed their readiness check.
+                  description: How many replicas have passed their readiness check.
                   nullable: true
                 template:
                   type: object
@@ -150,7 +150,7 @@ spec:
                   nullable: true
                 applied:
                   type: string
-                  description: A hash of what was last applied and of what came of it, by which drift is seen.
+                  description: A hash of what was last applied, by which the operator notices changes that others make.
                   nullable: true
                 lastGood:
                   type: string
@@ -169,10 +169,10 @@ spec:
                       description: Building, Succeeded, Failed or Timeout.
                     inputs:
                       type: string
-                      description: A hash of all that the image is made from, but for the repository's contents.
+                      description: A hash of everything that the image is built from, except the repository's contents.
                     job:
                       type: string
-                      description: Its Job, which is kept as long as the history limits say.
+                      description: The build's Job, which is kept as long as the history limits say.
                     commit:
                       type: string
                       description: The commit that was fetched.
@@ -183,7 +183,7 @@ spec:
                       nullable: true
                     message:
                       type: string
-                      description: What it waits for, or the end of a failed build's log.
+                      description: What the build waits for, or the end of a failed build's log.
                       nullable: true
                   required:
                     - state
@@ -204,10 +204,10 @@ spec:
                       description: Building, Succeeded, Failed or Timeout.
                     inputs:
                       type: string
-                      description: A hash of all that the image is made from, but for the repository's contents.
+                      description: A hash of everything that the image is built from, except the repository's contents.
                     job:
                       type: string
-                      description: Its Job, which is kept as long as the history limits say.
+                      description: The build's Job, which is kept as long as the history limits say.
                     commit:
                       type: string
                       description: The commit that was fetched.
@@ -218,7 +218,7 @@ spec:
                       nullable: true
                     message:
                       type: string
-                      description: What it waits for, or the end of a failed build's log.
+                      description: What the build waits for, or the end of a failed build's log.
                       nullable: true
                   required:
                     - state
@@ -228,18 +228,18 @@ spec:
                   nullable: true
                 job:
                   type: string
-                  description: "For a run: its latest Job."
+                  description: A run's latest Job.
                   nullable: true
                 lastScheduleTime:
                   type: string
-                  description: "For a run with a schedule: the tick of that Job."
+                  description: The tick for which a scheduled run's latest Job was started.
                   nullable: true
                 warnings:
                   type: array
                   items:
                     type: string
-                  description: "For a run: the fields that have no effect."
-              description: What the operator has made of the function.
+                  description: A function's present problems, such as a broker that is down, or the fields of a run that have no effect.
+              description: What the operator has done with the resource, and how that is going.
               default:
                 observedGeneration: -1
                 conditions:
@@ -321,7 +321,7 @@ spec:
                 observedGeneration:
                   type: integer
                   format: int64
-                  description: The generation that the conditions speak of.
+                  description: The generation that the conditions describe.
                   default: 0
                 conditions:
                   type: array
@@ -348,7 +348,7 @@ spec:
                       - status
                       - reason
                       - message
-                  description: Reconciling, Stalled, Ready, and Healthy or, for a run, Succeeded.
+                  description: Reconciling, Stalled and Ready. A function also has Healthy and Degraded, and a run has Succeeded.
                 replicas:
                   type: integer
                   format: int64
@@ -357,7 +357,7 @@ spec:
                 availableReplicas:
                   type: integer
                   format: int64
-                  description: How many have passed their readiness check.
+                  description: How many replicas have passed their readiness check.
                   nullable: true
                 template:
                   type: object
@@ -373,7 +373,7 @@ spec:
                   nullable: true
                 applied:
                   type: string
-                  description: A hash of what was last applied and of what came of it, by which drift is seen.
+                  description: A hash of what was last applied, by which the operator notices changes that others make.
                   nullable: true
                 lastGood:
                   type: string
@@ -392,10 +392,10 @@ spec:
                       description: Building, Succeeded, Failed or Timeout.
                     inputs:
                       type: string
-                      description: A hash of all that the image is made from, but for the repository's contents.
+                      description: A hash of everything that the image is built from, except the repository's contents.
                     job:
                       type: string
-                      description: Its Job, which is kept as long as the history limits say.
+                      description: The build's Job, which is kept as long as the history limits say.
                     commit:
                       type: string
                       description: The commit that was fetched.
@@ -406,7 +406,7 @@ spec:
                       nullable: true
                     message:
                       type: string
-                      description: What it waits for, or the end of a failed build's log.
+                      description: What the build waits for, or the end of a failed build's log.
                       nullable: true
                   required:
                     - state
@@ -427,10 +427,10 @@ spec:
                       description: Building, Succeeded, Failed or Timeout.
                     inputs:
                       type: string
-                      description: A hash of all that the image is made from, but for the repository's contents.
+                      description: A hash of everything that the image is built from, except the repository's contents.
                     job:
                       type: string
-                      description: Its Job, which is kept as long as the history limits say.
+                      description: The build's Job, which is kept as long as the history limits say.
                     commit:
                       type: string
                       description: The commit that was fetched.
@@ -441,7 +441,7 @@ spec:
                       nullable: true
                     message:
                       type: string
-                      description: What it waits for, or the end of a failed build's log.
+                      description: What the build waits for, or the end of a failed build's log.
                       nullable: true
                   required:
                     - state
@@ -451,18 +451,18 @@ spec:
                   nullable: true
                 job:
                   type: string
-                  description: "For a run: its latest Job."
+                  description: A run's latest Job.
                   nullable: true
                 lastScheduleTime:
                   type: string
-                  description: "For a run with a schedule: the tick of that Job."
+                  description: The tick for which a scheduled run's latest Job was started.
                   nullable: true
                 warnings:
                   type: array
                   items:
                     type: string
-                  description: "For a run: the fields that have no effect."
-              description: What the operator has made of the function.
+                  description: A function's present problems, such as a broker that is down, or the fields of a run that have no effect.
+              description: What the operator has done with the resource, and how that is going.
               default:
                 observedGeneration: -1
                 conditions:
@@ -588,7 +588,7 @@ spec:
                 observedGeneration:
                   type: integer
                   format: int64
-                  description: The generation that the conditions speak of.
+                  description: The generation that the conditions describe.
                   default: 0
                 conditions:
                   type: array
@@ -615,7 +615,7 @@ spec:
                       - status
                       - reason
                       - message
-                  description: Reconciling, Stalled, Ready, and Healthy or, for a run, Succeeded.
+                  description: Reconciling, Stalled and Ready. A function also has Healthy and Degraded, and a run has Succeeded.
                 replicas:
                   type: integer
                   format: int64
@@ -624,7 +624,7 @@ spec:
                 availableReplicas:
                   type: integer
                   format: int64
-                  description: How many have passed their readiness check.
+                  description: How many replicas have passed their readiness check.
                   nullable: true
                 template:
                   type: object
@@ -640,7 +640,7 @@ spec:
                   nullable: true
                 applied:
                   type: string
-                  description: A hash of what was last applied and of what came of it, by which drift is seen.
+                  description: A hash of what was last applied, by which the operator notices changes that others make.
                   nullable: true
                 lastGood:
                   type: string
@@ -659,10 +659,10 @@ spec:
                       description: Building, Succeeded, Failed or Timeout.
                     inputs:
                       type: string
-                      description: A hash of all that the image is made from, but for the repository's contents.
+                      description: A hash of everything that the image is built from, except the repository's contents.
                     job:
                       type: string
-                      description: Its Job, which is kept as long as the history limits say.
+                      description: The build's Job, which is kept as long as the history limits say.
                     commit:
                       type: string
                       description: The commit that was fetched.
@@ -673,7 +673,7 @@ spec:
                       nullable: true
                     message:
                       type: string
-                      description: What it waits for, or the end of a failed build's log.
+                      description: What the build waits for, or the end of a failed build's log.
                       nullable: true
                   required:
                     - state
@@ -694,10 +694,10 @@ spec:
                       description: Building, Succeeded, Failed or Timeout.
                     inputs:
                       type: string
-                      description: A hash of all that the image is made from, but for the repository's contents.
+                      description: A hash of everything that the image is built from, except the repository's contents.
                     job:
                       type: string
-                      description: Its Job, which is kept as long as the history limits say.
+                      description: The build's Job, which is kept as long as the history limits say.
                     commit:
                       type: string
                       description: The commit that was fetched.
@@ -708,7 +708,7 @@ spec:
                       nullable: true
                     message:
                       type: string
-                      description: What it waits for, or the end of a failed build's log.
+                      description: What the build waits for, or the end of a failed build's log.
                       nullable: true
                   required:
                     - state
@@ -718,18 +718,18 @@ spec:
                   nullable: true
                 job:
                   type: string
-                  description: "For a run: its latest Job."
+                  description: A run's latest Job.
                   nullable: true
                 lastScheduleTime:
                   type: string
-                  description: "For a run with a schedule: the tick of that Job."
+                  description: The tick for which a scheduled run's latest Job was started.
                   nullable: true
                 warnings:
                   type: array
                   items:
                     type: string
-                  description: "For a run: the fields that have no effect."
-              description: What the operator has made of the function.
+                  description: A function's present problems, such as a broker that is down, or the fields of a run that have no effect.
+              description: What the operator has done with the resource, and how that is going.
               default:
                 observedGeneration: -1
                 conditions:

@@ -1,4 +1,4 @@
-//! Keeps whoever may create a Function from gaining more through the operator. The rules are those of
+//! Keeps a user who may create Functions from gaining further rights through the operator. The rules are those of
 //! Kubernetes's baseline standard for pods, checked on the final pod template.
 
 use std::collections::BTreeSet;
@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::manifest::pod::items;
 use crate::settings::Allowances;
 
+/// The fields that a volume may have without `functions.allow.hostPath`.
 const VOLUMES: [&str; 10] = [
     "name",
     "configMap",
@@ -21,7 +22,7 @@ const VOLUMES: [&str; 10] = [
     "secret",
 ];
 
-/// What container runtimes grant anyway.
+/// The capabilities that container runtimes grant by default.
 const CAPABILITIES: [&str; 13] = [
     "AUDIT_WRITE",
     "CHOWN",
@@ -41,7 +42,7 @@ const CAPABILITIES: [&str; 13] = [
 const SELINUX_TYPES: [&str; 4] = ["container_t", "container_init_t", "container_kvm_t", "container_engine_t"];
 const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
-/// One line for each thing in a pod template that the installation does not allow.
+/// Returns one line for each thing in a pod template that the installation does not allow.
 pub fn refusals(pod: &Value, allow: Allowances) -> Vec<String> {
     let rules = [
         (allow.privileged, "privileged", privileges(pod)),
@@ -84,7 +85,7 @@ fn containers(spec: &Value) -> impl Iterator<Item = &Value> {
     ["containers", "initContainers", "ephemeralContainers"].into_iter().flat_map(|group| items(&spec[group]))
 }
 
-/// Anything but the zero of its type.
+/// Whether a field has any value other than null, `false`, zero or the empty string.
 fn is_set(value: &Value) -> bool {
     !(value.is_null() || *value == false || *value == 0 || *value == "")
 }
@@ -94,14 +95,14 @@ fn privileges(pod: &Value) -> BTreeSet<String> {
     let mut found = BTreeSet::new();
     for context in containers(spec).chain([spec]).map(|holder| &holder["securityContext"]) {
         let labels = &context["seLinuxOptions"];
-        let is_odd_type =
+        let is_custom_type =
             is_set(&labels["type"]) && !SELINUX_TYPES.iter().any(|known| labels["type"] == *known);
         let fields = [
             ("privileged", is_set(&context["privileged"])),
             ("procMount", is_set(&context["procMount"]) && context["procMount"] != "Default"),
             ("seccompProfile", context["seccompProfile"]["type"] == "Unconfined"),
             ("appArmorProfile", context["appArmorProfile"]["type"] == "Unconfined"),
-            ("seLinuxOptions", is_odd_type || is_set(&labels["user"]) || is_set(&labels["role"])),
+            ("seLinuxOptions", is_custom_type || is_set(&labels["user"]) || is_set(&labels["role"])),
             ("windowsOptions.hostProcess", is_set(&context["windowsOptions"]["hostProcess"])),
             ("sysctls", items(&context["sysctls"]).next().is_some()),
         ];

@@ -1,18 +1,18 @@
-//! Calls to the API server: with a deadline, and with errors fit to show.
+//! Requests to the API server. Each has a deadline, and its error can be shown to a user.
 
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use kube::api::{Api, DynamicObject, Patch, PatchParams};
+use kube::api::{Api, DynamicObject, Patch, PatchParams, PostParams};
 use kube::runtime::watcher::{self, Event, watcher};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
-use crate::manifest::MANAGER;
+use crate::labels::MANAGER;
 
 const DEADLINE: Duration = Duration::from_secs(10);
-/// A page is held as trees, which take ten times its size.
+/// Lists are read in small pages, because parsed JSON takes ten times the memory of its text.
 const PAGE_SIZE: u32 = 50;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -32,9 +32,10 @@ impl ApiError {
         Self { message: format!("cannot {action}: {}", self.message), ..self }
     }
 
-    /// Whether the server has judged the object, so that sending it again soon would not help.
+    /// Whether the server has refused the object itself, so that sending it again soon would not help.
     pub(crate) fn is_rejection(&self) -> bool {
-        // Server-side apply reports a field of the wrong name or type as an internal error.
+        // Server-side apply reports a field of the wrong name or type with status 500, and with no reason or details.
+        // Only the message tells that apart from an outage.
         matches!(self.code, Some(400 | 403 | 413 | 422)) || self.message.contains("typed patch object")
     }
 }
@@ -54,14 +55,14 @@ pub(crate) async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> R
     Ok(timeout(DEADLINE, Box::pin(request)).await.map_err(late)??)
 }
 
-/// Applies an object if it still has the resource version `seen`. Without one it must not exist yet, so an
-/// object that someone else has just made is never taken over.
+/// Applies an object if it still has the resource version `seen`. If `seen` is `None`, the object must not exist yet,
+/// so that one which someone else has just created is never taken over.
 pub(crate) async fn apply(
     api: &Api<DynamicObject>,
     mut object: Value,
     seen: Option<u64>,
 ) -> Result<DynamicObject, ApiError> {
-    // Creating ignores the version, and no object has this one.
+    // No object has the version 1, and the API server ignores the version when it creates an object.
     object["metadata"]["resourceVersion"] = seen.unwrap_or(1).to_string().into();
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     call(api.patch(name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&object))).await
@@ -71,11 +72,15 @@ pub(crate) fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
 }
 
+pub(crate) fn post_params() -> PostParams {
+    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
+}
+
 pub(crate) fn json_patch(operations: Value) -> Result<Patch<()>, ApiError> {
     serde_json::from_value(operations).map(Patch::Json).map_err(|error| ApiError::new(error.to_string()))
 }
 
-/// Lists and watches for ever. `observe` is also told of each failure, after which the watch goes on.
+/// Lists and watches for ever. `observe` is also told of each error, after which the watch goes on.
 pub(crate) async fn follow(
     api: Api<DynamicObject>,
     labels: Option<String>,
@@ -90,7 +95,7 @@ pub(crate) async fn follow(
                 observe(Ok(event));
                 continue;
             }
-            // The watch is too old to go on, and the list that follows makes up for it.
+            // The watch's resource version has expired. The watcher lists again, so nothing is missed.
             Err(watcher::Error::WatchError(status)) if status.code == 410 => continue,
             Err(
                 watcher::Error::InitialListFailed(error)
@@ -104,6 +109,7 @@ pub(crate) async fn follow(
     }
 }
 
+/// The present time, in the format of a condition's `lastTransitionTime`.
 pub(crate) fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }

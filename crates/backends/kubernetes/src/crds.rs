@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::kind::Kind;
 use crate::status::Status;
 
-/// Every definition, ready for `kubectl apply`.
+/// Returns every definition, ready for `kubectl apply`.
 pub fn crds() -> Vec<Value> {
     let column = |name, kind, path: &str, priority| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
     let condition =

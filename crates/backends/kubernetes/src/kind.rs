@@ -27,7 +27,7 @@ impl Kind {
     pub(crate) const FUNCTIONS: [Self; 2] = [Self::OpenFaasFunction, Self::Function];
     pub(crate) const COMPONENTS: [Self; 3] = [Self::Binding, Self::PubSub, Self::Trigger];
 
-    /// The API version, the kind, and the resource's name.
+    /// The API version, the kind, and the plural name.
     const fn names(self) -> (&'static str, &'static str, &'static str) {
         const CORE: &str = "core.openfunction.io/v1beta1";
         const COMPONENTS: &str = "openfunction.io/v1beta1";
@@ -62,6 +62,11 @@ impl Kind {
 
     pub(crate) const fn plural(self) -> &'static str {
         self.names().2
+    }
+
+    /// Names an object of this kind as `kubectl` does, as in `ofnfunctions/hello`.
+    pub(crate) fn reference(self, name: &str) -> String {
+        format!("{}/{name}", self.plural())
     }
 
     pub(crate) fn resource(self) -> ApiResource {

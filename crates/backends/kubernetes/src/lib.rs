@@ -1,32 +1,42 @@
 //! The backend for Kubernetes, and its operator.
 //!
-//! Every replica of the platform mirrors the served namespaces, resolves their Functions, and routes calls to
-//! their pods. The leader also writes each Function's Deployment, Service and status.
+//! Every gateway mirrors the objects of the served namespaces (`watches`, `objects`), decides from them which version
+//! of each function should serve (`plan`), and routes calls to its pods (`namespace`). The leader also writes each
+//! Function's Deployment, Service and status, and each run's Jobs (`reconcile`).
 
+mod addresses;
 pub mod admission;
 mod api;
-mod builds;
+mod backend;
 mod cluster;
+mod context;
 mod crds;
-mod events;
+mod hashes;
 mod kind;
+mod labels;
 mod logs;
 mod manifest;
+mod messages;
 mod mirror;
 mod namespace;
+mod objects;
 mod peers;
+mod plan;
 mod queue;
 mod reconcile;
 mod replicas;
 mod resolve;
 mod runs;
 mod settings;
+mod state;
 mod status;
 mod store;
 mod views;
+mod watches;
 
 pub use api::ApiError;
-pub use cluster::{Cluster, connect};
+pub use backend::{BackendOptions, KubernetesBackend, connect};
+pub use cluster::Cluster;
 pub use crds::crds;
 pub use manifest::pod;
 pub use peers::{ClusterPeers, Member};

@@ -1,4 +1,7 @@
 //! Translates a workload to a Deployment and a Service, or to a Job. Nothing here does I/O.
+//!
+//! A hash of these objects is stored in each Function's status. Even a new order of their fields makes an upgrade apply
+//! every Deployment again, and a new value in a pod template replaces every pod.
 
 mod build;
 pub mod pod;
@@ -9,39 +12,34 @@ use std::collections::BTreeMap;
 use funi_model::Workload;
 use serde_json::{Value, json};
 
-pub(crate) use self::build::BUILD_LABEL;
-use crate::Settings;
 use crate::kind::Kind;
+use crate::labels::{
+    DEPLOYED_ANNOTATION, FUNCTION_LABEL, MANAGER, MANAGER_LABEL, PORT_ANNOTATION, RUN_LABEL,
+};
+use crate::settings::Settings;
 
-/// Selects a function's pods.
-pub(crate) const FUNCTION_LABEL: &str = "faas_function";
-/// Selects a run's Jobs and their pods.
-const RUN_LABEL: &str = "funi.dev/run";
-pub(crate) const MANAGER_LABEL: &str = "app.kubernetes.io/managed-by";
-pub(crate) const MANAGER: &str = "funi";
-/// On a pod: where the gateway dials it.
-pub(crate) const PORT_ANNOTATION: &str = "funi.dev/port";
-/// On a Function: a new value replaces its pods, which pulls its tag again.
-pub(crate) const DEPLOYED_ANNOTATION: &str = "funi.dev/deployed";
-
-/// How long a pod that is to stop is left alone, so that every gateway has withdrawn it before it is signalled.
+/// How long a terminating pod waits for its SIGTERM, so that every gateway has stopped sending it calls by then.
 const WITHDRAWAL_SECONDS: u64 = 2;
 const SERVICE_PORT: u16 = 8080;
 
-/// A Function resource, and what it was resolved to.
+/// Makes the objects for one Function or run, from the workload that it resolved to.
 #[derive(Clone, Copy)]
-pub(crate) struct Subject<'a> {
+pub(crate) struct Manifests<'a> {
     pub kind: Kind,
     pub uid: &'a str,
     pub deployed: Option<&'a str>,
     pub workload: &'a Workload,
-    /// Those of the workload's secrets that hold a registry's login.
+    /// Those of the workload's secrets that hold a registry's credentials.
     pub pull_secrets: &'a [String],
 }
 
-impl Subject<'_> {
-    /// Has no count of replicas, which is not the function's to say.
-    pub(crate) fn deployment(&self, settings: &Settings) -> Value {
+impl Manifests<'_> {
+    pub(crate) fn deployment_and_service(&self, settings: &Settings) -> [Value; 2] {
+        [self.deployment(settings), self.service()]
+    }
+
+    /// The Deployment has no count of replicas, because the autoscaler decides that.
+    fn deployment(&self, settings: &Settings) -> Value {
         json!({
             "apiVersion": Kind::Deployment.api_version(),
             "kind": Kind::Deployment.name(),
@@ -55,7 +53,7 @@ impl Subject<'_> {
         })
     }
 
-    pub(crate) fn service(&self) -> Value {
+    fn service(&self) -> Value {
         json!({
             "apiVersion": Kind::Service.api_version(),
             "kind": Kind::Service.name(),
@@ -73,7 +71,7 @@ impl Subject<'_> {
         let mut spec = pod::spec(workload, self.pull_secrets, settings);
         spec["restartPolicy"] = "Never".into();
         let mut labels = self.labels();
-        // A Function may have the same name, and must get no pod of this.
+        // A Function may have the same name, and its Service must not select this Job's pods.
         labels.remove(FUNCTION_LABEL);
         labels.insert(RUN_LABEL, &workload.id.name);
         let annotations: BTreeMap<_, _> =
@@ -143,7 +141,7 @@ impl Subject<'_> {
     }
 }
 
-/// Names the labels and annotations that are left off the pods.
+/// Returns a warning for each label and annotation that is left off the pods.
 pub(crate) fn warnings(workload: &Workload) -> impl Iterator<Item = String> {
     let labels = pairs(&workload.labels).filter(|&(name, value)| !is_label(name, value));
     let annotations = pairs(&workload.annotations).filter(|(name, _)| !is_key(name));

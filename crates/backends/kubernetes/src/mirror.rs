@@ -1,35 +1,37 @@
-//! A copy of one kind's objects in one namespace, which keeps only what the platform reads of each.
+//! A copy of the objects of one kind in one namespace. It keeps only a view of each object.
 
 use std::collections::{HashMap, HashSet};
 
+use jiff::Timestamp;
 use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 
+/// The part of an object that the platform reads.
 pub(crate) trait View: PartialEq + Sized {
-    /// `None` for an object that counts as absent.
+    /// Returns `None` for an object that counts as absent.
     fn of(object: &DynamicObject) -> Option<Self>;
 }
 
 pub(crate) enum Update {
     Watched(Event<DynamicObject>),
-    /// The reply to a write of our own, which spares waiting for its echo.
+    /// The reply to one of this process's writes, which is taken in before the watch shows the same change.
     Written(DynamicObject),
 }
 
-/// The name of an object whose view is new, different or gone, and the view that it had.
+/// The name of an object whose view is new, different or gone, and the view that it had before.
 pub(crate) type Changed<T> = (String, Option<T>);
 
 pub(crate) struct Mirror<T> {
     objects: HashMap<String, (u64, T)>,
     /// The newest resource version that the watch has given.
-    passed: u64,
-    /// While listing: the objects that the list has not named yet.
+    watched_version: u64,
+    /// During a list, the objects that it has not named yet. Those that remain at its end have been deleted.
     unlisted: HashSet<String>,
 }
 
 impl<T> Default for Mirror<T> {
     fn default() -> Self {
-        Self { objects: HashMap::new(), passed: 0, unlisted: HashSet::new() }
+        Self { objects: HashMap::new(), watched_version: 0, unlisted: HashSet::new() }
     }
 }
 
@@ -46,10 +48,11 @@ impl<T: View> Mirror<T> {
         self.objects.iter().map(|(name, (_, view))| (name, view))
     }
 
-    pub(crate) fn update(&mut self, update: Update) -> Vec<Changed<T>> {
+    /// Returns the objects whose views have changed.
+    pub(crate) fn update(&mut self, update: &Update) -> Vec<Changed<T>> {
         let (object, is_deleted) = match update {
             Update::Watched(Event::Init) => {
-                self.passed = 0;
+                self.watched_version = 0;
                 self.unlisted = self.objects.keys().cloned().collect();
                 return Vec::new();
             }
@@ -61,26 +64,23 @@ impl<T: View> Mirror<T> {
             }
             // A list is believed even if it is older, as it is after the cluster was restored from a backup.
             Update::Watched(Event::InitApply(object)) => {
-                let (name, version) = identify(&object);
+                let (name, version) = identify(object);
                 self.unlisted.remove(&name);
-                self.passed = self.passed.max(version);
-                return self.set(name, version, T::of(&object)).into_iter().collect();
+                self.watched_version = self.watched_version.max(version);
+                return self.set(name, version, T::of(object)).into_iter().collect();
             }
-            Update::Written(object) if identify(&object).1 <= self.passed => return Vec::new(),
+            Update::Written(object) if identify(object).1 <= self.watched_version => return Vec::new(),
             Update::Written(object) => (object, false),
-            Update::Watched(Event::Apply(object)) => (self.pass(object), false),
-            Update::Watched(Event::Delete(object)) => (self.pass(object), true),
+            Update::Watched(event @ (Event::Apply(object) | Event::Delete(object))) => {
+                self.watched_version = identify(object).1;
+                (object, matches!(event, Event::Delete(_)))
+            }
         };
-        let (name, version) = identify(&object);
+        let (name, version) = identify(object);
         if self.version(&name).is_some_and(|known| known > version) {
             return Vec::new();
         }
-        self.set(name, version, T::of(&object).filter(|_| !is_deleted)).into_iter().collect()
-    }
-
-    fn pass(&mut self, object: DynamicObject) -> DynamicObject {
-        self.passed = identify(&object).1;
-        object
+        self.set(name, version, T::of(object).filter(|_| !is_deleted)).into_iter().collect()
     }
 
     fn set(&mut self, name: String, version: u64, view: Option<T>) -> Option<Changed<T>> {
@@ -93,7 +93,12 @@ impl<T: View> Mirror<T> {
     }
 }
 
-/// Within one kind, resource versions are numbers that grow.
+pub(crate) fn created(object: &DynamicObject) -> Timestamp {
+    let second = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+    Timestamp::from_second(second).unwrap_or_default()
+}
+
+/// Returns the object's name and resource version. Within one kind, resource versions are numbers that grow.
 fn identify(object: &DynamicObject) -> (String, u64) {
     let version = object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
     (object.metadata.name.clone().unwrap_or_default(), version.unwrap_or_default())
@@ -119,17 +124,17 @@ mod tests {
     #[test]
     fn a_late_event_does_not_undo_our_own_write() {
         let mut mirror = Mirror::<u64>::default();
-        mirror.update(Update::Written(object("a", 7)));
-        assert_eq!(mirror.update(Update::Watched(Event::Delete(object("a", 5)))), []);
+        mirror.update(&Update::Written(object("a", 7)));
+        assert_eq!(mirror.update(&Update::Watched(Event::Delete(object("a", 5)))), []);
         assert_eq!(mirror.get("a"), Some(&7));
     }
 
     #[test]
     fn a_late_reply_does_not_bring_back_what_was_deleted() {
         let mut mirror = Mirror::<u64>::default();
-        mirror.update(Update::Watched(Event::Apply(object("a", 7))));
-        mirror.update(Update::Watched(Event::Delete(object("a", 8))));
-        mirror.update(Update::Written(object("a", 7)));
+        mirror.update(&Update::Watched(Event::Apply(object("a", 7))));
+        mirror.update(&Update::Watched(Event::Delete(object("a", 8))));
+        mirror.update(&Update::Written(object("a", 7)));
         assert_eq!(mirror.get("a"), None);
     }
 
@@ -137,10 +142,10 @@ mod tests {
     fn a_new_list_removes_what_went_while_the_watch_was_broken() {
         let mut mirror = Mirror::<u64>::default();
         for event in [Event::Apply(object("a", 1)), Event::Apply(object("b", 2)), Event::Init] {
-            mirror.update(Update::Watched(event));
+            mirror.update(&Update::Watched(event));
         }
-        assert_eq!(mirror.update(Update::Watched(Event::InitApply(object("b", 2)))), []);
+        assert_eq!(mirror.update(&Update::Watched(Event::InitApply(object("b", 2)))), []);
         assert_eq!(mirror.get("a"), Some(&1));
-        assert_eq!(mirror.update(Update::Watched(Event::InitDone)), [("a".into(), Some(1))]);
+        assert_eq!(mirror.update(&Update::Watched(Event::InitDone)), [("a".into(), Some(1))]);
     }
 }

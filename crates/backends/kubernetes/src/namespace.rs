@@ -1,20 +1,22 @@
-//! All that is known of one namespace. No reference leaves it, so each is a world of its own.
+//! Everything that is known of one namespace: its objects, its pods, and the plan for each function and run.
 
-mod plan;
+mod functions;
 mod pods;
+mod probe;
+mod runs;
 
 use std::collections::{BTreeSet, HashMap};
 
-use funi_backend::{Impact, Problem, ReplicaSet};
-use funi_model::Id;
+use funi_backend::Subject;
+use kube::runtime::watcher::Event;
 
-pub(crate) use self::plan::{Plan, Version};
 use self::pods::Pods;
-use crate::cluster::Context;
+use crate::context::Context;
 use crate::kind::Kind;
-use crate::mirror::{Mirror, Update};
-use crate::status::Health;
-use crate::views::{Account, Child, Job, Resource, SecretUse, Served};
+use crate::mirror::{Changed, Update};
+use crate::objects::Objects;
+use crate::plan::{Plan, Planner};
+use crate::views::Resource;
 
 pub(crate) const WATCHED: [Kind; 13] = [
     Kind::OpenFaasFunction,
@@ -34,147 +36,155 @@ pub(crate) const WATCHED: [Kind; 13] = [
 
 #[derive(Default)]
 pub(crate) struct Namespace {
-    pub name: String,
-    pub served: Served,
-    /// Nothing is decided until every kind has been listed, lest a secret seem to be missing.
-    unlisted: BTreeSet<Kind>,
-    resources: HashMap<Kind, Mirror<Resource>>,
-    pub deployments: Mirror<Child>,
-    pub services: Mirror<Child>,
-    pub jobs: Mirror<Job>,
-    pub secrets: Mirror<SecretUse>,
-    accounts: Mirror<Account>,
+    pub objects: Objects,
     pub pods: Pods,
-    pub plans: HashMap<String, Plan>,
+    pub functions: HashMap<String, Plan>,
+    pub runs: HashMap<String, Plan>,
+    /// The kinds whose first list has not ended. Until all have, no plan is made, because a secret would seem to be missing.
+    unlisted: BTreeSet<Kind>,
 }
 
-/// The functions that a change concerns.
+/// The functions and runs that a change concerns.
 #[derive(Default)]
-pub(crate) struct Touched {
-    /// What they should be may have changed.
-    pub replan: Vec<String>,
-    /// Only how they are doing.
-    pub refresh: Vec<String>,
+pub(crate) struct Affected {
+    /// Those that need a new plan.
+    pub replan: Vec<Subject>,
+    /// Those whose plan stands, but whose pods, Jobs or status have changed.
+    pub refresh: Vec<Subject>,
 }
 
 impl Namespace {
     pub(crate) fn new(name: &str) -> Self {
-        Self { name: name.into(), unlisted: WATCHED.into(), ..Self::default() }
+        Self {
+            objects: Objects { namespace: name.into(), ..Objects::default() },
+            unlisted: WATCHED.into(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_listed(&self) -> bool {
         self.unlisted.is_empty()
     }
 
-    pub(crate) fn id(&self, name: &str) -> Id {
-        Id::new(name, &self.name)
+    pub(crate) fn planner<'a>(&'a self, context: &'a Context) -> Planner<'a> {
+        Planner {
+            objects: &self.objects,
+            settings: &context.settings,
+            check_starlark: context.check_starlark,
+        }
     }
 
-    pub(crate) fn resource(&self, kind: Kind, name: &str) -> Option<&Resource> {
-        self.resources.get(&kind)?.get(name)
+    pub(crate) fn plan(&self, subject: &Subject) -> Option<&Plan> {
+        match subject {
+            Subject::Function(id) => self.functions.get(&id.name),
+            Subject::Run(id) => self.runs.get(&id.name),
+        }
     }
 
-    pub(crate) fn resources(&self, kind: Kind) -> impl Iterator<Item = (&String, &Resource)> {
-        self.resources.get(&kind).into_iter().flat_map(Mirror::iter)
+    pub(crate) fn plans(&self) -> impl Iterator<Item = (Subject, &Plan)> {
+        self.functions.iter().chain(&self.runs).map(|(name, plan)| (self.subject(plan.kind, name), plan))
     }
 
-    pub(crate) fn everything(&self) -> Touched {
-        let names =
-            Kind::FUNCTIONS.into_iter().flat_map(|kind| self.resources(kind)).map(|(name, _)| name.clone());
-        Touched { replan: names.collect(), refresh: Vec::new() }
+    /// Makes a new plan for the subject, or drops its plan if its resource is gone. Returns the old plan.
+    pub(crate) fn replan(&mut self, subject: &Subject, context: &Context) -> Option<Plan> {
+        let planner = self.planner(context);
+        let (plan, plans, id) = match subject {
+            Subject::Function(id) => (planner.function(&id.name), &mut self.functions, id),
+            Subject::Run(id) => (planner.run(&id.name), &mut self.runs, id),
+        };
+        match plan {
+            Some(plan) => plans.insert(id.name.clone(), plan),
+            None => plans.remove(&id.name),
+        }
     }
 
-    pub(crate) fn observe(&mut self, kind: Kind, update: Update, context: &Context) -> Touched {
-        let completes = matches!(update, Update::Watched(kube::runtime::watcher::Event::InitDone))
-            && self.unlisted.remove(&kind);
-        let touched = self.update(kind, update, context);
-        if completes { self.everything() } else { touched }
+    /// Names every function and run as in need of a new plan.
+    pub(crate) fn everything(&self) -> Affected {
+        let subjects = |kind| self.objects.resources(kind).map(move |(name, _)| self.subject(kind, name));
+        Affected {
+            replan: Kind::FUNCTIONS.into_iter().chain([Kind::Run]).flat_map(subjects).collect(),
+            refresh: Vec::new(),
+        }
     }
 
-    fn update(&mut self, kind: Kind, update: Update, context: &Context) -> Touched {
-        let mut touched = Touched::default();
-        let mut needed = Vec::new();
+    pub(crate) fn observe(&mut self, kind: Kind, update: &Update, context: &Context) -> Affected {
+        let ends_first_list =
+            matches!(update, Update::Watched(Event::InitDone)) && self.unlisted.remove(&kind);
+        let affected = self.update(kind, update, context);
+        if ends_first_list { self.everything() } else { affected }
+    }
+
+    fn update(&mut self, kind: Kind, update: &Update, context: &Context) -> Affected {
+        let (mut affected, objects) = (Affected::default(), &mut self.objects);
         match kind {
-            Kind::Pod => touched.refresh = self.pods.update(update, &self.name, context),
-            Kind::Job => {
-                for (name, old) in self.jobs.update(update) {
-                    touched
-                        .refresh
-                        .extend(old.as_ref().or(self.jobs.get(&name)).and_then(|job| job.builds.clone()));
+            Kind::Pod => {
+                let functions = self.pods.update(update, &objects.namespace, &context.signals);
+                affected.refresh.extend(functions.iter().map(|name| Subject::Function(objects.id(name))));
+                for (name, old) in objects.run_pods.update(update) {
+                    let pod = old.as_ref().or(objects.run_pods.get(&name));
+                    affected.refresh.extend(pod.map(|pod| Subject::Run(objects.id(&pod.run))));
                 }
             }
-            Kind::Secret => needed.extend(self.secrets.update(update).into_iter().map(|(name, _)| name)),
-            Kind::ServiceAccount => {
-                needed.extend(self.accounts.update(update).into_iter().map(|(name, _)| name));
+            Kind::Job => {
+                for (name, old) in objects.jobs.update(update) {
+                    affected
+                        .refresh
+                        .extend(old.as_ref().or(objects.jobs.get(&name)).map(|job| job.owner.clone()));
+                }
             }
             Kind::Deployment | Kind::Service => {
-                let mirror = if kind == Kind::Service { &mut self.services } else { &mut self.deployments };
+                let mirror =
+                    if kind == Kind::Service { &mut objects.services } else { &mut objects.deployments };
                 for (name, _) in mirror.update(update) {
-                    // Who owns the Deployment settles which of two Functions has the name.
+                    // If Functions of both kinds have the name, the Deployment's owner decides between them.
                     let is_contested =
-                        Kind::FUNCTIONS.iter().all(|kind| self.resource(*kind, &name).is_some());
-                    if is_contested { &mut touched.replan } else { &mut touched.refresh }.push(name);
+                        Kind::FUNCTIONS.iter().all(|kind| objects.resource(*kind, &name).is_some());
+                    if is_contested { &mut affected.replan } else { &mut affected.refresh }
+                        .push(Subject::Function(objects.id(&name)));
                 }
             }
-            Kind::OpenFaasFunction | Kind::Function => {
-                for (name, old) in self.resources.entry(kind).or_default().update(update) {
-                    let same = old.zip(self.resource(kind, &name)).is_some_and(|(old, new)| {
-                        // While a function is stalled, its status says what serves.
-                        let is_stalled = self.plans.get(&name).is_none_or(|plan| plan.fault.is_some());
-                        (&old.uid, old.generation, &old.deployed) == (&new.uid, new.generation, &new.deployed)
-                            && (&old.rebuild, &old.status.build) == (&new.rebuild, &new.status.build)
-                            && old.status.last_good_build == new.status.last_good_build
-                            && (!is_stalled || old.status.last_good == new.status.last_good)
-                    });
-                    if same { &mut touched.refresh } else { &mut touched.replan }.push(name);
+            Kind::OpenFaasFunction | Kind::Function | Kind::Run => {
+                for (name, old) in objects.custom.entry(kind).or_default().update(update) {
+                    let subject = self.subject(kind, &name);
+                    let is_blocked = self.plan(&subject).is_none_or(|plan| plan.blocker.is_some());
+                    let both = old.zip(self.objects.resource(kind, &name));
+                    let plan_stands = both.is_some_and(|(old, new)| has_same_plan(&old, new, is_blocked));
+                    if plan_stands { &mut affected.refresh } else { &mut affected.replan }.push(subject);
                 }
             }
-            _ => needed.extend(
-                self.resources.entry(kind).or_default().update(update).into_iter().map(|(name, _)| name),
-            ),
+            Kind::Secret => {
+                let changed = objects.secrets.update(update);
+                affected.replan = self.dependants(kind, &changed);
+            }
+            Kind::ServiceAccount => {
+                let changed = objects.accounts.update(update);
+                affected.replan = self.dependants(kind, &changed);
+            }
+            _ => {
+                let changed = objects.custom.entry(kind).or_default().update(update);
+                affected.replan = self.dependants(kind, &changed);
+            }
         }
-        for changed in needed {
-            let dependants = self.plans.iter().filter(|(_, plan)| plan.needs.includes(kind, &changed));
-            touched.replan.extend(dependants.map(|(name, _)| name.clone()));
-        }
-        touched
+        affected
     }
 
-    /// The function's Deployment, unless it is someone else's.
-    pub(crate) fn deployment(&self, name: &str) -> Option<&Child> {
-        let resource = self.resource(self.plans.get(name)?.kind, name)?;
-        self.deployments.get(name).filter(|deployment| deployment.owner.as_ref() == Some(&resource.uid))
+    fn dependants<T>(&self, kind: Kind, changed: &[Changed<T>]) -> Vec<Subject> {
+        let depends = |plan: &Plan| changed.iter().any(|(name, _)| plan.dependencies.includes(kind, name));
+        let plans = self.functions.iter().chain(&self.runs).filter(|(_, plan)| depends(plan));
+        plans.map(|(name, plan)| self.subject(plan.kind, name)).collect()
     }
 
-    pub(crate) fn health(&self, name: &str) -> Health {
-        let Some(deployment) = self.deployment(name) else { return Health::default() };
-        let pods = || self.pods.of(name).map(|(_, pod)| pod);
-        Health {
-            replicas: Some(deployment.replicas),
-            available: pods().filter(|pod| pod.is_ready).count(),
-            trouble: pods().find_map(|pod| pod.trouble.clone()),
-            event_fault: None,
-        }
+    fn subject(&self, kind: Kind, name: &str) -> Subject {
+        let id = self.objects.id(name);
+        if kind == Kind::Run { Subject::Run(id) } else { Subject::Function(id) }
     }
+}
 
-    pub(crate) fn replica_set(&self, name: &str) -> ReplicaSet {
-        let health = self.health(name);
-        let plan = self.plans.get(name);
-        let cannot_apply =
-            plan.filter(|plan| plan.serving.as_ref().is_none_or(|version| !version.is_admitted));
-        let fault = cannot_apply.and_then(|plan| Some(plan.fault.as_ref()?.message.as_str()));
-        // Only the leader knows that the API server has refused a Deployment, and says so in the status.
-        let status = plan
-            .filter(|plan| plan.fault.is_none() && health.replicas.is_none())
-            .and_then(|plan| self.resource(plan.kind, name));
-        let stalled = fault.or(status.and_then(|resource| resource.status.stall(resource.generation)));
-        let desired = health.replicas.unwrap_or(0);
-        ReplicaSet {
-            desired,
-            // The pods of a function that was put to sleep are about to go.
-            endpoints: if desired == 0 { Vec::new() } else { self.pods.endpoints(name) },
-            problem: (stalled.or(health.trouble.as_deref().filter(|_| desired > 0)))
-                .map(|cause| Problem::new(Impact::Refusing, cause)),
-        }
-    }
+/// Whether two states of a resource agree in all that a plan reads. `lastGood` is read only while there is a blocker.
+fn has_same_plan(old: &Resource, new: &Resource, is_blocked: bool) -> bool {
+    (&old.uid, old.generation, &old.deployed, &old.rebuild)
+        == (&new.uid, new.generation, &new.deployed, &new.rebuild)
+        && (&old.status.build, &old.status.last_good_build)
+            == (&new.status.build, &new.status.last_good_build)
+        && (!is_blocked || old.status.last_good == new.status.last_good)
 }

@@ -1,8 +1,8 @@
-//! The platform's replicas, which know each other through Leases: one that the leader holds, and one for each
-//! gateway, which carries its load.
+//! The gateways know of each other through Leases. The leader holds one, and each gateway has one of its own, in which
+//! it publishes its load.
 
 mod election;
-mod reports;
+mod load;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,21 +20,22 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::reports::{Entry, Report, Reports};
+use self::election::micro_time;
+use self::load::{Entry, GatewayLease, OtherGateways};
 use crate::api::{self, ApiError};
 use crate::kind::Kind;
-use crate::manifest::MANAGER;
+use crate::labels::MANAGER;
 use crate::mirror::Update;
 
 const GATEWAY_LABEL: &str = "funi.dev/gateway";
-/// How often a gateway with no load says that it is there.
+/// How often a gateway renews its Lease while its load does not change.
 const HEARTBEAT: Duration = Duration::from_secs(3);
 
-/// A replica of the platform.
+/// One gateway.
 #[derive(Clone, Debug)]
 pub struct Member {
     pub name: String,
-    /// The uid of the pod of that name, if it runs in one. Its Lease then goes with the pod.
+    /// The uid of the pod of that name, if the gateway runs in one. Its Lease is then deleted with the pod.
     pub pod_uid: Option<String>,
 }
 
@@ -42,23 +43,27 @@ pub struct ClusterPeers {
     leases: Api<DynamicObject>,
     member: Member,
     leading: watch::Receiver<bool>,
-    own: watch::Sender<BTreeMap<String, Entry>>,
-    reports: Mutex<Reports>,
+    own_load: watch::Sender<BTreeMap<String, Entry>>,
+    others: Mutex<OtherGateways>,
     resign: CancellationToken,
     leave: CancellationToken,
     tasks: TaskTracker,
 }
 
 impl ClusterPeers {
-    /// Returns once the others can know of this gateway.
-    pub async fn join(client: &Client, namespace: &str, member: Member) -> Result<Arc<Self>, ApiError> {
+    /// Returns once this gateway has a Lease, by which the others know of it.
+    pub(crate) async fn join(
+        client: &Client,
+        namespace: &str,
+        member: Member,
+    ) -> Result<Arc<Self>, ApiError> {
         let (lead, leading) = watch::channel(false);
         let peers = Arc::new(Self {
             leases: Kind::Lease.api(client, namespace),
-            reports: Mutex::new(Reports::new(lease_name(&member))),
+            others: Mutex::new(OtherGateways::new(lease_name(&member))),
             member,
             leading,
-            own: watch::Sender::default(),
+            own_load: watch::Sender::default(),
             resign: CancellationToken::new(),
             leave: CancellationToken::new(),
             tasks: TaskTracker::new(),
@@ -74,7 +79,7 @@ impl ClusterPeers {
         Ok(peers)
     }
 
-    /// Hands the lead to another replica, and stands for it no more.
+    /// Hands the lead to another gateway, and takes no part in later elections.
     pub fn resign(&self) {
         self.resign.cancel();
     }
@@ -84,20 +89,20 @@ impl ClusterPeers {
         self.resign();
         self.leave.cancel();
         self.tasks.close();
-        // Without the API server, the Leases are left to run out.
+        // If the API server does not answer, the Leases are left to expire.
         let _ = timeout(Duration::from_secs(2), self.tasks.wait()).await;
     }
 
     async fn keep_reporting(self: Arc<Self>) {
-        let mut own = self.own.subscribe();
+        let mut own = self.own_load.subscribe();
         let report = async {
             loop {
                 let _ = timeout(HEARTBEAT, own.changed()).await;
-                // The others see the silence, and let nothing sleep.
+                // While this fails, the leader sees no renewals, and puts no function to sleep.
                 if self.report().await.is_err() {
                     sleep(Duration::from_secs(1)).await;
                 }
-                let gone = self.reports.lock().gone(Instant::now());
+                let gone = self.others.lock().gone(Instant::now());
                 for name in gone {
                     let _ = api::call(self.leases.delete(&name, &DeleteParams::default())).await;
                 }
@@ -119,7 +124,7 @@ impl ClusterPeers {
             "metadata": {
                 "name": lease_name(&self.member),
                 "labels": {GATEWAY_LABEL: "true"},
-                "annotations": {Report::ANNOTATION: json!(*self.own.borrow()).to_string()},
+                "annotations": {GatewayLease::ANNOTATION: json!(*self.own_load.borrow()).to_string()},
                 "ownerReferences": owners,
             },
             "spec": {"holderIdentity": name, "renewTime": micro_time()},
@@ -131,7 +136,7 @@ impl ClusterPeers {
     async fn listen(self: Arc<Self>) {
         api::follow(self.leases.clone(), Some(GATEWAY_LABEL.into()), |event: Result<Event<_>, _>| {
             if let Ok(event) = event {
-                self.reports.lock().update(Update::Watched(event), Instant::now());
+                self.others.lock().update(&Update::Watched(event), Instant::now());
             }
         })
         .await;
@@ -141,9 +146,9 @@ impl ClusterPeers {
 #[async_trait]
 impl Peers for ClusterPeers {
     async fn exchange(&self, own: Load) -> Load {
-        let entries = reports::entries(&own);
-        self.own.send_if_modified(|last| std::mem::replace(last, entries) != *last);
-        self.reports.lock().add_to(own, Instant::now())
+        let entries = load::entries(&own);
+        self.own_load.send_if_modified(|last| std::mem::replace(last, entries) != *last);
+        self.others.lock().add_to(own, Instant::now())
     }
 
     fn leading(&self) -> watch::Receiver<bool> {
@@ -153,8 +158,4 @@ impl Peers for ClusterPeers {
 
 fn lease_name(member: &Member) -> String {
     format!("funi-gateway-{}", member.name)
-}
-
-fn micro_time() -> String {
-    format!("{:.6}", jiff::Timestamp::now())
 }

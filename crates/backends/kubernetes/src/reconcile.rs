@@ -1,115 +1,152 @@
-//! The leader's work: takes each function that has changed, a few at a time, and tries again after a failure.
+//! The leader's work. It reconciles each function and run that has changed, a few at a time, and retries after an error.
 
+mod builds;
 mod function;
+mod reports;
+mod run;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use funi_model::Id;
+use funi_backend::Subject;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep_until};
 
-use self::function::{Notes, reconcile};
-use crate::Cluster;
+use self::function::Memory;
+use self::reports::LeaderReports;
+use crate::api::ApiError;
+use crate::cluster::Cluster;
 
-const AT_ONCE: usize = 16;
-/// A write that lost a race is soon worth trying again. The pause doubles from there.
+const MOST_AT_ONCE: usize = 16;
+/// A write that lost a race is soon worth trying again. The pause doubles with each further error.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+/// Fewer errors in a row than this are usually lost races, and are not logged.
+const ERRORS_BEFORE_WARNING: u32 = 5;
 
-pub(crate) async fn run(
-    cluster: Arc<Cluster>,
-    mut dirty: mpsc::UnboundedReceiver<Id>,
-    mut leading: watch::Receiver<bool>,
-) {
+/// Reconciles the subjects that `work` names while this process leads, and discards them otherwise.
+pub(crate) async fn run(cluster: Arc<Cluster>, mut work: UnboundedReceiver<Subject>) {
+    let mut leading = cluster.context.leading.clone();
     loop {
         let leads = *leading.borrow_and_update();
-        let work = async {
+        let term = async {
             if leads {
-                lead(&cluster, &mut dirty).await;
+                lead(&cluster, &mut work).await;
             }
-            while dirty.recv().await.is_some() {}
+            while work.recv().await.is_some() {}
         };
         tokio::select! {
-            () = work => return,
+            () = term => return,
             Ok(()) = leading.changed() => {}
         }
+        if leads {
+            // The next leader's scheduler repeats these ticks.
+            cluster.state.lock().ticks.clear();
+        }
     }
 }
 
-/// Each function once, in order, and none while it is being worked on.
+/// Holds each subject at most once, in order of arrival, and never gives out one that is being reconciled.
 #[derive(Default)]
-struct Backlog {
-    order: VecDeque<Id>,
-    wanted: HashSet<Id>,
-    running: HashSet<Id>,
+struct WorkQueue {
+    order: VecDeque<Subject>,
+    waiting: HashSet<Subject>,
+    running: HashSet<Subject>,
 }
 
-impl Backlog {
-    fn add(&mut self, id: Id) {
-        if self.wanted.insert(id.clone()) && !self.running.contains(&id) {
-            self.order.push_back(id);
+impl WorkQueue {
+    fn add(&mut self, subject: Subject) {
+        if self.waiting.insert(subject.clone()) && !self.running.contains(&subject) {
+            self.order.push_back(subject);
         }
     }
 
-    fn begin(&mut self) -> Option<Id> {
-        let id = (self.running.len() < AT_ONCE).then(|| self.order.pop_front())??;
-        self.wanted.remove(&id);
-        self.running.insert(id.clone());
-        Some(id)
+    fn begin(&mut self) -> Option<Subject> {
+        let subject = (self.running.len() < MOST_AT_ONCE).then(|| self.order.pop_front())??;
+        self.waiting.remove(&subject);
+        self.running.insert(subject.clone());
+        Some(subject)
     }
 
-    fn end(&mut self, id: &Id) {
-        self.running.remove(id);
-        self.order.extend(self.wanted.get(id).cloned());
+    fn end(&mut self, subject: &Subject) {
+        self.running.remove(subject);
+        self.order.extend(self.waiting.get(subject).cloned());
     }
 }
 
-async fn lead(cluster: &Cluster, dirty: &mut mpsc::UnboundedReceiver<Id>) {
-    let mut backlog = Backlog::default();
-    cluster.state.lock().ids().for_each(|(_, id)| backlog.add(id));
+async fn lead(cluster: &Cluster, work: &mut UnboundedReceiver<Subject>) {
+    let (mut queue, reports) = (WorkQueue::default(), LeaderReports::new(&cluster.context));
+    let mut report_changes = Box::pin(reports.follow(&cluster.context));
+    for namespace in cluster.state.lock().namespaces.values() {
+        namespace.plans().for_each(|(subject, _)| queue.add(subject));
+    }
     let (mut running, mut timers) = (FuturesUnordered::new(), FuturesUnordered::new());
-    let mut failures = HashMap::<Id, u32>::new();
-    let mut notes = HashMap::<Id, Notes>::new();
-    // A timer that is not listed here was overtaken by an earlier one.
-    let mut due = HashMap::<Id, Instant>::new();
+    let mut errors = HashMap::<Subject, u32>::new();
+    let mut memories = HashMap::<Subject, Memory>::new();
+    // The time of each subject's earliest timer. A timer with any other time is ignored.
+    let mut due = HashMap::<Subject, Instant>::new();
     loop {
-        while let Some(id) = backlog.begin() {
-            let left = notes.remove(&id).unwrap_or_default();
-            running.push(async move { (reconcile(cluster, &id, left).await, id) });
+        while let Some(subject) = queue.begin() {
+            let (memory, reports) = (memories.remove(&subject).unwrap_or_default(), &reports);
+            running.push(async move { (reconcile(cluster, &subject, reports, memory).await, subject) });
         }
         tokio::select! {
-            Some(id) = dirty.recv() => backlog.add(id),
-            Some((id, at)) = timers.next() => if due.get(&id) == Some(&at) {
-                due.remove(&id);
-                backlog.add(id);
+            never = &mut report_changes => match never {},
+            Some(subject) = work.recv() => queue.add(subject),
+            Some((subject, at)) = timers.next() => if due.get(&subject) == Some(&at) {
+                due.remove(&subject);
+                queue.add(subject);
             },
-            Some((outcome, id)) = running.next() => {
-                backlog.end(&id);
-                let failed = failures.remove(&id).unwrap_or(0);
+            Some((outcome, subject)) = running.next() => {
+                queue.end(&subject);
+                let earlier_errors = errors.remove(&subject).unwrap_or(0);
                 let at = match outcome {
-                    Ok(left) => {
-                        let Some(at) = left.due() else { continue };
-                        notes.insert(id.clone(), left);
+                    Ok((None, _)) => continue,
+                    Ok((Some(at), memory)) => {
+                        memories.insert(subject.clone(), memory);
                         at
                     }
                     Err(error) => {
-                        if failed == 5 {
-                            tracing::warn!(function = %id, "cannot reconcile, and will keep trying: {error}");
-                        }
-                        failures.insert(id.clone(), failed + 1);
-                        Instant::now() + FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(failed)).min(LONGEST_PAUSE)
+                        errors.insert(subject.clone(), earlier_errors + 1);
+                        Instant::now() + pause_after(&subject, &error, earlier_errors)
                     }
                 };
-                if due.get(&id).is_none_or(|set| at < *set) {
-                    due.insert(id.clone(), at);
-                    timers.push(sleep_until(at).map(move |()| (id, at)));
+                if due.get(&subject).is_none_or(|earliest| at < *earliest) {
+                    due.insert(subject.clone(), at);
+                    timers.push(sleep_until(at).map(move |()| (subject, at)));
                 }
             }
-            else => return,
         }
     }
+}
+
+/// Returns when the subject must be reconciled again even if nothing changes, and what to remember until then.
+async fn reconcile(
+    cluster: &Cluster,
+    subject: &Subject,
+    reports: &LeaderReports,
+    memory: Memory,
+) -> Result<(Option<Instant>, Memory), ApiError> {
+    match subject {
+        Subject::Function(id) => {
+            function::reconcile(cluster, id, reports, memory).await.map(|memory| (memory.due(), memory))
+        }
+        Subject::Run(id) => {
+            Ok((run::reconcile(cluster, id).await?.map(|wait| Instant::now() + wait), memory))
+        }
+    }
+}
+
+fn pause_after(subject: &Subject, error: &ApiError, earlier_errors: u32) -> Duration {
+    match subject {
+        _ if earlier_errors != ERRORS_BEFORE_WARNING => {}
+        Subject::Function(function) => {
+            tracing::warn!(%function, "cannot reconcile, and will keep trying: {error}");
+        }
+        Subject::Run(run) => tracing::warn!(%run, "cannot reconcile, and will keep trying: {error}"),
+    }
+    FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(earlier_errors)).min(LONGEST_PAUSE)
 }

@@ -1,41 +1,61 @@
-//! Resolves one Function, with the model that `funi up` uses.
+//! Resolves one Function or run, with the model that `funi up` uses.
 
 use funi_model::{Diagnostic, Id, StarlarkCheck, Workload, resolve_remote};
 use serde_json::Value;
 
+use crate::kind::Kind;
+
 pub(crate) struct Resolved {
     pub workload: Workload,
-    /// JSON that resolves to the same workload with nothing beside it.
+    /// The resource as JSON that resolves to the same workload without any template or component.
     pub document: String,
     pub warnings: Vec<String>,
 }
 
-/// `documents` are the Function and what it may refer to, as JSON. The error has a line for each fault.
-pub(crate) fn resolve(id: &Id, documents: &[String], check: StarlarkCheck) -> Result<Resolved, String> {
-    let documents: Result<Vec<Value>, _> = documents.iter().map(|text| serde_json::from_str(text)).collect();
-    let documents = documents.map_err(|error| error.to_string())?;
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ResolveError {
+    #[error("{}", .0.join("\n"))]
+    Invalid(Vec<String>),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+}
+
+/// `documents` are the resource itself, followed by the template and components that it may refer to.
+pub(crate) fn resolve(id: &Id, documents: &[Value], check: StarlarkCheck) -> Result<Resolved, ResolveError> {
     let mut resolution = resolve_remote(documents.iter().map(|document| (id.name.as_str(), document)), check);
-    let own = ["Function", "FunctionRun"].map(|kind| format!("{kind} {}", id.name));
-    let subject = |found: &Diagnostic| {
-        found.location.as_ref()?.resource.clone().filter(|subject| !own.contains(subject))
+    let line = |diagnostic: &Diagnostic| match resource_of(diagnostic) {
+        Some(resource) if documents.first().is_none_or(|own| label(own) != resource) => {
+            format!("{resource}: {}", diagnostic.summary())
+        }
+        _ => diagnostic.summary(),
     };
-    let line = |found: &Diagnostic| {
-        subject(found).map_or_else(String::new, |subject| subject + ": ") + &found.summary()
-    };
-    let (errors, warnings): (Vec<_>, Vec<_>) =
-        resolution.diagnostics.iter().partition(|found| found.is_error());
+    let (errors, mut warnings): (Vec<_>, Vec<_>) =
+        resolution.diagnostics.iter().partition(|diagnostic| diagnostic.is_error());
 
     let declared =
         resolution.functions.pop().or(resolution.runs.pop()).filter(|declared| declared.workload.id == *id);
     let Some((declared, document)) = declared.zip(resolution.output.resources().next()) else {
-        return Err(errors.into_iter().map(line).collect::<Vec<_>>().join("\n"));
+        return Err(ResolveError::Invalid(errors.into_iter().map(line).collect()));
     };
-    // All components of the namespace are given, and other Functions may use them.
+    // Every component of the namespace is among the documents, so a warning about one may not concern this resource.
     let is_component =
-        |found: &Diagnostic| subject(found).is_some_and(|subject| !subject.starts_with("Function"));
+        |document: &&Value| Kind::COMPONENTS.iter().any(|kind| document["kind"] == kind.name());
+    let components: Vec<_> = documents.iter().filter(is_component).map(label).collect();
+    warnings.retain(|warning| {
+        !components.iter().any(|component| Some(component.as_str()) == resource_of(warning))
+    });
     Ok(Resolved {
         workload: declared.workload,
-        document: serde_json::to_string(&document).map_err(|error| error.to_string())?,
-        warnings: warnings.into_iter().filter(|found| !is_component(found)).map(line).collect(),
+        document: serde_json::to_string(&document)?,
+        warnings: warnings.into_iter().map(line).collect(),
     })
+}
+
+fn resource_of(diagnostic: &Diagnostic) -> Option<&str> {
+    diagnostic.location.as_ref()?.resource.as_deref()
+}
+
+/// The name by which diagnostics refer to a resource, such as `Function hola`.
+fn label(document: &Value) -> String {
+    [&document["kind"], &document["metadata"]["name"]].map(|word| word.as_str().unwrap_or_default()).join(" ")
 }

@@ -1,9 +1,9 @@
-//! What holds for a whole installation. The chart writes it from its values.
+//! The settings of a whole installation. The chart writes them from its values.
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-/// Dapr's own port for HTTP. Here it takes gRPC too.
+/// The port on which pods reach their outputs. It is Dapr's port for HTTP, and here it takes gRPC too.
 pub const OUTPUTS_PORT: u16 = 3500;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -13,7 +13,7 @@ pub struct Settings {
     pub starlark_image: Option<String>,
     /// Where functions reach the gateway.
     pub gateway_url: String,
-    /// Where functions reach their outputs, by a route that keeps their own address.
+    /// The host at which functions reach their outputs. The route to it must keep a pod's source address.
     pub outputs_host: Option<String>,
     pub image_pull_policy: PullPolicy,
     /// Runs every function as user 12000.
@@ -47,11 +47,11 @@ pub enum PullPolicy {
     Never,
 }
 
-/// For what a function's annotations leave open.
+/// The settings of a probe that a function's annotations do not give.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProbeDefaults {
-    /// For OpenFaaS Functions. Other images promise no such path, and their port is checked instead.
+    /// The path for OpenFaaS Functions. Other images need not have such a path, so their port is checked instead.
     pub path: String,
     pub initial_delay_seconds: u64,
     pub period_seconds: u64,
@@ -84,17 +84,17 @@ pub struct Allowances {
     pub any_service_account: bool,
 }
 
-/// For the Jobs that build images.
+/// The settings of the Jobs that build images.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct BuildSettings {
-    /// Has `sh` and `git`.
+    /// An image that has `sh` and `git`.
     pub git_image: String,
-    /// Has `sh` and `buildah`, and runs as root.
+    /// An image that has `sh` and `buildah`, and runs as root.
     pub buildah_image: String,
     pub buildah_security_context: Map<String, Value>,
     pub buildah_storage_driver: String,
-    /// Those that are reached without TLS, as `HOST:PORT`.
+    /// The registries that are reached without TLS, as `HOST:PORT`.
     pub insecure_registries: Vec<String>,
     pub resources: Map<String, Value>,
     pub node_selector: Map<String, Value>,

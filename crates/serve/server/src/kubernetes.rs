@@ -9,8 +9,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use funi_api::Login;
-use funi_backend::{Backend, BackendKind, Peers, Reports};
-use funi_kubernetes::{Cluster, ClusterPeers, JetStreamQueue, Member, NatsAddress, OUTPUTS_PORT, Settings};
+use funi_backend::Backend;
+use funi_kubernetes::{
+    BackendOptions, ClusterPeers, JetStreamQueue, KubernetesBackend, Member, NatsAddress, OUTPUTS_PORT,
+    Settings,
+};
 
 use self::outputs::Outputs;
 use crate::options::ServerOptions;
@@ -57,21 +60,9 @@ impl KubernetesServer {
         let outputs = outputs.transpose().with_context(|| format!("cannot listen on port {OUTPUTS_PORT}"))?;
 
         let client = funi_kubernetes::connect().await?;
-        let peers = ClusterPeers::join(&client, &namespace, member).await?;
-        let (reports, logs) = (Arc::<Reports>::default(), Arc::clone(&server.logs));
-        let check = funi_package::check_starlark;
-        let cluster =
-            Cluster::start(client, namespace, settings, check, peers.leading(), Arc::clone(&reports), logs)
-                .await;
-        let backend = Backend {
-            kind: BackendKind::Kubernetes,
-            store: cluster.clone(),
-            replicas: cluster.clone(),
-            queue,
-            runs: cluster.clone(),
-            peers: peers.clone(),
-            reports,
-        };
+        let (check_starlark, logs) = (funi_package::check_starlark, Arc::clone(&server.logs));
+        let options = BackendOptions { client, namespace, member, settings, check_starlark, queue, logs };
+        let KubernetesBackend { backend, cluster, peers } = KubernetesBackend::start(options).await?;
         let platform = Platform::start(&server, listeners, backend, login, own_addresses)?;
         if let Some(listener) = outputs {
             tokio::spawn(funi_proxy::serve_with_http2(listener, Outputs::new(cluster)));

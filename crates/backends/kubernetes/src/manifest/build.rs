@@ -1,25 +1,24 @@
-//! The Job that builds a function's image. One container fetches the source, and only it has Git's login. The next
-//! builds and pushes. Each leaves its result as its termination message: the commit, and the digest.
+//! The Job that builds a function's image. An init container fetches the source, and is the only one with Git's
+//! credentials. The main container builds and pushes. They leave the commit and the digest as their termination messages.
 
 use funi_build::{BUILDPACKS_SCRIPT, FETCH_SCRIPT, TIMEOUT};
 use funi_model::Build;
 use serde_json::{Value, json};
 
-use super::{MANAGER, MANAGER_LABEL, Subject, pod, probes};
+use super::{Manifests, pod, probes};
 use crate::kind::Kind;
+use crate::labels::{BUILD_LABEL, MANAGER, MANAGER_LABEL};
 use crate::settings::BuildSettings;
 
-/// On a build's Job and its pod: the function's name.
-pub(crate) const BUILD_LABEL: &str = "funi.dev/build";
 const REPOSITORY: &str = "/source/repository";
-const GIT_LOGIN: &str = "/run/funi/git";
-const REGISTRY_LOGIN: &str = "/run/funi/registry";
+const GIT_CREDENTIALS: &str = "/run/funi/git";
+const REGISTRY_CREDENTIALS: &str = "/run/funi/registry";
 /// A finished Job stays at least this long, so that its result can be read.
 const LEAST_AGE: u64 = 60;
 
 const BUILDAH_SCRIPT: &str = include_str!("buildah.sh");
 
-impl Subject<'_> {
+impl Manifests<'_> {
     pub(crate) fn build_job(&self, name: &str, build: &Build, settings: &BuildSettings) -> Value {
         let workload = self.workload;
         let mut fetch = container("fetch", &settings.git_image, &fetch_command(build), settings);
@@ -33,13 +32,22 @@ impl Subject<'_> {
                 .push(json!({"name": name, "mountPath": path, "readOnly": true}));
         };
         if let Some(secret) = &build.source_credentials {
-            mount(&mut fetch, "git", GIT_LOGIN, json!({"secretName": secret}));
+            mount(&mut fetch, "git", GIT_CREDENTIALS, json!({"secretName": secret}));
         }
         if let Some(secret) = &workload.image_credentials {
             let items = json!([{"key": ".dockerconfigjson", "path": "config.json"}]);
-            mount(&mut builder, "registry", REGISTRY_LOGIN, json!({"secretName": secret, "items": items}));
-            pod::set_variable(&mut builder, "DOCKER_CONFIG", REGISTRY_LOGIN);
-            pod::set_variable(&mut builder, "REGISTRY_AUTH_FILE", &format!("{REGISTRY_LOGIN}/config.json"));
+            mount(
+                &mut builder,
+                "registry",
+                REGISTRY_CREDENTIALS,
+                json!({"secretName": secret, "items": items}),
+            );
+            pod::set_variable(&mut builder, "DOCKER_CONFIG", REGISTRY_CREDENTIALS);
+            pod::set_variable(
+                &mut builder,
+                "REGISTRY_AUTH_FILE",
+                &format!("{REGISTRY_CREDENTIALS}/config.json"),
+            );
         }
 
         let labels = json!({BUILD_LABEL: workload.id.name, MANAGER_LABEL: MANAGER});
@@ -55,7 +63,7 @@ impl Subject<'_> {
                 "backoffLimit": 0,
                 "activeDeadlineSeconds": probes::seconds(build.timeout.unwrap_or(TIMEOUT)),
                 "ttlSecondsAfterFinished": build.max_age.map(|age| age.as_secs().clamp(LEAST_AGE, i32::MAX as u64)),
-                // An eviction is no fault of the source.
+                // An evicted pod is replaced, and does not fail the build.
                 "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]},
                 "template": {"metadata": {"labels": labels}, "spec": {
                     "restartPolicy": "Never",
@@ -77,10 +85,10 @@ impl Subject<'_> {
 fn fetch_command(build: &Build) -> Vec<String> {
     let script = format!("(\n{FETCH_SCRIPT}\n) >/dev/termination-log");
     let revision = build.revision.as_deref().unwrap_or("HEAD");
-    [&script, "fetch", &build.url, revision, REPOSITORY, GIT_LOGIN].map(String::from).into()
+    [&script, "fetch", &build.url, revision, REPOSITORY, GIT_CREDENTIALS].map(String::from).into()
 }
 
-/// Beside a Dockerfile, OpenFunction's `builder` is a tool for it, and no builder of buildpacks.
+/// A Dockerfile is built with Buildah. In that case OpenFunction's `builder` names no buildpacks builder, and is ignored.
 fn builder(build: &Build, image: &str, settings: &BuildSettings) -> Value {
     let source = format!("{REPOSITORY}/{}", build.sub_path.as_deref().unwrap_or_default());
     let variables = build.environment.iter().map(|(name, value)| format!("{name}={value}"));
@@ -105,9 +113,9 @@ fn builder(build: &Build, image: &str, settings: &BuildSettings) -> Value {
     container
 }
 
-/// `words` are a shell script, its name and its arguments. So no value is ever read by a shell.
+/// `words` are a shell script, its name and its arguments. Values are passed as arguments, so the shell never parses one.
 fn container(name: &str, image: &str, words: &[String], settings: &BuildSettings) -> Value {
-    // Kubernetes reads `$(NAME)` and `$$` in a command.
+    // Kubernetes expands `$(NAME)` and `$$` in a command, so they are escaped.
     let words = words.iter().map(|word| word.replace('$', "$$"));
     let command: Vec<String> = ["sh".into(), "-c".into()].into_iter().chain(words).collect();
     json!({

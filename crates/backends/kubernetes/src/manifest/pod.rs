@@ -3,16 +3,18 @@
 use funi_model::{Code, OutputsAddress, ReplicaContext, SECRETS_FOLDER, Script, Workload};
 use serde_json::{Value, json};
 
-use crate::{OUTPUTS_PORT, Settings};
+use crate::settings::{OUTPUTS_PORT, Settings};
 
 /// The container of `serving.template` that runs the code.
 const FUNCTION_CONTAINER: &str = "function";
+/// The environment variable that carries a Starlark function's source.
+pub(crate) const SCRIPT_VARIABLE: &str = "FUNI_SCRIPT";
 const NON_ROOT_USER: u32 = 12_000;
 /// Where the platform's image has the program.
 const FUNI: &str = "/usr/local/bin/funi";
 
-/// `serving.template` with the code, environment and secrets filled in. The first container runs the code, and
-/// is named after the function. `pull_secrets` are those of the workload's secrets that hold a registry's login.
+/// Returns `serving.template` with the code, environment and secrets filled in. The first container runs the code, and
+/// is named after the function. `pull_secrets` are those of the workload's secrets that hold a registry's credentials.
 pub fn spec(workload: &Workload, pull_secrets: &[String], settings: &Settings) -> Value {
     let mut spec = workload.pod_template.as_deref().cloned().unwrap_or_default();
     let containers = list(&mut spec, "containers");
@@ -46,10 +48,10 @@ pub fn spec(workload: &Workload, pull_secrets: &[String], settings: &Settings) -
     }
     match &workload.service_account {
         Some(account) => spec["serviceAccountName"] = json!(account),
-        // A pod without volumes also starts sooner.
+        // The pod then has no rights in the cluster, and starts sooner without the token's volume.
         None => set_default(&mut spec, &["automountServiceAccountToken"], json!(false)),
     }
-    // Each function has a Service, and would otherwise get seven variables for every other one.
+    // Each function has a Service, and would otherwise get seven environment variables for every other one.
     set_default(&mut spec, &["enableServiceLinks"], json!(false));
     list(&mut spec, "containers").insert(0, container);
     spec
@@ -65,10 +67,10 @@ fn set_code(container: &mut Value, workload: &Workload, settings: &Settings) {
     container["image"] = json!(settings.starlark_image);
     container["command"] =
         json!([FUNI, "helper", if workload.run.is_some() { "starlark-job" } else { "starlark-pod" }]);
-    set_variable(container, "FUNI_SCRIPT", source);
+    set_variable(container, SCRIPT_VARIABLE, source);
     set_variable(container, "PORT", &workload.port.to_string());
     set_default(container, &["imagePullPolicy"], json!("IfNotPresent"));
-    // Kubernetes's restricted standard, which the platform's image is known to meet.
+    // These settings meet Kubernetes's restricted Pod Security Standard, and the platform's image runs under them.
     for (field, value) in [
         ("runAsNonRoot", json!(true)),
         ("allowPrivilegeEscalation", json!(false)),
@@ -104,10 +106,10 @@ fn set_environment(container: &mut Value, workload: &Workload, settings: &Settin
     }
 }
 
-/// Kubernetes reads `$(NAME)` and `$$` in a value, so they are escaped.
+/// Kubernetes expands `$(NAME)` and `$$` in a value, so they are escaped.
 pub(super) fn set_variable(container: &mut Value, name: &str, value: &str) {
-    let is_read = value.contains("$(") || value.contains("$$");
-    let value = if is_read { value.replace('$', "$$") } else { value.to_owned() };
+    let is_expanded = value.contains("$(") || value.contains("$$");
+    let value = if is_expanded { value.replace('$', "$$") } else { value.to_owned() };
     put_variable(container, json!({"name": name, "value": value}));
 }
 
@@ -132,7 +134,7 @@ pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
-/// The list under `key`. A single item that stands in its place becomes its first.
+/// Returns the list under `key`, which is created if it is absent. A value that is no list becomes the list's first item.
 pub(super) fn list<'a>(object: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
     let field = &mut object[key];
     if !field.is_array() {

@@ -1,4 +1,4 @@
-//! A function's probes: its annotations, over the installation's defaults.
+//! A function's probes. Its annotations set them, and the installation's defaults fill in the rest.
 
 use std::time::Duration;
 
@@ -6,15 +6,14 @@ use funi_model::{Probe, Workload};
 use serde_json::{Value, json};
 
 use super::pod::set_default;
-use crate::Settings;
 use crate::kind::Kind;
-use crate::settings::ProbeDefaults;
+use crate::settings::{ProbeDefaults, Settings};
 
-/// Leaves those that `serving.template` gives.
+/// Adds each probe that `serving.template` does not give.
 pub(super) fn add(container: &mut Value, workload: &Workload, kind: Kind, settings: &Settings) {
     let probe = |given: &Probe, defaults: &ProbeDefaults| {
-        let promised = (kind == Kind::OpenFaasFunction).then_some(&defaults.path);
-        let mut probe = match given.path.as_ref().or(promised) {
+        let default_path = (kind == Kind::OpenFaasFunction).then_some(&defaults.path);
+        let mut probe = match given.path.as_ref().or(default_path) {
             Some(path) => json!({"httpGet": {"path": path, "port": workload.port}}),
             None => json!({"tcpSocket": {"port": workload.port}}),
         };
@@ -36,17 +35,17 @@ pub(super) fn add(container: &mut Value, workload: &Workload, kind: Kind, settin
     let liveness = probe(&workload.liveness, &settings.liveness_probe);
     if workload.liveness.initial_delay.is_none() {
         // A replica is not killed for starting slowly while a call may still be waiting for it.
-        let patience =
+        let longest_start =
             workload.timeouts.wake.saturating_add(workload.readiness.initial_delay.unwrap_or_default());
         let mut startup = liveness.clone();
         startup["periodSeconds"] = json!(1);
-        startup["failureThreshold"] = json!(seconds(patience).max(60));
+        startup["failureThreshold"] = json!(seconds(longest_start).max(60));
         set_default(container, &["startupProbe"], startup);
     }
     container["livenessProbe"] = liveness;
 }
 
-/// Rounded up, and within what Kubernetes's fields hold.
+/// Rounds up to whole seconds, and limits the result to the 32 bits of Kubernetes's fields.
 pub(super) fn seconds(duration: Duration) -> u64 {
     (duration.as_secs().saturating_add(u64::from(duration.subsec_nanos() > 0)))
         .min(i32::MAX.unsigned_abs().into())

@@ -1,7 +1,4 @@
-//! The functions' pods, as endpoints.
-//!
-//! The kubelet takes seconds to say that a pod is ready. Until it does, the gateway runs the pod's readiness
-//! probe itself, and eagerly, since a call may be waiting.
+//! The pods of a namespace's functions, as endpoints that take calls.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, SocketAddr};
@@ -11,52 +8,45 @@ use std::time::Duration;
 
 use funi_backend::{Endpoint, ReplicaId};
 use funi_model::Id;
-use funi_proxy::{Address, Body, Handler, Upstream};
-use http::header::USER_AGENT;
-use tokio::net::TcpStream;
-use tokio::time::{sleep, timeout};
+use funi_proxy::{Address, Handler, Upstream};
+use jiff::Timestamp;
+use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::cluster::{Context, Signal};
+use super::probe;
+use crate::context::{Signal, Signals};
 use crate::mirror::{Mirror, Update};
-use crate::views::{Check, Pod};
+use crate::views::Pod;
 
 #[derive(Default)]
 pub(crate) struct Pods {
     mirror: Mirror<Pod>,
+    /// The pods that are not terminating, by the name of their function and their own.
     by_function: HashMap<String, BTreeMap<String, Replica>>,
-    /// A pod's status may still show an address that another has been given, as after a node's restart.
+    /// An address may have several pods. After a node's restart, a pod's status may still show one that another has now.
     by_address: HashMap<IpAddr, Vec<String>>,
 }
 
 #[derive(Default)]
 struct Replica {
-    /// Outlives changes of the pod's status, and its connections with it.
+    /// The handler is kept while the address stays the same, so that its connections are reused.
     handler: Option<(SocketAddr, Arc<dyn Handler>)>,
+    /// Whether the gateway's own probe passes, and the task that runs it.
     probe: Option<(Arc<AtomicBool>, AbortOnDropHandle<()>)>,
+    /// Refreshes the function when the pod's last crash stops counting, which no watch shows.
+    recovery_timer: Option<AbortOnDropHandle<()>>,
 }
 
 impl Pods {
-    /// Gives the functions whose pods have changed.
-    pub(super) fn update(&mut self, update: Update, namespace: &str, context: &Context) -> Vec<String> {
+    /// Returns the names of the functions whose pods have changed.
+    pub(super) fn update(&mut self, update: &Update, namespace: &str, signals: &Signals) -> Vec<String> {
         let mut functions = Vec::new();
         for (name, old) in self.mirror.update(update) {
             let mut replica =
                 old.as_ref().and_then(|old| self.remove(&old.function, &name)).unwrap_or_default();
-            let own_address = |pod: &Pod| Some(pod.address.filter(|_| !pod.is_on_host_network)?.ip());
-            if let Some(address) = old.as_ref().and_then(own_address)
-                && let Some(mut others) = self.by_address.remove(&address)
-            {
-                others.retain(|other| *other != name);
-                if !others.is_empty() {
-                    self.by_address.insert(address, others);
-                }
-            }
-            if let Some(address) = self.mirror.get(&name).and_then(own_address) {
-                self.by_address.entry(address).or_default().push(name.clone());
-            }
-            if let Some(pod) = self.mirror.get(&name).filter(|pod| !pod.is_leaving) {
-                replica.follow(pod, Id::new(&pod.function, namespace), context);
+            self.index_address(&name, old.as_ref());
+            if let Some(pod) = self.mirror.get(&name).filter(|pod| !pod.is_terminating) {
+                replica.follow(pod, Id::new(&pod.function, namespace), signals);
                 self.by_function.entry(pod.function.clone()).or_default().insert(name, replica);
                 functions.push(pod.function.clone());
             }
@@ -64,6 +54,21 @@ impl Pods {
         }
         functions.dedup();
         functions
+    }
+
+    fn index_address(&mut self, name: &str, old: Option<&Pod>) {
+        let own_address = |pod: &Pod| Some(pod.address.filter(|_| !pod.is_on_host_network)?.ip());
+        if let Some(address) = old.and_then(own_address)
+            && let Some(mut others) = self.by_address.remove(&address)
+        {
+            others.retain(|other| other != name);
+            if !others.is_empty() {
+                self.by_address.insert(address, others);
+            }
+        }
+        if let Some(address) = self.mirror.get(name).and_then(own_address) {
+            self.by_address.entry(address).or_default().push(name.to_owned());
+        }
     }
 
     fn remove(&mut self, function: &str, pod: &str) -> Option<Replica> {
@@ -81,6 +86,7 @@ impl Pods {
         sole_function(&pods)
     }
 
+    /// Returns the function's pods that are not terminating, with their names.
     pub(crate) fn of(&self, function: &str) -> impl Iterator<Item = (&String, &Pod)> {
         let names = self.by_function.get(function).into_iter().flat_map(BTreeMap::keys);
         names.filter_map(|name| Some((name, self.mirror.get(name)?)))
@@ -97,65 +103,46 @@ impl Pods {
     }
 }
 
-/// Of the pods that claim one address. It has passed from those that are leaving to any that is not.
+/// Returns the function that holds an address which all of `pods` show, or `None` if that is unclear. A terminating
+/// pod has lost its address to any pod that is not terminating.
 fn sole_function<'a>(pods: &[&'a Pod]) -> Option<&'a str> {
-    let holder = pods.iter().copied().min_by_key(|pod| pod.is_leaving)?;
+    let holder = pods.iter().copied().min_by_key(|pod| pod.is_terminating)?;
     let is_contested =
-        pods.iter().any(|pod| pod.is_leaving == holder.is_leaving && pod.function != holder.function);
+        pods.iter().any(|pod| pod.is_terminating == holder.is_terminating && pod.function != holder.function);
     (!is_contested).then_some(holder.function.as_str())
 }
 
 impl Replica {
-    fn follow(&mut self, pod: &Pod, function: Id, context: &Context) {
+    fn follow(&mut self, pod: &Pod, function: Id, signals: &Signals) {
         if self.handler.as_ref().map(|(address, _)| *address) != pod.address {
             let handler = |address| Arc::new(Upstream::new(Address::Tcp(address))) as Arc<dyn Handler>;
-            *self = Self { handler: pod.address.map(|address| (address, handler(address))), probe: None };
+            *self =
+                Self { handler: pod.address.map(|address| (address, handler(address))), ..Self::default() };
         }
-        let wanted = pod.address.zip(pod.check.clone()).filter(|_| !pod.is_ready && pod.trouble.is_none());
-        let Some((address, check)) = wanted else { return self.probe = None };
+        let signals = signals.clone();
+        let refresh = move || signals.send(Signal::Refresh(function.clone()));
+
+        let until_recovery =
+            pod.recovers_at().and_then(|time| Duration::try_from(time.duration_since(Timestamp::now())).ok());
+        self.recovery_timer = until_recovery.map(|wait| {
+            let refresh = refresh.clone();
+            AbortOnDropHandle::new(tokio::spawn(async move {
+                sleep(wait).await;
+                refresh();
+            }))
+        });
+
+        let wanted = pod.address.zip(pod.probe.clone()).filter(|_| !pod.is_ready && !pod.is_down());
+        let Some((address, readiness)) = wanted else { return self.probe = None };
         self.probe.get_or_insert_with(|| {
             let passes = Arc::new(AtomicBool::new(false));
-            let (shared, signals) = (Arc::clone(&passes), context.signals.clone());
+            let shared = Arc::clone(&passes);
             let report = move |outcome| {
                 shared.store(outcome, Ordering::Relaxed);
-                // The receiver lives as long as the process.
-                let _ = signals.send(Signal::Probed(function.clone()));
+                refresh();
             };
-            (passes, AbortOnDropHandle::new(tokio::spawn(check.run(address, report))))
+            (passes, AbortOnDropHandle::new(tokio::spawn(probe::run(readiness, address, report))))
         });
-    }
-}
-
-impl Check {
-    async fn run(self, mut address: SocketAddr, report: impl Fn(bool)) {
-        address.set_port(self.port);
-        let upstream = Upstream::new(Address::Tcp(address));
-        if !self.initial_delay.is_zero() {
-            sleep(self.initial_delay).await;
-        }
-        loop {
-            funi_host::until(|| self.passes(address, &upstream)).await;
-            report(true);
-            loop {
-                sleep(self.period.max(Duration::from_secs(1))).await;
-                if !self.passes(address, &upstream).await {
-                    break;
-                }
-            }
-            report(false);
-        }
-    }
-
-    async fn passes(&self, address: SocketAddr, upstream: &Upstream) -> bool {
-        let attempt = async {
-            let Some(path) = &self.path else { return TcpStream::connect(address).await.is_ok() };
-            // Watchdogs keep calls with this agent out of their logs.
-            let request =
-                http::Request::get(path).header(USER_AGENT, "kube-probe/funi").body(Body::default());
-            let Ok(request) = request else { return false };
-            upstream.call(request).await.is_ok_and(|reply| (200..400).contains(&reply.status().as_u16()))
-        };
-        timeout(self.timeout, attempt).await.unwrap_or(false)
     }
 }
 
@@ -164,19 +151,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_address_that_two_functions_claim_is_neithers_until_one_leaves() {
-        let pod = |function: &str, is_leaving| Pod {
+    fn an_address_that_two_functions_show_belongs_to_neither_until_one_terminates() {
+        let pod = |function: &str, is_terminating| Pod {
             function: function.into(),
-            address: None,
-            is_leaving,
-            is_on_host_network: false,
-            is_ready: false,
-            check: None,
-            trouble: None,
+            is_terminating,
+            ..Pod::default()
         };
-        let (stale, leaving, new) = (pod("old", false), pod("old", true), pod("new", false));
+        let (stale, terminating, new) = (pod("old", false), pod("old", true), pod("new", false));
         assert_eq!(sole_function(&[&stale, &new]), None);
-        assert_eq!(sole_function(&[&leaving, &new]), Some("new"));
-        assert_eq!(sole_function(&[&leaving]), Some("old"));
+        assert_eq!(sole_function(&[&terminating, &new]), Some("new"));
+        assert_eq!(sole_function(&[&terminating]), Some("old"));
     }
 }

@@ -1,4 +1,4 @@
-//! Elects the leader by a Lease. Each replica measures time on its own clock, so clocks need not agree.
+//! Elects the leader by a Lease. Each gateway measures time on its own clock, so clocks need not agree.
 
 use std::time::Duration;
 
@@ -8,14 +8,13 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::micro_time;
 use crate::api::{self, ApiError};
 use crate::kind::Kind;
 
 const LEASE: &str = "funi-leader";
-/// How long the Lease must stay unchanged before another replica takes it.
+/// How long the Lease must stay unchanged before another gateway takes it.
 const DURATION: Duration = Duration::from_secs(10);
-/// How long the leader acts on one renewal. What it began has the rest of `DURATION` to end.
+/// How long the leader may act after one renewal. The requests that it has begun have the rest of `DURATION` to end.
 const AUTHORITY: Duration = Duration::from_secs(7);
 const RENEWAL: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_secs(1);
@@ -23,7 +22,7 @@ const POLL: Duration = Duration::from_secs(1);
 struct Candidate {
     leases: Api<DynamicObject>,
     name: String,
-    /// The Lease's resource version, and since when it has had it.
+    /// The Lease's resource version, and when this gateway first saw that version.
     seen: Option<(Option<String>, Instant)>,
 }
 
@@ -39,7 +38,7 @@ pub(super) async fn run(
             tracing::info!("this replica {}", if leads { "leads" } else { "no longer leads" });
         }
     };
-    let stand = async {
+    let campaign = async {
         let mut until = Instant::now();
         loop {
             let leads = *leading.borrow();
@@ -59,9 +58,9 @@ pub(super) async fn run(
             }
         }
     };
-    resign.run_until_cancelled(stand).await;
+    resign.run_until_cancelled(campaign).await;
     set(false);
-    // If this fails, the others wait for the Lease to run out.
+    // If this fails, the others wait for the Lease to expire.
     let _ = candidate.release().await;
 }
 
@@ -95,6 +94,11 @@ impl Candidate {
         let lease = lease.data(json!({"spec": spec}));
         api::call(self.leases.replace(LEASE, &PostParams::default(), &lease)).await.map(drop)
     }
+}
+
+/// The present time, in the format of a Lease's `renewTime`.
+pub(super) fn micro_time() -> String {
+    format!("{:.6}", jiff::Timestamp::now())
 }
 
 fn holder(lease: &DynamicObject) -> Option<&str> {

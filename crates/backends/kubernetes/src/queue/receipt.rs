@@ -1,115 +1,115 @@
 //! Holds a leased call in JetStream until it is settled.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use async_nats::HeaderMap;
-use async_nats::jetstream::message::StreamMessage;
 use async_nats::jetstream::{AckKind, Message};
 use async_trait::async_trait;
-use funi_backend::{DeadLetter, Lease, QueueError, QueuedCall, Receipt, Verdict};
+use funi_backend::{Lease, QueueError, QueuedCall, Receipt, Verdict};
 use funi_model::Id;
-use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
-use super::Shared;
-use super::shelf::{self, Shelf, failed};
+use super::dead_letters;
+use super::local_state::{LocalState, Withdrawals};
+use super::streams::{self, StreamKind, failed};
 
 /// How soon the calls of a gateway that has died go to another.
 pub(super) const ACK_WAIT: Duration = Duration::from_secs(15);
 const KEEP_ALIVE: Duration = Duration::from_secs(4);
 
-/// A dead letter's attempts and reason, as JSON, which has no line breaks.
-const DEATH: &str = "Funi-Death";
+/// A call's message, or `None` once the call has been settled. The lock keeps a keep-alive from following the verdict,
+/// where it would cut short the wait before the next attempt.
+type Unsettled = tokio::sync::Mutex<Option<Message>>;
 
 pub(super) struct StreamReceipt {
-    message: Arc<Message>,
+    message: Arc<Unsettled>,
     call: QueuedCall,
     failures: u32,
-    cancelled: CancellationToken,
-    keep_alive: AbortOnDropHandle<()>,
-    shared: Arc<Mutex<Shared>>,
+    withdrawals: Arc<Withdrawals>,
+    dropped: CancellationToken,
+    state: Arc<Mutex<LocalState>>,
 }
 
 impl StreamReceipt {
-    pub(super) fn lease(message: Message, function: &Id, shared: &Arc<Mutex<Shared>>) -> Lease {
-        let call = shelf::call(function, &message.subject, message.payload.clone());
-        // JetStream counts deliveries, so one that was lost with its gateway is a failure too.
+    pub(super) fn lease(message: Message, function: &Id, state: &Arc<Mutex<LocalState>>) -> Lease {
+        let call = streams::call(function, &message.subject, message.payload.clone());
+        // JetStream counts deliveries, so one that was lost with its gateway counts as a failure too.
         let failures =
             message.info().ok().and_then(|info| u32::try_from(info.delivered - 1).ok()).unwrap_or(0);
-        let (message, cancelled) = (Arc::new(message), CancellationToken::new());
-        shared.lock().running.insert(call.id, cancelled.clone());
-        let held = Arc::clone(&message);
-        let keep_alive = AbortOnDropHandle::new(tokio::spawn(async move {
-            loop {
-                sleep(KEEP_ALIVE).await;
-                // If none of these arrives, the call is delivered again.
-                let _ = held.ack_with(AckKind::Progress).await;
-            }
-        }));
+        let (message, dropped) = (Arc::new(Unsettled::new(Some(message))), CancellationToken::new());
+        let withdrawals = Arc::<Withdrawals>::default();
+        state.lock().leased.insert(call.id, Arc::clone(&withdrawals));
+        tokio::spawn(hold(Arc::clone(&message), dropped.clone()));
         let receipt =
-            Self { message, call: call.clone(), failures, cancelled, keep_alive, shared: Arc::clone(shared) };
+            Self { message, call: call.clone(), failures, withdrawals, dropped, state: Arc::clone(state) };
         Lease { call, failures, receipt: Box::new(receipt) }
     }
 
-    async fn record(&self, verdict: &Verdict) -> Result<(), QueueError> {
-        if let Verdict::Dead(reason) = verdict {
-            bury(&self.message.context, &self.call, self.failures + 1, reason).await?;
+    async fn record(&self, message: &Message, verdict: &Verdict) -> Result<(), QueueError> {
+        let (context, QueuedCall { id, function, .. }) = (&message.context, &self.call);
+        let answer = match verdict {
+            Verdict::RetryAfter(wait) => AckKind::Nak(Some(*wait)),
+            Verdict::Done => {
+                // The call succeeded after all, so nobody should replay it.
+                if self.withdrawals.is_abandoned.load(Ordering::Relaxed) {
+                    StreamKind::DeadLetters.purge(context, function, Some(*id)).await?;
+                }
+                AckKind::Ack
+            }
+            Verdict::Dead(reason) => {
+                // A call that has been cancelled or abandoned is no longer in the stream.
+                if StreamKind::Calls.find(context, function, Some(*id), 0).await?.is_some() {
+                    dead_letters::add(context, &self.call, self.failures + 1, reason).await?;
+                }
+                AckKind::Ack
+            }
+        };
+        message.double_ack_with(answer).await.map_err(failed)
+    }
+}
+
+/// Tells JetStream that the call is still running until the receipt is dropped, and gives it back if it is unsettled then.
+async fn hold(message: Arc<Unsettled>, dropped: CancellationToken) {
+    loop {
+        let is_dropped = timeout(KEEP_ALIVE, dropped.cancelled()).await.is_ok();
+        let Some(message) = &*message.lock().await else { return };
+        // If none of these arrives, the call is delivered again after `ACK_WAIT`.
+        let _ = message.ack_with(if is_dropped { AckKind::Nak(None) } else { AckKind::Progress }).await;
+        if is_dropped {
+            return;
         }
-        // A late sign of life would cut the wait before the next try short.
-        self.keep_alive.abort();
-        let answer =
-            if let Verdict::RetryAfter(wait) = verdict { AckKind::Nak(Some(*wait)) } else { AckKind::Ack };
-        self.message.double_ack_with(answer).await.map_err(failed)
     }
 }
 
 #[async_trait]
 impl Receipt for StreamReceipt {
     async fn cancelled(&self) {
-        self.cancelled.cancelled().await;
+        self.withdrawals.cancelled.cancelled().await;
     }
 
     async fn settle(&self, verdict: &Verdict) -> Result<(), QueueError> {
-        if !self.cancelled.is_cancelled() {
-            self.record(verdict).await?;
+        let mut unsettled = self.message.lock().await;
+        if let Some(message) = unsettled.as_ref().filter(|_| !self.withdrawals.cancelled.is_cancelled()) {
+            self.record(message, verdict).await?;
+            if !matches!(verdict, Verdict::RetryAfter(_)) {
+                self.state.lock().backlogs.entry(self.call.function.clone()).or_default().processed += 1;
+            }
         }
-        if !matches!(verdict, Verdict::RetryAfter(_)) {
-            self.shared.lock().backlogs.entry(self.call.function.clone()).or_default().processed += 1;
-        }
+        *unsettled = None;
         Ok(())
     }
 }
 
 impl Drop for StreamReceipt {
     fn drop(&mut self) {
-        self.shared.lock().running.remove(&self.call.id);
+        let leased = &mut self.state.lock().leased;
+        // A call that is due again at once may have been leased anew already.
+        if leased.get(&self.call.id).is_some_and(|newest| Arc::ptr_eq(newest, &self.withdrawals)) {
+            leased.remove(&self.call.id);
+        }
+        self.dropped.cancel();
     }
-}
-
-pub(super) async fn bury(
-    context: &async_nats::jetstream::Context,
-    call: &QueuedCall,
-    attempts: u32,
-    reason: &str,
-) -> Result<(), QueueError> {
-    let mut headers = HeaderMap::new();
-    headers.insert(DEATH, serde_json::json!([attempts, reason]).to_string());
-    Shelf::Dead.put(context, call, headers).await
-}
-
-pub(super) fn dead_letter(function: &Id, message: StreamMessage) -> DeadLetter {
-    let death = message.headers.get(DEATH).and_then(|death| serde_json::from_str(death.as_str()).ok());
-    let (attempts, reason) = death.unwrap_or_default();
-    let time = Timestamp::from_nanosecond(message.time.unix_timestamp_nanos()).unwrap_or_default();
-    let call = shelf::call(function, &message.subject, message.payload);
-    let request_line = call
-        .request
-        .read()
-        .map(|request| format!("{} {}", request.method(), request.uri()))
-        .unwrap_or_default();
-    DeadLetter { id: call.id, request_line, attempts, reason, time }
 }

@@ -1,147 +1,165 @@
-//! Brings one function's Deployment, Service and status to what its plan says. It writes only what differs.
+//! Brings one function's Deployment, Service and status into line with its plan. It writes only what differs.
 
 use std::time::Duration;
 
 use funi_model::{Id, Scaling};
-use serde_json::json;
 use tokio::time::Instant;
 
-use crate::Cluster;
+use super::builds::{self, Builds};
+use super::reports::LeaderReports;
 use crate::api::{self, ApiError};
-use crate::builds::Builds;
+use crate::cluster::Cluster;
+use crate::hashes;
 use crate::kind::Kind;
-use crate::manifest::Subject;
 use crate::mirror::{Update, View};
-use crate::namespace::{Plan, Version};
-use crate::status::{BUILDING, Fault, Health, Progress, Status, Template};
-use crate::views::{Child, Resource, hash};
+use crate::plan::{Plan, Version};
+use crate::status::{Blocker, Health, Progress, Reason, ReportLines, Status, Template};
+use crate::views::{Child, Resource};
 
 const CHILDREN: [Kind; 2] = [Kind::Deployment, Kind::Service];
-/// How long objects that were refused are not sent again. A quota or a policy may change.
-const REJECTION_HOLDS: Duration = Duration::from_secs(10);
+/// Objects that the API server has refused are sent again after this long, because a quota or a policy may have changed.
+const REJECTION_PAUSE: Duration = Duration::from_secs(10);
 
-/// Helm and Flux give up at the first `Stalled` that they see, and may apply a Function just before what it
-/// needs. So for this long a fault shows as `Reconciling`.
+/// Helm and Flux give up at the first `Stalled` that they see, and may apply a Function just before its template or
+/// secret. So for this long an error shows as `Reconciling`.
 const GRACE: Duration = Duration::from_secs(3);
 
-/// How often a build's pod is asked why it does not start.
-const BUILD_POLL: Duration = Duration::from_secs(5);
-
-/// What one pass over a function leaves for the next.
+/// What the leader remembers of a function from one reconciliation to the next.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct Memory {
     rejection: Option<Rejection>,
     grace_ends: Option<Instant>,
-    build_poll: Option<Instant>,
+    /// When to look at a build's pod again, or at the reports that the last leader left.
+    recheck: Option<Instant>,
 }
 
-impl Notes {
-    /// When the next pass is due even if nothing changes. Without that, the notes are empty.
+impl Memory {
+    /// When the function must be reconciled even if nothing changes. If that is never, there is nothing to remember.
     pub(super) fn due(&self) -> Option<Instant> {
         self.rejection
             .iter()
             .map(|rejection| rejection.until)
             .chain(self.grace_ends)
-            .chain(self.build_poll)
+            .chain(self.recheck)
             .min()
     }
 }
 
 /// The API server's refusal of a function's objects.
 struct Rejection {
-    /// The hash of what was refused.
+    /// The hash of the objects that were refused.
     objects: String,
-    fault: Fault,
+    blocker: Blocker,
     until: Instant,
 }
 
-/// A Function, as one pass sees it.
-struct Pass<'a> {
+/// One reconciliation of one Function resource.
+struct Reconciler<'a> {
     cluster: &'a Cluster,
     id: &'a Id,
     kind: Kind,
     resource: Resource,
+    reports: ReportLines,
 }
 
-/// The object of the function's name, with its resource version, for each of `CHILDREN`.
+/// For each of `CHILDREN`, the object that has the function's name, with its resource version.
 type Children = [Option<(Child, u64)>; 2];
 
-pub(super) async fn reconcile(cluster: &Cluster, id: &Id, mut notes: Notes) -> Result<Notes, ApiError> {
+pub(super) async fn reconcile(
+    cluster: &Cluster,
+    id: &Id,
+    reports: &LeaderReports,
+    mut memory: Memory,
+) -> Result<Memory, ApiError> {
     let name = &id.name;
-    let seen = cluster.read(id, |namespace| {
-        let functions = Kind::FUNCTIONS.map(|kind| Some((kind, namespace.resource(kind, name)?.clone())));
-        let children = [&namespace.deployments, &namespace.services]
+    let snapshot = cluster.read(id, |namespace| {
+        let objects = &namespace.objects;
+        let resources = Kind::FUNCTIONS.map(|kind| Some((kind, objects.resource(kind, name)?.clone())));
+        let children = [&objects.deployments, &objects.services]
             .map(|mirror| mirror.get(name).cloned().zip(mirror.version(name)));
-        Some((namespace.plans.get(name)?.clone(), functions, children))
+        Some((namespace.functions.get(name)?.clone(), resources, children))
     });
-    let Some((plan, functions, children)) = seen else { return Ok(Notes::default()) };
-    for (kind, resource) in functions.into_iter().flatten() {
-        let mut pass = Pass { cluster, id, kind, resource };
+    let Some((plan, resources, children)) = snapshot else { return Ok(Memory::default()) };
+    for (kind, resource) in resources.into_iter().flatten() {
         if kind == plan.kind {
-            notes = pass.serve(&plan, &children, notes).await?;
+            let (reports, expiry) = reports.lines(id, &resource.status);
+            memory =
+                Reconciler { cluster, id, kind, resource, reports }.serve(&plan, &children, memory).await?;
+            memory.recheck = memory.recheck.into_iter().chain(expiry).min();
         } else {
+            let mut loser = Reconciler { cluster, id, kind, resource, reports: ReportLines::default() };
             let message =
-                format!("two Functions are named `{name}`, and {}/{name} has the name", plan.kind.plural());
-            let status =
-                pass.status(&Progress::Stalled(&Fault::new("NameConflict", message)), &Health::default());
-            pass.write(status).await?;
+                format!("two Functions are named `{name}`, and {} has the name", plan.kind.reference(name));
+            let status = loser
+                .status(&Progress::Stalled(&Blocker::new(Reason::NameConflict, message)), &Health::default());
+            loser.write(status).await?;
         }
     }
-    Ok(notes)
+    Ok(memory)
 }
 
-impl Pass<'_> {
-    async fn serve(&mut self, plan: &Plan, children: &Children, notes: Notes) -> Result<Notes, ApiError> {
+impl Reconciler<'_> {
+    async fn serve(mut self, plan: &Plan, children: &Children, memory: Memory) -> Result<Memory, ApiError> {
         if let Some(present) = &plan.present {
-            let (mut status, serving) = (self.resource.status.clone(), plan.serving.as_ref());
+            let mut status = self.resource.status.clone();
+            let serving_inputs = plan.serving.as_ref().and_then(|serving| serving.build_inputs.as_deref());
             let builds =
-                Builds { cluster: self.cluster, kind: self.kind, id: self.id, uid: &self.resource.uid };
-            builds
-                .advance(present, serving.and_then(|serving| serving.inputs.as_deref()), &mut status)
-                .await?;
+                Builds { cluster: self.cluster, kind: self.kind, id: self.id, resource: &self.resource };
+            builds.advance(present, serving_inputs, &mut status).await?;
             if status != self.resource.status {
-                // That brings a new plan, and with it another pass.
-                return self.write(status).await.map(|()| notes);
+                // The new status brings a new plan, and with it another reconciliation.
+                return self.write(status).await.map(|()| memory);
             }
         }
-        let is_building = plan.fault.as_ref().is_some_and(|fault| fault.reason == BUILDING);
-        let foreign = self.cluster.read(self.id, |namespace| namespace.foreign_child(&self.id.name));
         let is_leftover =
-            |child: &Child| child.is_leaving || child.owner.as_ref() != Some(&self.resource.uid);
+            |child: &Child| child.is_terminating || child.owner.as_ref() != Some(&self.resource.uid);
         let must_wait = children.iter().flatten().any(|(child, _)| is_leftover(child));
-
         let version = plan.serving.as_deref().filter(|version| version.is_admitted && !must_wait);
         let outcome = match version {
             Some(version) => {
-                Some(self.apply(version, children, notes.rejection, plan.fault.is_none()).await?)
+                Some(self.apply(version, children, memory.rejection, plan.blocker.is_none()).await?)
             }
             None => None,
         };
-        let refused = outcome.as_ref().and_then(|outcome| Some(&outcome.as_ref().err()?.fault));
-        let is_news = plan.fault.as_ref().is_some_and(|fault| !fault.reason.starts_with("Build"))
-            && self.resource.status.stall(self.resource.generation).is_none();
-        let grace_ends =
-            notes.grace_ends.or(Some(Instant::now() + GRACE)).filter(|end| is_news && Instant::now() < *end);
-        let progress = match (plan.fault.as_ref().or(foreign.as_ref()).or(refused), version) {
-            (Some(fault), _) if grace_ends.is_some() || is_building => Progress::Reconciling(&fault.message),
-            (Some(fault), _) => Progress::Stalled(fault),
+
+        let is_building = plan.blocker.as_ref().is_some_and(Blocker::is_building);
+        let is_new_error = plan.blocker.as_ref().is_some_and(|blocker| !blocker.comes_from_build())
+            && !self.resource.status.is_stalled(self.resource.generation);
+        let grace_ends = memory
+            .grace_ends
+            .or(Some(Instant::now() + GRACE))
+            .filter(|end| is_new_error && Instant::now() < *end);
+        let foreign = self.cluster.read(self.id, |namespace| namespace.objects.foreign_child(&self.id.name));
+        let rejected = outcome.as_ref().and_then(|outcome| Some(&outcome.as_ref().err()?.blocker));
+        let progress = match (plan.blocker.as_ref().or(foreign.as_ref()).or(rejected), version) {
+            (Some(blocker), _) if grace_ends.is_some() || is_building => {
+                Progress::Reconciling(&blocker.message)
+            }
+            (Some(blocker), _) => Progress::Stalled(blocker),
             (None, Some(version)) => Progress::Ready { warnings: &version.warnings },
             (None, None) => Progress::Reconciling("Waiting for the objects of an earlier Function to go"),
         };
-        let mut status = self.status(&progress, &self.health());
-        if let (Some(Ok(applied)), Some(version)) = (&outcome, version) {
+
+        let applied = outcome.as_ref().and_then(|outcome| outcome.as_ref().ok());
+        let mut health = self.health();
+        if applied.is_some_and(|applied| Some(applied) != self.resource.status.applied.as_ref()) {
+            // An edited template, or a new deployment, may have fixed what kept the pods from starting.
+            health.earlier_failure = None;
+        }
+        let mut status = self.status(&progress, &health);
+        if let Some((applied, version)) = applied.zip(version) {
             status.applied = Some(applied.clone());
-            if plan.fault.is_none() {
+            if plan.blocker.is_none() {
                 status.last_good = Some(version.document.clone());
                 status.template = Template::of(&version.function.workload);
             }
         }
         self.write(status).await?;
-        let build_poll = is_building.then(|| Instant::now() + BUILD_POLL);
-        Ok(Notes { rejection: outcome.and_then(Result::err), grace_ends, build_poll })
+        let recheck = is_building.then(|| Instant::now() + builds::POLL);
+        Ok(Memory { rejection: outcome.and_then(Result::err), grace_ends, recheck })
     }
 
-    /// Gives the status's new `applied`.
+    /// Applies the Deployment and the Service if they differ from what is wanted. Returns the new `status.applied`.
     async fn apply(
         &mut self,
         version: &Version,
@@ -149,81 +167,72 @@ impl Pass<'_> {
         rejection: Option<Rejection>,
         is_present_version: bool,
     ) -> Result<Result<String, Rejection>, ApiError> {
-        let (cluster, workload) = (self.cluster, &version.function.workload);
-        let Resource { uid, deployed, status, .. } = &self.resource;
-        let subject = Subject {
-            kind: self.kind,
-            uid,
-            deployed: deployed.as_deref(),
-            workload,
-            pull_secrets: &version.pull_secrets,
-        };
-        let mut objects = [subject.deployment(&cluster.context.settings), subject.service()];
-        let scaling = &workload.scaling;
-        let wanted = hash(&json!([objects, scaling.min, scaling.max, scaling.sleep_after.is_some()]));
+        let (cluster, scaling) = (self.cluster, &version.function.workload.scaling);
+        let mut objects =
+            version.manifests(self.kind, &self.resource).deployment_and_service(&cluster.context.settings);
+        let desired = hashes::desired(&objects, scaling);
         let mut fingerprints = children.each_ref().map(|child| Some(child.as_ref()?.0.fingerprint.clone()));
-        let applied = hash(&json!([wanted, fingerprints]));
-        if status.applied.as_ref() == Some(&applied) {
+        let applied = hashes::applied(&desired, &fingerprints);
+        if self.resource.status.applied.as_ref() == Some(&applied) {
             return Ok(Ok(applied));
         }
         if let Some(rejection) =
-            rejection.filter(|last| last.objects == wanted && Instant::now() < last.until)
+            rejection.filter(|last| last.objects == desired && Instant::now() < last.until)
         {
             return Ok(Err(rejection));
         }
-        if status.is_ready() && is_present_version {
+        if self.resource.status.is_ready() && is_present_version {
             let status =
                 self.status(&Progress::Reconciling("Applying the Deployment and Service"), &self.health());
             self.write(status).await?;
         }
 
-        // The count is applied as it was seen, so the resource version keeps this from undoing a newer one.
+        // If the autoscaler has set a newer count than this one, the resource version makes the write fail.
         objects[0]["spec"]["replicas"] =
             replicas(scaling, children[0].as_ref().map(|(child, _)| child.replicas)).into();
         for (index, (kind, object)) in CHILDREN.into_iter().zip(objects).enumerate() {
             let seen = children[index].as_ref().map(|(_, version)| *version);
-            match api::apply(&kind.api(&cluster.client, &self.id.namespace), object, seen).await {
+            match api::apply(&cluster.api(kind, &self.id.namespace), object, seen).await {
                 Ok(object) => {
                     fingerprints[index] = Child::of(&object).map(|child| child.fingerprint);
-                    cluster.observe(&self.id.namespace, kind, Update::Written(object));
+                    cluster.observe(&self.id.namespace, kind, &Update::Written(object));
                 }
                 Err(error) if error.is_rejection() => {
-                    let fault =
-                        Fault::new("Rejected", format!("Kubernetes refused the {}: {error}", kind.name()));
+                    let blocker = Blocker::new(
+                        Reason::Rejected,
+                        format!("Kubernetes refused the {}: {error}", kind.name()),
+                    );
                     return Ok(Err(Rejection {
-                        objects: wanted,
-                        fault,
-                        until: Instant::now() + REJECTION_HOLDS,
+                        objects: desired,
+                        blocker,
+                        until: Instant::now() + REJECTION_PAUSE,
                     }));
                 }
                 Err(error) => return Err(error),
             }
         }
-        Ok(Ok(hash(&json!([wanted, fingerprints]))))
+        Ok(Ok(hashes::applied(&desired, &fingerprints)))
     }
 
     fn health(&self) -> Health {
-        let health =
-            self.cluster.read(self.id, |namespace| Some(namespace.health(&self.id.name))).unwrap_or_default();
-        Health { event_fault: self.cluster.state.lock().event_faults.get(self.id).cloned(), ..health }
+        self.cluster.read(self.id, |namespace| Some(namespace.health(&self.id.name))).unwrap_or_default()
     }
 
     fn status(&self, progress: &Progress<'_>, health: &Health) -> Status {
-        self.resource.status.next(self.resource.generation, progress, health, &api::now())
+        self.resource.status.of_function(
+            self.resource.generation,
+            progress,
+            health,
+            &self.reports,
+            &api::now(),
+        )
     }
 
     async fn write(&mut self, status: Status) -> Result<(), ApiError> {
-        if status == self.resource.status {
-            return Ok(());
+        if status != self.resource.status {
+            self.cluster.write_status(self.kind, self.id, &self.resource.uid, &status).await?;
+            self.resource.status = status;
         }
-        let generation = self.resource.generation;
-        if let Some(stall) =
-            status.stall(generation).filter(|new| Some(*new) != self.resource.status.stall(generation))
-        {
-            tracing::warn!(function = %self.id, "stalled: {stall}");
-        }
-        self.cluster.write_status(self.kind, self.id, &self.resource.uid, &status).await?;
-        self.resource.status = status;
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use funi_backend::Function;
+use funi_backend::{Function, Store};
 use funi_events::Sidecar;
 use funi_kubernetes::Cluster;
 use funi_model::Id;
@@ -28,7 +28,7 @@ impl Outputs {
         if let Some((_, sidecar)) = sidecars.get(&id).filter(|(known, _)| *known == function) {
             return Arc::clone(sidecar);
         }
-        sidecars.retain(|id, _| self.cluster.serves(id));
+        sidecars.retain(|id, _| self.cluster.function(id).is_some());
         let sidecar = Sidecar::new(Arc::clone(&function), self.cluster.clone());
         sidecars.insert(id, (function, Arc::clone(&sidecar)));
         sidecar

@@ -1,4 +1,4 @@
-//! A function's two streams. A call's id is the last part of its subject, by which it can be found.
+//! A function's two streams, of calls and of dead letters. A call's subject ends in its id, so it can be found by that.
 
 use std::error::Error;
 use std::fmt::Display;
@@ -16,9 +16,9 @@ use futures_util::stream::{self, BoxStream};
 use uuid::Uuid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Shelf {
+pub(super) enum StreamKind {
     Calls,
-    Dead,
+    DeadLetters,
 }
 
 pub(super) fn failed(cause: impl Display) -> QueueError {
@@ -30,12 +30,12 @@ pub(super) fn call(function: &Id, subject: &str, payload: Bytes) -> QueuedCall {
     QueuedCall { id, function: function.clone(), request: StoredRequest(payload) }
 }
 
-impl Shelf {
+impl StreamKind {
     fn word(self) -> &'static str {
         if self == Self::Calls { "calls" } else { "dead" }
     }
 
-    /// Neither a namespace nor a function has `_` or `.` in its name.
+    /// The name is unambiguous, because no namespace or function has `_` or `.` in its own.
     fn name(self, function: &Id) -> String {
         format!("funi_v1_{}_{}_{}", self.word(), function.namespace, function.name)
     }
@@ -43,8 +43,8 @@ impl Shelf {
     pub(super) fn of_stream(name: &str) -> Option<(Self, Id)> {
         let (word, function) = name.strip_prefix("funi_v1_")?.split_once('_')?;
         let (namespace, name) = function.split_once('_')?;
-        let shelf = [Self::Calls, Self::Dead].into_iter().find(|shelf| shelf.word() == word)?;
-        Some((shelf, Id::new(name, namespace)))
+        let kind = [Self::Calls, Self::DeadLetters].into_iter().find(|kind| kind.word() == word)?;
+        Some((kind, Id::new(name, namespace)))
     }
 
     fn subject(self, function: &Id, call: Option<Uuid>) -> String {
@@ -66,19 +66,19 @@ impl Shelf {
         };
         let config = match self {
             Self::Calls => Config { retention: RetentionPolicy::WorkQueue, ..common },
-            // A call that dies twice, because its gateway ended in between, is listed once.
-            Self::Dead => Config { max_messages_per_subject: 1, ..common },
+            // A call may become a dead letter twice, if its gateway died before acknowledging it. It is listed once.
+            Self::DeadLetters => Config { max_messages_per_subject: 1, ..common },
         };
         context.get_or_create_stream(config).await.map_err(failed)
     }
 
-    /// Returns once NATS has stored the call.
+    /// Returns once NATS has stored the call. The result is `false` if NATS dropped it as a duplicate.
     pub(super) async fn put(
         self,
         context: &Context,
         call: &QueuedCall,
         headers: HeaderMap,
-    ) -> Result<(), QueueError> {
+    ) -> Result<bool, QueueError> {
         let subject = self.subject(&call.function, Some(call.id));
         let publish = || async {
             context
@@ -93,7 +93,7 @@ impl Shelf {
         }
         let full = [ErrorCode::INSUFFICIENT_RESOURCES, ErrorCode::ACCOUNT_RESOURCES_EXCEEDED];
         outcome
-            .map(drop)
+            .map(|stored| !stored.duplicate)
             .map_err(|error| if has_code(&error, &full) { QueueError::NoSpace } else { failed(error) })
     }
 
@@ -105,7 +105,7 @@ impl Shelf {
         }
     }
 
-    /// The first message from `sequence` on, of one call or of any.
+    /// Returns the first message from `sequence` on. If `call` is given, only its messages count.
     pub(super) async fn find(
         self,
         context: &Context,
@@ -141,13 +141,19 @@ impl Shelf {
         .boxed()
     }
 
+    /// Returns `false` if someone else has removed the message first.
     pub(super) async fn remove(
         self,
         context: &Context,
         function: &Id,
         sequence: u64,
-    ) -> Result<(), QueueError> {
-        self.open(context, function).await?.delete_message(sequence).await.map(drop).map_err(failed)
+    ) -> Result<bool, QueueError> {
+        let Err(error) = self.open(context, function).await?.delete_message(sequence).await else {
+            return Ok(true);
+        };
+        // The error's code does not tell a message that is gone from one that could not be deleted.
+        let next = self.find(context, function, None, sequence).await?;
+        if next.is_some_and(|next| next.sequence == sequence) { Err(failed(error)) } else { Ok(false) }
     }
 
     pub(super) async fn purge(
@@ -167,4 +173,21 @@ impl Shelf {
 fn has_code(error: &dyn Error, codes: &[ErrorCode]) -> bool {
     let cause = error.source().and_then(|cause| cause.downcast_ref::<jetstream::Error>());
     cause.is_some_and(|cause| codes.contains(&cause.error_code()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn streams_and_subjects_keep_the_names_under_which_calls_are_stored() {
+        let function = Id::new("f-1", "team");
+        for (kind, name, subject) in [
+            (StreamKind::Calls, "funi_v1_calls_team_f-1", "funi.v1.calls.team.f-1.*"),
+            (StreamKind::DeadLetters, "funi_v1_dead_team_f-1", "funi.v1.dead.team.f-1.*"),
+        ] {
+            assert_eq!([kind.name(&function), kind.subject(&function, None)], [name, subject]);
+            assert_eq!(StreamKind::of_stream(name), Some((kind, function.clone())));
+        }
+    }
 }

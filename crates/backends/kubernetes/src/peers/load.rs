@@ -13,11 +13,12 @@ use tokio::time::Instant;
 
 use crate::mirror::{Mirror, Update, View};
 
-/// A function stays in its gateway's report for this long after a call, so a lost report loses no call.
+/// A function stays in its gateway's report for this long after a call, so the leader learns of the
+/// call even if it misses one report.
 const RECENT: Duration = Duration::from_secs(8);
-/// A gateway that has not reported for this long may be busy with anything.
+/// If a gateway has not reported for this long, any function may be in use there.
 const SILENT: Duration = Duration::from_secs(7);
-/// One outside the cluster is then taken to have ended. One in a pod counts for as long as its pod exists.
+/// A gateway outside the cluster that has not reported for this long has ended. One in a pod counts while its pod exists.
 const GONE: Duration = Duration::from_mins(1);
 
 /// An `Activity` in millionths: rate, errors, time, slowest, concurrency and idle.
@@ -40,18 +41,18 @@ impl Entry {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Report {
+pub(super) struct GatewayLease {
     renewed: String,
     is_in_pod: bool,
-    /// By `NAMESPACE/NAME`. `None` if it cannot be read.
+    /// The load of each function, by `NAMESPACE/NAME`. It is `None` if the annotation cannot be read.
     load: Option<BTreeMap<String, Entry>>,
 }
 
-impl Report {
+impl GatewayLease {
     pub(super) const ANNOTATION: &str = "funi.dev/load-v1";
 }
 
-impl View for Report {
+impl View for GatewayLease {
     fn of(lease: &DynamicObject) -> Option<Self> {
         Some(Self {
             renewed: lease.data["spec"]["renewTime"].to_string(),
@@ -70,32 +71,32 @@ pub(super) fn entries(load: &Load) -> BTreeMap<String, Entry> {
     recent.map(|(id, seen)| (key(id), Entry::of(seen))).collect()
 }
 
-pub(super) struct Reports {
+pub(super) struct OtherGateways {
     own_lease: String,
-    leases: Mirror<Report>,
+    leases: Mirror<GatewayLease>,
     is_listed: bool,
     /// When each gateway's Lease last changed.
-    heard: HashMap<String, Instant>,
+    renewed: HashMap<String, Instant>,
     /// When a call of each function was last open on another gateway.
     busy: HashMap<String, Instant>,
 }
 
-impl Reports {
+impl OtherGateways {
     pub(super) fn new(own_lease: String) -> Self {
         Self {
             own_lease,
             leases: Mirror::default(),
             is_listed: false,
-            heard: HashMap::new(),
+            renewed: HashMap::new(),
             busy: HashMap::new(),
         }
     }
 
-    pub(super) fn update(&mut self, update: Update, now: Instant) {
+    pub(super) fn update(&mut self, update: &Update, now: Instant) {
         self.is_listed |= matches!(update, Update::Watched(Event::InitDone));
         for (name, _) in self.leases.update(update).into_iter().filter(|(name, _)| *name != self.own_lease) {
             let Some(report) = self.leases.get(&name) else {
-                self.heard.remove(&name);
+                self.renewed.remove(&name);
                 continue;
             };
             for (function, entry) in report.load.iter().flatten() {
@@ -103,15 +104,15 @@ impl Reports {
                 let last = self.busy.entry(function.clone()).or_insert(at);
                 *last = at.max(*last);
             }
-            self.heard.insert(name, now);
+            self.renewed.insert(name, now);
         }
     }
 
-    /// `load` names the functions that are awake.
+    /// Adds the others' load to `load`, which has an entry for each function that is awake.
     pub(super) fn add_to(&mut self, mut load: Load, now: Instant) -> Load {
         let reports =
-            || self.heard.iter().filter_map(|(name, at)| Some((self.leases.get(name)?.load.as_ref(), *at)));
-        let is_whole = self.is_listed && reports().all(|(load, at)| load.is_some() && now - at < SILENT);
+            || self.renewed.iter().filter_map(|(name, at)| Some((self.leases.get(name)?.load.as_ref(), *at)));
+        let is_complete = self.is_listed && reports().all(|(load, at)| load.is_some() && now - at < SILENT);
         let mut busy = HashMap::new();
         for (id, activity) in &mut load {
             let key = key(id);
@@ -121,7 +122,7 @@ impl Reports {
                 activity.time += other.time;
                 activity.slowest = activity.slowest.max(other.slowest);
                 activity.concurrency += other.concurrency;
-                // A call that is open stays so until its gateway says otherwise.
+                // A call counts as open until its gateway reports that it has ended.
                 if other.idle.is_zero() {
                     activity.idle = Duration::ZERO;
                 }
@@ -130,7 +131,7 @@ impl Reports {
                 activity.idle = activity.idle.min(now - *at);
                 busy.insert(key, *at);
             }
-            if !is_whole {
+            if !is_complete {
                 activity.idle = Duration::ZERO;
             }
         }
@@ -138,10 +139,10 @@ impl Reports {
         load
     }
 
-    /// The Leases of gateways that ended without a word.
+    /// Returns the names of the Leases that gateways left behind when they crashed.
     pub(super) fn gone(&self, now: Instant) -> Vec<String> {
         let is_outside = |name| self.leases.get(name).is_some_and(|report| !report.is_in_pod);
-        self.heard
+        self.renewed
             .iter()
             .filter(|(name, at)| now - **at > GONE && is_outside(name))
             .map(|(name, _)| name.clone())
@@ -168,14 +169,14 @@ mod tests {
         let lease = DynamicObject::new("other", &Kind::Lease.resource());
         let mut lease = lease.data(json!({"spec": {"renewTime": version}}));
         lease.metadata.resource_version = Some(version.to_string());
-        lease.annotations_mut().insert(Report::ANNOTATION.into(), json!(entries(load)).to_string());
+        lease.annotations_mut().insert(GatewayLease::ANNOTATION.into(), json!(entries(load)).to_string());
         lease
     }
 
-    fn hearing(first: &Load, now: Instant) -> Reports {
-        let mut reports = Reports::new("own".into());
+    fn with_one_other(first: &Load, now: Instant) -> OtherGateways {
+        let mut reports = OtherGateways::new("own".into());
         for event in [Event::InitApply(lease(1, first)), Event::InitDone] {
-            reports.update(Update::Watched(event), now);
+            reports.update(&Update::Watched(event), now);
         }
         reports
     }
@@ -183,22 +184,22 @@ mod tests {
     #[test]
     fn load_is_summed_and_the_last_call_anywhere_ends_idleness() {
         let start = Instant::now() + GONE;
-        let mut reports = hearing(&load(30.0, 0), start);
+        let mut reports = with_one_other(&load(30.0, 0), start);
         assert_eq!(reports.add_to(load(10.0, 50), start + SECOND), load(40.0, 0));
-        reports.update(Update::Watched(Event::Apply(lease(2, &load(0.0, 1)))), start + SECOND * 2);
-        reports.update(Update::Watched(Event::Apply(lease(3, &load(0.0, 19)))), start + SECOND * 20);
+        reports.update(&Update::Watched(Event::Apply(lease(2, &load(0.0, 1)))), start + SECOND * 2);
+        reports.update(&Update::Watched(Event::Apply(lease(3, &load(0.0, 19)))), start + SECOND * 20);
         assert_eq!(reports.add_to(load(0.0, 70), start + SECOND * 21), load(0.0, 20));
     }
 
     #[test]
     fn a_silent_gateway_forbids_sleep_until_its_lease_is_gone() {
         let start = Instant::now();
-        let mut reports = hearing(&Load::new(), start);
+        let mut reports = with_one_other(&Load::new(), start);
         assert_eq!(reports.add_to(load(0.0, 99), start + SECOND), load(0.0, 99));
         assert_eq!(reports.add_to(load(0.0, 99), start + SILENT), load(0.0, 0));
         assert_eq!(reports.gone(start + SILENT), [""; 0]);
         assert_eq!(reports.gone(start + GONE * 2), ["other"]);
-        reports.update(Update::Watched(Event::Delete(lease(2, &Load::new()))), start + GONE * 2);
+        reports.update(&Update::Watched(Event::Delete(lease(2, &Load::new()))), start + GONE * 2);
         assert_eq!(reports.add_to(load(0.0, 99), start + GONE * 2), load(0.0, 99));
     }
 }

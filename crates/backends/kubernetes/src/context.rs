@@ -1,0 +1,49 @@
+//! What all parts of the backend share, and may use without the lock on its state.
+
+use std::sync::Arc;
+
+use funi_backend::{Logs, Reported, Subject};
+use funi_model::{Id, StarlarkCheck};
+use tokio::sync::{mpsc, watch};
+
+use crate::settings::Settings;
+
+pub(crate) struct Context {
+    pub settings: Settings,
+    pub check_starlark: StarlarkCheck,
+    pub logs: Arc<Logs>,
+    /// The problems that this process has found. They count only while it leads.
+    pub reported: watch::Receiver<Reported>,
+    pub leading: watch::Receiver<bool>,
+    pub signals: Signals,
+    pub to_reconcile: mpsc::UnboundedSender<Subject>,
+}
+
+impl Context {
+    pub(crate) fn is_leader(&self) -> bool {
+        *self.leading.borrow()
+    }
+
+    /// Tells the reconciler that the subject's objects or status may be out of date.
+    pub(crate) fn reconcile(&self, subject: Subject) {
+        // The reconciler lives as long as the process.
+        let _ = self.to_reconcile.send(subject);
+    }
+}
+
+/// A request from code that must not wait for the lock on the state.
+pub(crate) enum Signal {
+    Wake(Id),
+    /// The function's replicas have changed in a way that no watch shows, such as by passing the gateway's probe.
+    Refresh(Id),
+}
+
+#[derive(Clone)]
+pub(crate) struct Signals(pub mpsc::UnboundedSender<Signal>);
+
+impl Signals {
+    pub(crate) fn send(&self, signal: Signal) {
+        // The receiver lives as long as the process.
+        let _ = self.0.send(signal);
+    }
+}

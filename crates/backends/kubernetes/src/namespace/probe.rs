@@ -1,0 +1,45 @@
+//! The gateway's own readiness probe of a pod.
+//!
+//! The kubelet takes seconds to say that a pod is ready. Until it does, the gateway runs the pod's probe itself, and
+//! much more often, because a call may be waiting.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use funi_proxy::{Address, Body, Handler, Upstream};
+use http::header::USER_AGENT;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use crate::views::ReadinessProbe;
+
+/// Never returns. It calls `report` whenever the probe begins or ceases to pass.
+pub(super) async fn run(probe: ReadinessProbe, mut address: SocketAddr, report: impl Fn(bool)) {
+    address.set_port(probe.port);
+    let upstream = Upstream::new(Address::Tcp(address));
+    if !probe.initial_delay.is_zero() {
+        sleep(probe.initial_delay).await;
+    }
+    loop {
+        funi_host::until(|| passes(&probe, address, &upstream)).await;
+        report(true);
+        loop {
+            sleep(probe.period.max(Duration::from_secs(1))).await;
+            if !passes(&probe, address, &upstream).await {
+                break;
+            }
+        }
+        report(false);
+    }
+}
+
+async fn passes(probe: &ReadinessProbe, address: SocketAddr, upstream: &Upstream) -> bool {
+    let attempt = async {
+        let Some(path) = &probe.path else { return TcpStream::connect(address).await.is_ok() };
+        // Watchdogs keep requests with this user agent out of their logs.
+        let request = http::Request::get(path).header(USER_AGENT, "kube-probe/funi").body(Body::default());
+        let Ok(request) = request else { return false };
+        upstream.call(request).await.is_ok_and(|reply| (200..400).contains(&reply.status().as_u16()))
+    };
+    timeout(probe.timeout, attempt).await.unwrap_or(false)
+}

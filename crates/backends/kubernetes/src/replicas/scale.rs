@@ -1,0 +1,95 @@
+//! Sets the count of replicas in a function's Deployment.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use funi_backend::ReplicaId;
+use funi_model::Id;
+use futures_util::future::join_all;
+use kube::api::Patch;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use crate::api::{self, ApiError};
+use crate::cluster::Cluster;
+use crate::kind::Kind;
+use crate::mirror::Update;
+
+/// When a Deployment shrinks, Kubernetes removes the pods with the lowest value of this annotation first.
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+const WAKE_PAUSE: Duration = Duration::from_millis(100);
+
+impl Cluster {
+    /// Does nothing if the function has no Deployment yet, as during its first build.
+    pub(super) async fn scale_deployment(
+        &self,
+        function: &Id,
+        count: u32,
+        remove_first: &[ReplicaId],
+    ) -> Result<(), ApiError> {
+        let Some(present) =
+            self.read(function, |namespace| Some(namespace.deployment(&function.name)?.replicas))
+        else {
+            return Ok(());
+        };
+        let surplus = if count == 0 { 0 } else { present.saturating_sub(count) };
+        let (pods, params) = (self.api(Kind::Pod, &function.namespace), api::patch_params());
+        let low_cost = Patch::Merge(json!({"metadata": {"annotations": {DELETION_COST: "-1"}}}));
+        // If this fails, a busier pod may be removed instead, which is drained all the same.
+        join_all(
+            remove_first
+                .iter()
+                .take(surplus as usize)
+                .map(|pod| api::call(pods.patch(&pod.0, &params, &low_cost))),
+        )
+        .await;
+        self.set_replicas(function, None, count).await
+    }
+
+    /// Any gateway may wake a function. It keeps trying for as long as a call may wait.
+    pub(crate) fn begin_wake(self: &Arc<Self>, id: Id) {
+        if self.state.lock().waking.insert(id.clone(), Instant::now()).is_some() {
+            return;
+        }
+        let cluster = Arc::clone(self);
+        tokio::spawn(async move {
+            while let Some(count) = cluster.count_to_wake_to(&id) {
+                if cluster.set_replicas(&id, Some(0), count).await.is_err() {
+                    sleep(WAKE_PAUSE).await;
+                }
+            }
+        });
+    }
+
+    /// Returns `None` if the function is awake or no call waits any more. The wake then ends under the same lock, so
+    /// that a later call is sure to begin a new one.
+    fn count_to_wake_to(&self, id: &Id) -> Option<u32> {
+        let mut state = self.state.lock();
+        let count = state.namespaces.get(&id.namespace).and_then(|namespace| {
+            let workload = &namespace.function(&id.name)?.workload;
+            let is_asleep = namespace.deployment(&id.name).is_none_or(|deployment| deployment.replicas == 0);
+            let last_call = state.waking.get(id)?;
+            (is_asleep && last_call.elapsed() < workload.timeouts.wake).then_some(workload.scaling.min.max(1))
+        });
+        if count.is_none() {
+            state.waking.remove(id);
+        }
+        count
+    }
+
+    /// Fails if the Deployment's count is not `expected`, when that is given.
+    async fn set_replicas(&self, id: &Id, expected: Option<u32>, count: u32) -> Result<(), ApiError> {
+        let owner = self.read(id, |namespace| namespace.deployment(&id.name)?.owner.clone());
+        let owner = owner.ok_or_else(|| ApiError::new("it has no Deployment"))?;
+        let mut operations =
+            vec![json!({"op": "test", "path": "/metadata/ownerReferences/0/uid", "value": owner})];
+        operations.extend(
+            expected.map(|expected| json!({"op": "test", "path": "/spec/replicas", "value": expected})),
+        );
+        operations.push(json!({"op": "replace", "path": "/spec/replicas", "value": count}));
+        let (api, patch) = (self.api(Kind::Deployment, &id.namespace), api::json_patch(operations.into())?);
+        let written = api::call(api.patch(&id.name, &api::patch_params(), &patch)).await?;
+        self.observe(&id.namespace, Kind::Deployment, &Update::Written(written));
+        Ok(())
+    }
+}

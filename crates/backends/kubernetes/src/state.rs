@@ -1,0 +1,104 @@
+//! What the backend knows of all served namespaces, and the watchers that it tells of each change.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use funi_backend::{Change, ReplicaSet, RunSchedule, Subject, Watchers};
+use funi_model::Id;
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::context::Context;
+use crate::messages::Messages;
+use crate::namespace::{Affected, Namespace};
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub namespaces: HashMap<String, Namespace>,
+    /// The functions that are being woken, each with the time at which a call last asked for that.
+    pub waking: HashMap<Id, Instant>,
+    /// For each scheduled run, the newest tick that the reconciler has yet to start or skip.
+    pub ticks: HashMap<Id, Timestamp>,
+    pub function_watchers: Watchers<Change>,
+    pub replica_watchers: Watchers<(Id, ReplicaSet)>,
+    pub schedules: watch::Sender<BTreeMap<Id, RunSchedule>>,
+    messages: Messages,
+}
+
+impl State {
+    /// Makes the new plans that a change in a namespace calls for, and tells the watchers, the logs and the reconciler.
+    pub(crate) fn publish(&mut self, namespace: &str, affected: Affected, context: &Context) {
+        let Some(namespace) = self.namespaces.get_mut(namespace).filter(|namespace| namespace.is_listed())
+        else {
+            return;
+        };
+        for subject in &affected.replan {
+            let old = namespace.replan(subject, context);
+            if namespace.plan(subject).is_some() {
+                context.logs.open(subject.clone());
+            } else {
+                context.logs.close(subject);
+                self.messages.forget(subject);
+            }
+            match subject {
+                Subject::Function(id) => {
+                    match (old.and_then(|plan| plan.serving), namespace.function(&id.name)) {
+                        (Some(old), Some(new)) if old.function == *new => {}
+                        (old, Some(new)) => {
+                            // Another resource has taken the name, so the old function's async calls must not reach it.
+                            if old.is_some_and(|old| old.function.created != new.created) {
+                                self.function_watchers.send(&Change::Deleted(id.clone()));
+                            }
+                            self.function_watchers.send(&Change::Put(Arc::clone(new)));
+                        }
+                        (Some(_), None) => self.function_watchers.send(&Change::Deleted(id.clone())),
+                        (None, None) => {}
+                    }
+                }
+                Subject::Run(id) => set_schedule(&self.schedules, id, namespace.schedule(&id.name)),
+            }
+        }
+        let subjects = affected.replan.into_iter().chain(affected.refresh);
+        for subject in subjects.filter(|subject| namespace.plan(subject).is_some()) {
+            if let Subject::Function(id) = &subject
+                && namespace.function(&id.name).is_some()
+            {
+                self.replica_watchers.send(&(id.clone(), namespace.replica_set(&id.name)));
+            }
+            self.messages.log_changes(namespace, &subject, context.is_leader());
+            context.reconcile(subject);
+        }
+    }
+
+    /// Drops a namespace that is no longer served. Its objects stay in the cluster.
+    pub(crate) fn forget(&mut self, name: &str, context: &Context) {
+        let Some(namespace) = self.namespaces.remove(name) else { return };
+        tracing::info!("no longer serving the namespace {name}");
+        for (subject, plan) in namespace.plans() {
+            context.logs.close(&subject);
+            self.messages.forget(&subject);
+            match subject {
+                Subject::Function(id) if plan.serving.is_some() => {
+                    self.function_watchers.send(&Change::Deleted(id));
+                }
+                Subject::Function(_) => {}
+                Subject::Run(id) => set_schedule(&self.schedules, &id, None),
+            }
+        }
+    }
+}
+
+fn set_schedule(
+    schedules: &watch::Sender<BTreeMap<Id, RunSchedule>>,
+    run: &Id,
+    schedule: Option<RunSchedule>,
+) {
+    schedules.send_if_modified(|all| {
+        let old = match schedule {
+            Some(schedule) => all.insert(run.clone(), schedule),
+            None => all.remove(run),
+        };
+        old.as_ref() != all.get(run)
+    });
+}

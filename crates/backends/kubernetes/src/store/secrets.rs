@@ -1,0 +1,75 @@
+//! Reads and writes Secrets. A service account's token counts as absent, so the API neither lists nor removes one.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use funi_backend::{StoreError, Write};
+use funi_model::{Id, Secret};
+use k8s_openapi::api::core::v1;
+use kube::api::{Api, DynamicObject, Patch};
+use serde_json::json;
+
+use super::writes::{store_error, until_mirrored};
+use crate::api;
+use crate::cluster::Cluster;
+use crate::kind::Kind;
+use crate::mirror::Update;
+use crate::views::SecretType;
+
+pub(super) async fn get(cluster: &Cluster, id: &Id) -> Result<Option<Secret>, StoreError> {
+    if !exists(cluster, id) {
+        return Ok(None);
+    }
+    let secret =
+        api::call(Api::<v1::Secret>::namespaced(cluster.client.clone(), &id.namespace).get_opt(&id.name))
+            .await;
+    Ok(secret.map_err(|error| StoreError::Failed(error.to_string()))?.map(|secret| Secret {
+        id: id.clone(),
+        files: secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect(),
+    }))
+}
+
+pub(super) fn names(cluster: &Cluster, namespace: &str) -> Vec<String> {
+    let state = cluster.state.lock();
+    let secrets =
+        state.namespaces.get(namespace).into_iter().flat_map(|namespace| namespace.objects.secrets.iter());
+    let mut names: Vec<_> = secrets
+        .filter(|(_, r#type)| **r#type != SecretType::AccountToken)
+        .map(|(name, _)| name.clone())
+        .collect();
+    names.sort();
+    names
+}
+
+pub(super) async fn put(cluster: &Cluster, id: &Id, value: &[u8], write: Write) -> Result<(), StoreError> {
+    let (api, data) =
+        (cluster.api(Kind::Secret, &id.namespace), json!({"data": {&id.name: STANDARD.encode(value)}}));
+    let written = match write {
+        Write::Create => {
+            api::call(api.create(
+                &api::post_params(),
+                &DynamicObject::new(&id.name, &Kind::Secret.resource()).data(data),
+            ))
+            .await
+        }
+        // A merge keeps the keys that someone else has added.
+        Write::Update => api::call(api.patch(&id.name, &api::patch_params(), &Patch::Merge(data))).await,
+    };
+    let written = written.map_err(|error| store_error(&error, format!("secret `{id}`")))?;
+    cluster.observe(&id.namespace, Kind::Secret, &Update::Written(written));
+    until_mirrored(cluster, id, |objects| objects.secrets.get(&id.name).is_some()).await;
+    Ok(())
+}
+
+pub(super) async fn remove(cluster: &Cluster, id: &Id) -> Result<(), StoreError> {
+    let what = format!("secret `{id}`");
+    Write::Update.check(exists(cluster, id), what.clone())?;
+    cluster.delete(Kind::Secret, &id.namespace, &id.name).await.map_err(|error| store_error(&error, what))?;
+    until_mirrored(cluster, id, |objects| objects.secrets.get(&id.name).is_none()).await;
+    Ok(())
+}
+
+fn exists(cluster: &Cluster, id: &Id) -> bool {
+    cluster
+        .read(id, |namespace| namespace.objects.secrets.get(&id.name).copied())
+        .is_some_and(|r#type| r#type != SecretType::AccountToken)
+}
