@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{apply, call, get, image, kubectl, resource, shared, until, wait};
+use crate::harness::{api, apply, call, get, image, kubectl, resource, shared, until, wait};
 use crate::support::Process;
 use crate::support::git::{GIT_PASSWORD, Repository};
 
@@ -56,6 +56,10 @@ fn a_commit_is_built_and_rolled_out_under_the_same_tag() {
     apply(&resource("Function", "built", json!({"functionRef": {"name": "built"}})));
     let params = json!([{"name": "message", "value": AWKWARD}]);
     apply(&resource("Function", "built-too", json!({"functionRef": {"name": "built"}, "params": params})));
+    let described = || api("GET", "function/built", &Value::Null);
+    until("the first build", || built("built")["state"].is_string() && described().status == 200);
+    let state = described().json()["state"].take();
+    assert!(state == "starting" || built("built")["state"] == "Succeeded", "a first build reads as {state}");
     for (name, message) in [("built", "Hello world!"), ("built-too", AWKWARD)] {
         wait(&format!("ofnfunction/{name}"), "Ready");
         call(name).expect(200, &format!("one {message}"));
@@ -70,6 +74,8 @@ fn a_commit_is_built_and_rolled_out_under_the_same_tag() {
     let message = wait("ofnfunction/built", "Stalled");
     assert!(message.contains("\nthere is no compiler\n"), "{message}");
     call("built").expect(200, "one Hello world!");
+    let log = api("GET", "logs?name=built", &Value::Null).text();
+    assert!(log.contains("its image is being built") && log.contains("there is no compiler"), "{log}");
     let job = jobs("built");
     let traces = kubectl(&format!("get {job} -o json")) + &kubectl(&format!("logs {job} --all-containers"));
     assert!(traces.contains("no compiler") && !traces.contains("s3cret"));

@@ -48,22 +48,6 @@ fn a_tick_fires_once_and_only_a_functions_own_pods_reach_its_outputs() {
 
 #[test]
 #[ignore = "needs a cluster"]
-fn a_broker_that_is_down_is_shown_in_the_status() {
-    let _turn = shared();
-    let serving = json!({
-        "pubsub": {"bus": component("pubsub.redis", "redisHost", "127.0.0.1:1")},
-        "inputs": [{"name": "orders", "component": "bus", "topic": "orders"}],
-    });
-    apply(&starlark("cut-off", "def handle(request):\n  pass", &serving));
-    until("the fault", || {
-        get("ofnfunction/cut-off")["status"]["conditions"].to_string().contains("EventsFailing")
-    });
-    assert!(wait("ofnfunction/cut-off", "Healthy=False").contains("input `orders`"));
-    kubectl("delete ofnfunction/cut-off");
-}
-
-#[test]
-#[ignore = "needs a cluster"]
 fn a_run_is_one_job_for_each_spec() {
     let _turn = shared();
     let template = |word: &str| {

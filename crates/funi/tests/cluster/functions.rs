@@ -173,6 +173,11 @@ fn argo_cd_is_told_the_truth_in_every_state() {
     apply(&openfaas("sound", json!({"handler": "env"})));
     wait("function/sound", "Healthy");
     assert_eq!(health("function/sound"), "Healthy");
+    let mut misspelt = openfaas("sound", json!({"handler": "env"}));
+    misspelt["spec"]["image"] = image("absent").into();
+    apply(&misspelt);
+    wait("function/sound", "Degraded");
+    assert_eq!(health("function/sound"), "Degraded");
     let mut unserved = openfaas("unserved", json!({}));
     unserved["metadata"]["namespace"] = "default".into();
     apply(&unserved);

@@ -10,14 +10,14 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use crate::support::{Call, Reply, repository};
+use crate::support::{Call, Desk, Reply, repository};
 
 pub(crate) const GATEWAY: &str = "gateway.openfaas:8080";
 const PATIENCE: Duration = Duration::from_secs(90);
 
 static TURNS: RwLock<()> = RwLock::new(());
 
-/// For a test that leaves the platform itself alone.
+/// A test that leaves the platform itself alone holds this guard, and may run beside others. The first installs the chart.
 pub(crate) fn shared() -> RwLockReadGuard<'static, ()> {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
@@ -36,7 +36,7 @@ pub(crate) fn shared() -> RwLockReadGuard<'static, ()> {
     TURNS.read().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// For a test that disturbs the platform.
+/// A test that disturbs the platform holds this guard, and runs alone.
 pub(crate) fn alone() -> RwLockWriteGuard<'static, ()> {
     drop(shared());
     let turn = TURNS.write().unwrap_or_else(PoisonError::into_inner);
@@ -88,7 +88,7 @@ pub(crate) fn sh(command: &str) -> String {
     try_sh(command, "").unwrap_or_else(|output| panic!("{command}: {output}"))
 }
 
-/// In the namespace `openfaas-fn`.
+/// Runs `kubectl` in the namespace `openfaas-fn`.
 #[track_caller]
 pub(crate) fn kubectl(arguments: &str) -> String {
     sh(&format!("kubectl -n openfaas-fn {arguments}"))
@@ -100,7 +100,7 @@ pub(crate) fn apply(resource: &Value) {
     try_sh(&format!("kubectl -n {namespace} apply -f -"), &resource.to_string()).unwrap();
 }
 
-/// Null if there is no such object.
+/// Returns null if there is no such object.
 pub(crate) fn get(object: &str) -> Value {
     serde_json::from_str(&kubectl(&format!("get {object} -o json --ignore-not-found"))).unwrap_or_default()
 }
@@ -119,7 +119,7 @@ pub(crate) fn openfaas(name: &str, mut spec: Value) -> Value {
     json!({"apiVersion": "openfaas.com/v1", "kind": "Function", "metadata": {"name": name}, "spec": spec})
 }
 
-/// One that runs the tests' HTTP server behind the watchdog, which drains it.
+/// An OpenFaaS Function that runs the tests' HTTP server behind the watchdog, which drains it.
 pub(crate) fn server(name: &str, mut spec: Value) -> Value {
     spec["handler"] = "test-server".into();
     for (variable, value) in [("mode", "http"), ("PORT", "3000"), ("upstream_url", "http://127.0.0.1:3000")] {
@@ -193,6 +193,41 @@ pub(crate) fn api(method: &str, path: &str, body: &Value) -> Reply {
         .send()
 }
 
+/// The `funi` command of a user who has logged in to one gateway.
+pub(crate) struct Cli {
+    desk: Desk,
+    address: String,
+}
+
+impl Cli {
+    pub(crate) fn new(address: &str) -> Self {
+        let desk = Desk::new();
+        desk.write("password", password());
+        desk.passes(&format!("funi login --gateway {address} --password-stdin <password"));
+        Self { desk, address: address.into() }
+    }
+
+    /// Returns all that the command prints, whether or not it succeeds.
+    pub(crate) fn run(&self, arguments: &str) -> String {
+        self.desk.run(&format!("funi {arguments} --gateway {}", self.address)).1
+    }
+
+    /// Returns null if the command fails.
+    pub(crate) fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{arguments} -o json"))).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn until_it_says(&self, arguments: &str, parts: &[&str]) {
+        let (start, says_all) =
+            (Instant::now(), |output: &str| parts.iter().all(|part| output.contains(part)));
+        while let Some(output) = Some(self.run(arguments)).filter(|output| !says_all(output)) {
+            assert!(start.elapsed() < PATIENCE, "`funi {arguments}` does not say {parts:?}:\n{output}");
+            std::thread::sleep(Duration::from_millis(250));
+        }
+    }
+}
+
 /// Calls from four threads, each waiting for its reply, for as long as `work` runs. No call may fail.
 #[track_caller]
 pub(crate) fn under_load(address: &str, target: &str, work: impl FnOnce()) {
@@ -234,7 +269,7 @@ pub(crate) fn under_load(address: &str, target: &str, work: impl FnOnce()) {
     );
 }
 
-/// Ends a pod's process with no chance to tidy up.
+/// Kills a pod's process with SIGKILL.
 pub(crate) fn kill(pod: &str) {
     let container = sh(&format!(
         "kubectl get -n openfaas pod/{pod} -o 'jsonpath={{.status.containerStatuses[0].containerID}}'"

@@ -11,6 +11,7 @@ mod functions;
 mod harness;
 mod queue;
 mod scaling;
+mod status;
 mod story;
 #[path = "../support/mod.rs"]
 mod support;

@@ -139,7 +139,7 @@ pub enum QueueError {
 #[async_trait]
 pub trait Queue: Send + Sync {
     /// Returns once the call would survive the end of this process and a loss of power. A call whose
-    /// id is queued already is dropped.
+    /// id is queued already is dropped, if the first was pushed within the last two minutes.
     async fn push(&self, call: QueuedCall) -> Result<(), QueueError>;
 
     /// Stores a dead letter for something that was never in this queue, such as a broker's message.
@@ -148,15 +148,16 @@ pub trait Queue: Send + Sync {
     /// Names each function that has calls pending, at least once after its queue was last empty.
     fn watch(&self) -> Watch<Id>;
 
-    /// Waits until calls are due, and leases up to `most` of them, the longest due first. Returns none only
-    /// if the queue is empty.
+    /// Waits until calls are due, and leases up to `most` of them, in the order of their arrival. A call
+    /// that is due again after a failure may overtake others. Returns none only if the queue is empty.
     async fn lease(&self, function: &Id, most: usize) -> Result<Vec<Lease>, QueueError>;
 
     /// Removes a pending call, and stops it if it runs. Returns whether there was one.
     async fn cancel(&self, call: Uuid) -> Result<bool, QueueError>;
 
     /// Turns the pending calls of a function that was removed into dead letters, and returns how many. Calls whose ids
-    /// are later than `removed` belong to a new function of the same name, and stay.
+    /// are later than `removed` belong to a new function of the same name, and stay. A backend that cannot tell how
+    /// often a waiting call has been tried gives its dead letter 0 attempts.
     async fn abandon(&self, function: &Id, removed: Timestamp, reason: &str) -> Result<u64, QueueError>;
 
     /// Whether a call could be stored now.

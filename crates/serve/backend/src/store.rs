@@ -55,7 +55,8 @@ pub enum Change {
 pub struct Problems {
     /// The errors in the package's files. They hold back every edit.
     pub package: Vec<String>,
-    /// A function that is declared but has no version to serve appears only here, and never in a watch.
+    /// A function that is declared but has no version to serve appears only here, and never in a watch. If
+    /// it comes from a file and has never resolved, its error is only in `package`.
     pub functions: BTreeMap<Id, FunctionProblems>,
 }
 

@@ -1,0 +1,169 @@
+//! The contracts of `Queue` and `Receipt`.
+
+use std::time::Duration;
+
+use funi_backend::{Backend, Lease, QueueError, QueuedCall, StoredRequest, Verdict};
+use jiff::Timestamp;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::fixture::{Fixture, QUEUE_LIMIT, soon};
+
+/// A call of the function `f`, which arrived this many milliseconds after the epoch.
+fn call(fixture: &Fixture, millisecond: u64) -> QueuedCall {
+    let (head, ()) = http::Request::post(format!("/{millisecond}")).body(()).unwrap().into_parts();
+    let id = uuid::Builder::from_unix_timestamp_millis(millisecond, &[7; 10]).into_uuid();
+    QueuedCall { id, function: fixture.id("f"), request: StoredRequest::new(&head, b"body") }
+}
+
+async fn push(fixture: &Fixture, millisecond: u64) -> Uuid {
+    let call = call(fixture, millisecond);
+    fixture.leader().queue.push(call.clone()).await.unwrap();
+    call.id
+}
+
+async fn lease(fixture: &Fixture, most: usize) -> Vec<Lease> {
+    soon("a lease", fixture.other().queue.lease(&fixture.id("f"), most)).await.unwrap()
+}
+
+async fn lease_one(fixture: &Fixture) -> Lease {
+    lease(fixture, 1).await.pop().unwrap()
+}
+
+async fn until_backlog(fixture: &Fixture, pending: u64, dead: u64) {
+    let counts = async |gateway: &Backend| {
+        let backlog = gateway.queue.backlogs().await.remove(&fixture.id("f")).unwrap_or_default();
+        (backlog.pending, backlog.dead)
+    };
+    fixture.until_all((pending, dead), counts).await;
+}
+
+/// The request line, attempts and reason of up to `most` dead letters.
+async fn dead_letters(fixture: &Fixture, most: usize) -> Vec<String> {
+    let letters = fixture.leader().queue.dead_letters(&fixture.id("f"), most).await.unwrap();
+    letters
+        .iter()
+        .map(|letter| format!("{}, {}, {}", letter.request_line, letter.attempts, letter.reason))
+        .collect()
+}
+
+pub(crate) async fn calls_are_leased_in_order_and_once(fixture: &Fixture) {
+    let (id, mut watch) = (fixture.id("f"), fixture.other().queue.watch());
+    fixture.leader().queue.check().await.unwrap();
+    assert!(lease(fixture, 1).await.is_empty());
+    let ids = [push(fixture, 1).await, push(fixture, 2).await, push(fixture, 3).await];
+    push(fixture, 2).await;
+    assert_eq!(soon("the watch", watch.recv()).await.unwrap(), id);
+    until_backlog(fixture, 3, 0).await;
+
+    let mut leases = lease(fixture, 2).await;
+    assert_eq!(
+        (leases.len(), leases[0].failures, &leases[0].call.request),
+        (2, 0, &call(fixture, 1).request)
+    );
+    leases.extend(lease(fixture, 9).await);
+    assert_eq!(leases.iter().map(|lease| lease.call.id).collect::<Vec<_>>(), ids);
+    until_backlog(fixture, 3, 0).await;
+    for lease in leases {
+        lease.receipt.settle(&Verdict::Done).await.unwrap();
+    }
+    until_backlog(fixture, 0, 0).await;
+    assert!(lease(fixture, 1).await.is_empty());
+    assert_eq!(fixture.leader().queue.backlogs().await[&id].submitted, 3);
+    assert_eq!(fixture.other().queue.backlogs().await[&id].processed, 3);
+}
+
+pub(crate) async fn a_call_is_due_again_after_a_retry_or_a_dropped_receipt(fixture: &Fixture) {
+    let (first, wait) = (push(fixture, 1).await, Duration::from_secs(3));
+    let (failed, start) = (lease_one(fixture).await, Instant::now());
+    let second = push(fixture, 2).await;
+    failed.receipt.settle(&Verdict::RetryAfter(wait)).await.unwrap();
+    drop(failed);
+    let overtaking = lease_one(fixture).await;
+    assert_eq!(overtaking.call.id, second);
+
+    let retried = lease_one(fixture).await;
+    assert_eq!((retried.call.id, retried.failures), (first, 1));
+    // A backend may round the time to milliseconds.
+    assert!(start.elapsed() + Duration::from_millis(1) >= wait);
+    drop(retried);
+    assert_eq!(lease_one(fixture).await.call.id, first);
+}
+
+pub(crate) async fn dead_letters_are_listed_replayed_and_discarded(fixture: &Fixture) {
+    let (queue, id) = (&fixture.leader().queue, fixture.id("f"));
+    assert_eq!((dead_letters(fixture, 9).await, queue.discard(&id, None).await.unwrap()), (vec![], 0));
+    let first = push(fixture, 1).await;
+    lease_one(fixture).await.receipt.settle(&Verdict::Dead("two\nlines".into())).await.unwrap();
+    for millisecond in [2, 3, 4] {
+        queue.add_dead_letter(call(fixture, millisecond), 7, "added").await.unwrap();
+    }
+    until_backlog(fixture, 0, 4).await;
+    assert_eq!(dead_letters(fixture, 2).await, ["POST /1, 1, two\nlines", "POST /2, 7, added"]);
+
+    assert_eq!(queue.replay(&id, Some(first)).await.unwrap(), 1);
+    assert_eq!(queue.replay(&id, Some(first)).await.unwrap(), 0);
+    let replayed = lease_one(fixture).await;
+    assert_eq!((replayed.call.id, replayed.failures), (first, 0));
+    assert_eq!(queue.discard(&id, Some(call(fixture, 2).id)).await.unwrap(), 1);
+    assert_eq!(queue.replay(&id, None).await.unwrap(), 2);
+    until_backlog(fixture, 3, 0).await;
+
+    replayed.receipt.settle(&Verdict::Dead("again".into())).await.unwrap();
+    assert_eq!(queue.discard(&id, None).await.unwrap(), 1);
+    until_backlog(fixture, 2, 0).await;
+}
+
+pub(crate) async fn a_cancelled_call_never_returns(fixture: &Fixture) {
+    let queue = &fixture.leader().queue;
+    let waiting = push(fixture, 1).await;
+    assert_eq!([queue.cancel(waiting).await.unwrap(), queue.cancel(waiting).await.unwrap()], [true, false]);
+    for (millisecond, verdict) in
+        [(2, Verdict::RetryAfter(Duration::ZERO)), (3, Verdict::Dead("late".into()))]
+    {
+        let (id, running) = (push(fixture, millisecond).await, lease_one(fixture).await);
+        assert!(queue.cancel(id).await.unwrap());
+        soon("the cancellation", running.receipt.cancelled()).await;
+        running.receipt.settle(&verdict).await.unwrap();
+    }
+    assert!(lease(fixture, 9).await.is_empty());
+    until_backlog(fixture, 0, 0).await;
+}
+
+pub(crate) async fn abandoning_spares_the_calls_of_a_new_function(fixture: &Fixture) {
+    let (queue, id, removed) =
+        (&fixture.leader().queue, fixture.id("f"), Timestamp::from_millisecond(4).unwrap());
+    assert_eq!(queue.abandon(&id, removed, "removed").await.unwrap(), 0);
+    for millisecond in 1..=5 {
+        push(fixture, millisecond).await;
+    }
+    let running = lease(fixture, 3).await;
+    running[0].receipt.settle(&Verdict::RetryAfter(Duration::from_hours(1))).await.unwrap();
+
+    // Every gateway sees the removal, and abandons the calls.
+    let counts = fixture
+        .gateways
+        .iter()
+        .map(async |gateway| gateway.queue.abandon(&id, removed, "removed").await.unwrap());
+    assert_eq!(futures_util::future::join_all(counts).await.iter().sum::<u64>(), 4);
+    running[1].receipt.settle(&Verdict::RetryAfter(Duration::ZERO)).await.unwrap();
+    running[2].receipt.settle(&Verdict::Dead("failed".into())).await.unwrap();
+    drop(running);
+    until_backlog(fixture, 1, 4).await;
+    assert!(dead_letters(fixture, 9).await.iter().all(|letter| letter.ends_with("removed")));
+    assert_eq!(
+        lease(fixture, 9).await.iter().map(|lease| lease.call.id).collect::<Vec<_>>(),
+        [call(fixture, 5).id]
+    );
+}
+
+pub(crate) async fn a_full_queue_refuses_calls(fixture: &Fixture) {
+    let queue = &fixture.leader().queue;
+    queue.add_dead_letter(call(fixture, 0), 1, "it counts too").await.unwrap();
+    for millisecond in 1..QUEUE_LIMIT {
+        push(fixture, millisecond).await;
+    }
+    until_backlog(fixture, QUEUE_LIMIT - 1, 1).await;
+    assert!(matches!(queue.push(call(fixture, 99)).await, Err(QueueError::Full(QUEUE_LIMIT))));
+    queue.push(QueuedCall { function: fixture.id("other"), ..call(fixture, 99) }).await.unwrap();
+}

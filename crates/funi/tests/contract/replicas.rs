@@ -1,0 +1,135 @@
+//! The contracts of `Replicas`.
+
+use funi_backend::{Backend, Endpoint, Impact, LogQuery, ReplicaId, UsageError, Write};
+use funi_model::Id;
+use funi_proxy::{Body, body};
+use futures_util::StreamExt;
+use serde_json::Value;
+
+use crate::fixture::{Fixture, replica_set, soon, starlark, texts};
+
+fn working() -> Value {
+    starlark("def handle(request):\n  print('seen' + request.path)\n  return 'hello'\n")
+}
+
+/// It passes the checks of a deployment, and fails when a replica loads it.
+fn broken() -> Value {
+    starlark("fail('it is broken')\ndef handle(request):\n  pass\n")
+}
+
+async fn call(endpoint: &Endpoint, path: &str) -> String {
+    let request = http::Request::get(path).body(Body::default()).unwrap();
+    let reply = soon("a reply", endpoint.handler.call(request)).await.unwrap();
+    String::from_utf8(body::read(reply.into_body(), 1024).await.unwrap().into()).unwrap()
+}
+
+async fn until_counts(fixture: &Fixture, id: &Id, count: u32) {
+    let counts = async |gateway: &Backend| {
+        let set = replica_set(gateway, id);
+        (set.desired, set.endpoints.len(), set.problem)
+    };
+    fixture.until_all((count, count as usize, None), counts).await;
+}
+
+async fn deploy_and_wake(fixture: &Fixture, spec: &Value) -> Id {
+    let id = fixture.id("f");
+    fixture.deploy("f", spec, Write::Create).await.unwrap();
+    let is_watched = async |gateway: &Backend| gateway.replicas.watch().try_recv().is_ok();
+    fixture.until_all(true, is_watched).await;
+    until_counts(fixture, &id, 0).await;
+    assert_eq!(fixture.leader().replicas.usage(&id).await, Err(UsageError::NotMeasured));
+    fixture.other().replicas.wake(&id);
+    id
+}
+
+pub(crate) async fn a_function_wakes_scales_and_sleeps(fixture: &Fixture) {
+    let (id, replicas) = (deploy_and_wake(fixture, &working()).await, &fixture.leader().replicas);
+    until_counts(fixture, &id, 1).await;
+    let first = replica_set(fixture.other(), &id).endpoints.remove(0);
+    assert_eq!(call(&first, "/").await, "hello");
+
+    replicas.scale(&id, 2, Vec::new()).await;
+    until_counts(fixture, &id, 2).await;
+    replicas.wake(&id);
+    let second =
+        replica_set(fixture.other(), &id).endpoints.into_iter().find(|other| other.id != first.id).unwrap();
+    assert_eq!(call(&second, "/").await, "hello");
+    assert_eq!(replica_set(fixture.leader(), &id).desired, 2, "waking changes nothing while it is awake");
+
+    replicas.scale(&id, 1, vec![second.id]).await;
+    until_counts(fixture, &id, 1).await;
+    assert_eq!(replica_set(fixture.other(), &id).endpoints[0].id, first.id);
+    replicas.scale(&id, 0, Vec::new()).await;
+    until_counts(fixture, &id, 0).await;
+}
+
+pub(crate) async fn a_function_that_cannot_start_stays_so_while_it_sleeps(fixture: &Fixture) {
+    let id = deploy_and_wake(fixture, &broken()).await;
+    let state = async |gateway: &Backend| {
+        let set = replica_set(gateway, &id);
+        (set.desired, set.problem.is_some_and(|problem| problem.impact > Impact::Degraded))
+    };
+    let impact = async |gateway: &Backend| Some(replica_set(gateway, &id).problem?.impact);
+    fixture.until_all(Some(Impact::Refusing), impact).await;
+    fixture.leader().replicas.scale(&id, 0, Vec::new()).await;
+    fixture.until_all((0, true), state).await;
+
+    fixture.deploy("f", &working(), Write::Update).await.unwrap();
+    fixture.until_all(None, async |gateway| replica_set(gateway, &id).problem).await;
+}
+
+pub(crate) async fn a_version_that_cannot_start_beside_a_working_one_is_degraded(fixture: &Fixture) {
+    let id = deploy_and_wake(fixture, &working()).await;
+    until_counts(fixture, &id, 1).await;
+    fixture.deploy("f", &broken(), Write::Update).await.unwrap();
+    fixture
+        .until_all(Some(Impact::Degraded), async |gateway| Some(replica_set(gateway, &id).problem?.impact))
+        .await;
+    assert_eq!(call(&replica_set(fixture.other(), &id).endpoints[0], "/").await, "hello");
+
+    fixture.deploy("f", &working(), Write::Update).await.unwrap();
+    until_counts(fixture, &id, 1).await;
+}
+
+pub(crate) async fn a_log_merges_replicas_and_platform_and_honours_its_query(fixture: &Fixture) {
+    let (id, leader) = (deploy_and_wake(fixture, &working()).await, fixture.leader());
+    until_counts(fixture, &id, 1).await;
+    let endpoint = replica_set(leader, &id).endpoints.remove(0);
+    let read = |query| leader.replicas.logs(&id, query);
+    let until_last_is = async |text: &str| {
+        let last =
+            async |gateway: &Backend| texts(gateway.replicas.logs(&id, LogQuery::default())).await.pop();
+        fixture.until_all(Some(text.to_owned()), last).await;
+    };
+    call(&endpoint, "/a").await;
+    until_last_is("seen/a").await;
+    tracing::info!(target: "funi", function = %id, "between");
+    call(&endpoint, "/b").await;
+    until_last_is("seen/b").await;
+
+    let tail = |count| LogQuery { tail: Some(count), ..LogQuery::default() };
+    assert_eq!(texts(read(tail(3))).await, ["seen/a", "funi: between", "seen/b"]);
+    assert_eq!(
+        texts(read(LogQuery { replica: Some(endpoint.id.clone()), ..tail(2) })).await,
+        ["seen/a", "seen/b"]
+    );
+    assert_eq!(
+        texts(read(LogQuery { replica: Some(ReplicaId::platform()), ..tail(1) })).await,
+        ["funi: between"]
+    );
+    let since = read(tail(2)).next().await.map(|line| line.time);
+    assert_eq!(texts(read(LogQuery { since, ..LogQuery::default() })).await, ["funi: between", "seen/b"]);
+
+    let mut followed = read(LogQuery { follow: true, ..tail(1) });
+    let mut next = async || soon("a line", followed.next()).await.unwrap().text.to_string();
+    assert_eq!(next().await, "seen/b");
+    call(&endpoint, "/c").await;
+    assert_eq!(next().await, "seen/c");
+    tracing::info!(target: "funi", function = %id, "later");
+    assert_eq!(next().await, "funi: later");
+
+    drop(endpoint);
+    leader.store.remove(&id).await.unwrap();
+    assert!(texts(followed).await.iter().all(|line| !line.starts_with("seen")));
+    assert_eq!(texts(read(LogQuery::default())).await, [""; 0]);
+}
