@@ -30,6 +30,17 @@ async fn lease_one(fixture: &Fixture) -> Lease {
     lease(fixture, 1).await.pop().unwrap()
 }
 
+/// One lease may give fewer calls than are due, so this asks until it has `count`.
+async fn lease_exactly(fixture: &Fixture, count: usize) -> Vec<Lease> {
+    let mut leases = Vec::new();
+    while leases.len() < count {
+        let more = lease(fixture, count - leases.len()).await;
+        assert!(!more.is_empty(), "the queue is empty after {} calls", leases.len());
+        leases.extend(more);
+    }
+    leases
+}
+
 async fn until_backlog(fixture: &Fixture, pending: u64, dead: u64) {
     let counts = async |gateway: &Backend| {
         let backlog = gateway.queue.backlogs().await.remove(&fixture.id("f")).unwrap_or_default();
@@ -56,7 +67,7 @@ pub(crate) async fn calls_are_leased_in_order_and_once(fixture: &Fixture) {
     assert_eq!(soon("the watch", watch.recv()).await.unwrap(), id);
     until_backlog(fixture, 3, 0).await;
 
-    let mut leases = lease(fixture, 2).await;
+    let mut leases = lease_exactly(fixture, 2).await;
     assert_eq!(
         (leases.len(), leases[0].failures, &leases[0].call.request),
         (2, 0, &call(fixture, 1).request)
@@ -137,7 +148,7 @@ pub(crate) async fn abandoning_spares_the_calls_of_a_new_function(fixture: &Fixt
     for millisecond in 1..=5 {
         push(fixture, millisecond).await;
     }
-    let running = lease(fixture, 3).await;
+    let running = lease_exactly(fixture, 3).await;
     running[0].receipt.settle(&Verdict::RetryAfter(Duration::from_hours(1))).await.unwrap();
 
     // Every gateway sees the removal, and abandons the calls.
