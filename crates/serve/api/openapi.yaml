@@ -111,10 +111,7 @@ paths:
       parameters: [{$ref: "#/components/parameters/namespace"}]
       responses:
         "200":
-          description: Sorted by name. A function that has no version to serve is listed as stalled
-          headers:
-            X-Run-Count: {description: "How many runs the namespace has, if any", schema: {type: integer}}
-            X-Package-Error: {description: "The first error of the package's files, percent-encoded", schema: {type: string}}
+          description: Sorted by name
           content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Secret"}}}}
         default: {$ref: "#/components/responses/Error"}
     post:

@@ -121,9 +121,6 @@ fn of_function(namespace: &Namespace, name: &str) -> Topics {
 fn of_run(namespace: &Namespace, name: &str) -> Topics {
     let Some(run) = namespace.run(name) else { return Topics::new() };
     let mut topics = Topics::from_iter(run.problem.as_deref().map(stalled));
-    if let Some(error) = namespace.pods_of_run(name).iter().find_map(|(.., pod)| pod.start_error.as_ref()) {
-        topics.insert(Topic::Pods, Message::Warning(format!("its pod cannot start: {error}")));
-    }
     for execution in run.history {
         let job = execution.name;
         topics.insert(

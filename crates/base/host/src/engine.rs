@@ -3,12 +3,17 @@
 //! [`Engine::find`] picks one of them, and its methods build commands that the caller runs.
 
 use std::ffi::OsStr;
+use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::str::FromStr;
+use std::time::{Duration, Instant};
 
 /// The engines in the order of preference. Buildah comes last, because it can only build.
 const PROGRAMS: [&str; 4] = ["docker", "podman", "nerdctl", "buildah"];
+
+/// An engine whose daemon hangs is given up after this time, so that the next engine is tried.
+const PROBE_TIME: Duration = Duration::from_secs(15);
 
 /// What an engine is needed for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,16 +64,7 @@ impl Engine {
             (purpose.programs().iter().filter(is_chosen).collect(), Vec::new());
         for engine in chosen.iter().filter_map(|name| Some(Self { name, program: which::which(name).ok()? }))
         {
-            let cause = match engine.command(["version"]).stdin(Stdio::null()).output() {
-                Ok(output) if output.status.success() => return Ok(engine),
-                Ok(output) => String::from_utf8_lossy(&output.stderr)
-                    .trim()
-                    .lines()
-                    .last()
-                    .unwrap_or_default()
-                    .to_owned(),
-                Err(error) => error.to_string(),
-            };
+            let Err(cause) = engine.probe() else { return Ok(engine) };
             causes.push(format!("{}: {cause}", engine.name));
         }
         Err(match choice {
@@ -77,6 +73,27 @@ impl Engine {
             Some(choice) => Error::NotOnPath(choice.into()),
             None => Error::NoEngine(purpose),
         })
+    }
+
+    fn probe(&self) -> io::Result<()> {
+        let mut command = self.command(["version"]);
+        let mut child = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let start = Instant::now();
+        while child.try_wait()?.is_none() {
+            if start.elapsed() > PROBE_TIME {
+                child.kill()?;
+                child.wait()?;
+                return Err(io::Error::other(format!("it did not answer within {} s", PROBE_TIME.as_secs())));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let output = child.wait_with_output()?;
+        if output.status.success() {
+            return Ok(());
+        }
+        Err(io::Error::other(
+            String::from_utf8_lossy(&output.stderr).trim().lines().last().unwrap_or_default(),
+        ))
     }
 
     /// The name of the engine's program, such as `podman`.

@@ -41,7 +41,9 @@ pub(crate) struct Masker {
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Position {
+    Start,
     Method,
+    BeforeTarget,
     Target,
     #[default]
     Elsewhere,
@@ -50,16 +52,21 @@ enum Position {
 impl Masker {
     /// For a connection whose next byte begins a request.
     pub(crate) fn at_request_start() -> Self {
-        Self { position: Position::Method, ..Self::default() }
+        Self { position: Position::Start, ..Self::default() }
     }
 
     pub(crate) fn mask(&mut self, input: &mut [u8]) {
         for byte in input {
             match (self.position, *byte) {
                 (Position::Elsewhere, _) => return,
-                (Position::Method, b'A'..=b'Z') => {}
-                (Position::Method, b' ') => self.position = Position::Target,
-                (Position::Method, _) | (Position::Target, ..=b' ' | 0x7f) => {
+                (Position::Start | Position::Method, b'A'..=b'Z') => self.position = Position::Method,
+                (Position::Method, b' ') => self.position = Position::BeforeTarget,
+                // `h` begins an absolute URL.
+                (Position::BeforeTarget, b'/' | b'h') => {
+                    (self.position, self.target_length) = (Position::Target, 1)
+                }
+                (Position::Start | Position::Method | Position::BeforeTarget, _)
+                | (Position::Target, ..=b' ' | 0x7f) => {
                     self.position = Position::Elsewhere;
                 }
                 (Position::Target, b'"' | b'#' | b'<' | b'>' | b'`' | 0x80..) => {
@@ -130,6 +137,15 @@ mod tests {
             masker.restore(&mut request).unwrap();
             assert_eq!(request.uri(), "/%3C%FF?q=%22é%22");
             assert_eq!(*as_sent(request.uri(), request.extensions()), b"/<\xff?q=\"\xc3\xa9\""[..]);
+        }
+    }
+
+    #[test]
+    fn the_rest_of_a_pipelined_head_is_not_taken_for_a_request_line() {
+        for rest in [" \"abc\"\r\n\r\n", "W \"abc\"\r\n\r\n", " /\"abc\"\r\n\r\n"] {
+            let mut input = rest.as_bytes().to_vec();
+            Masker::at_request_start().mask(&mut input);
+            assert_eq!(input, rest.as_bytes());
         }
     }
 }

@@ -1,5 +1,7 @@
 //! How the replicas of handlers from source fail, and how they are stopped.
 
+use std::io::Write;
+
 use crate::harness::{handler, until_answers};
 use crate::support::{Package, Reply, eventually, has_ended};
 
@@ -120,4 +122,36 @@ fn code_waits_with_its_manifest_while_a_secret_does_not() {
     until_answers(&up, "f", "v1 new");
     std::fs::remove_file(up.package.path().join("other.yaml")).unwrap();
     until_answers(&up, "f", "v2 new");
+}
+
+#[test]
+#[ignore = "needs Python, Node.js and Go"]
+fn sigterm_to_every_process_lets_an_upload_finish() {
+    for (lang, file, code) in HANDLERS {
+        let mut up = handler(lang, &[(file, code)]).up();
+        let replica = up.get("f").text();
+        let mut call = up.request("POST", "/function/f/slow").header("Content-Length", "2").start().unwrap();
+        call.write_all(b"a").unwrap();
+        // A later call has come through, so the first has reached the replica.
+        up.get("f").expect(200, &replica);
+        up.terminate_every_process();
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        call.write_all(b"b").unwrap();
+        Reply::read(call).unwrap().expect(200, &replica);
+        assert!(up.process.exit().success(), "{lang}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_python_handler_can_terminate_a_process_that_it_has_forked() {
+    let code = "import multiprocessing, time
+def handle(event, context):
+    child = multiprocessing.get_context('fork').Process(target=time.sleep, args=(60,), daemon=True)
+    child.start()
+    time.sleep(0.2)
+    child.terminate()
+    child.join(10)
+    return {'body': str(child.exitcode)}";
+    handler("python3-http", &[("handler.py", code)]).up().get("f").expect(200, "-15");
 }

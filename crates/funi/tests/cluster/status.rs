@@ -87,6 +87,24 @@ fn a_pod_that_runs_out_of_memory_beside_a_ready_one_is_degraded() {
 
 #[test]
 #[ignore = "needs a cluster"]
+fn a_run_whose_pod_cannot_start_is_stalled_until_it_is_corrected() {
+    let _turn = shared();
+    for (name, schedule) in [("typo", Value::Null), ("typo-often", "@every 2s".into())] {
+        let run = |code: Value| {
+            let mut spec = json!({"functionSpec": code, "schedule": schedule});
+            spec.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+            apply(&resource("FunctionRun", name, spec));
+        };
+        run(json!({"image": image("absent")}));
+        until_each_says(&format!("describe {name}"), &["Stalled", "its pod cannot start", "absent"]);
+        run(shell("true"));
+        wait(&format!("functionrun/{name}"), "Succeeded");
+        kubectl(&format!("delete functionrun/{name}"));
+    }
+}
+
+#[test]
+#[ignore = "needs a cluster"]
 fn a_scheduled_run_that_fails_is_listed_with_its_history_and_its_log() {
     let _turn = shared();
     let spec = json!({"functionSpec": shell("echo no such table; exit 3"), "schedule": "@every 2s"});

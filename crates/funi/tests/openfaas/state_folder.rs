@@ -63,9 +63,12 @@ fn the_database_can_be_backed_up_while_it_is_used_and_is_one_whole_file_after_a_
     assert_eq!(stored_calls(&copy), 1);
 
     assert_eq!(enqueue(&up).status, 202);
-    let _package = up.stop();
-    std::fs::copy(database, &copy).unwrap();
-    assert_eq!(stored_calls(&copy), 2);
+    let (package, second_copy) = (up.stop(), copy.with_file_name("second.db"));
+    std::fs::copy(&database, &second_copy).unwrap();
+    assert_eq!(stored_calls(&second_copy), 2);
+
+    std::fs::copy(&copy, &database).unwrap();
+    assert_eq!(package.up().read("queues")[0]["pending"], 1);
 }
 
 #[test]

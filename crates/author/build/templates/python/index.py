@@ -235,26 +235,34 @@ def answer(connection: socket.socket, event: Event, respond: Callable[[Event], R
             getattr(body, "close", bool)()
 
 
-# The connections whose call is being answered.
+# The connections whose call is being read or answered.
 ANSWERING: set[socket.socket] = set()
 
 
 def converse(connection: socket.socket, respond: Callable[[Event], Reply]) -> None:
     with connection, connection.makefile("rb") as reader:
-        while True:
-            try:
-                event = read_event(reader)
-            except OverflowError:
-                return connection.sendall(b"HTTP/1.1 413 \r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
-            except (OSError, ValueError):
-                return None
-            try:
-                ANSWERING.add(connection)
-                answer(connection, event, respond)
-            except (BrokenPipeError, ConnectionResetError):
-                return None
-            finally:
+        try:
+            while serve_call(connection, reader, respond):
                 ANSWERING.discard(connection)
+        except (BrokenPipeError, ConnectionResetError):
+            pass
+        finally:
+            ANSWERING.discard(connection)
+
+
+def serve_call(connection: socket.socket, reader: BufferedReader, respond: Callable[[Event], Reply]) -> bool:
+    """Waits for a call and answers it. Returns whether the connection can take another."""
+    try:
+        reader.peek(1)
+        ANSWERING.add(connection)
+        event = read_event(reader)
+    except OverflowError:
+        connection.sendall(b"HTTP/1.1 413 \r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        return False
+    except (OSError, ValueError):
+        return False
+    answer(connection, event, respond)
+    return True
 
 
 def drain(number: int, _frame: object) -> None:
@@ -263,6 +271,12 @@ def drain(number: int, _frame: object) -> None:
         time.sleep(0.01)
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
+
+
+def stop_draining() -> None:
+    """A forked child, such as a worker of `multiprocessing`, serves no call and must end at SIGTERM."""
+    if signal.getsignal(signal.SIGTERM) is drain:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def load() -> Callable[[Event], Reply]:
@@ -279,6 +293,7 @@ def load() -> Callable[[Event], Reply]:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, drain)
+    os.register_at_fork(after_in_child=stop_draining)
     respond = load()
     if path := os.environ.pop("FUNI_SOCKET", None):
         listener = socket.create_server(path, family=socket.AF_UNIX, backlog=1024)

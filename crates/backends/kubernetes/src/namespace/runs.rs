@@ -18,6 +18,8 @@ impl Namespace {
             .filter(|_| is_pending)
             .into_iter()
             .flat_map(|workload| workload.secret_names().chain(workload.build_secret_names()));
+        let jobs = self.objects.jobs_of(&resource.uid, false);
+        let start_error = jobs.iter().find_map(|(_, job)| self.start_error(job));
         Some(Run {
             id: self.objects.id(name),
             declared_in: Kind::Run.reference(name),
@@ -26,7 +28,10 @@ impl Namespace {
                 .unwrap_or_default(),
             schedule: workload.and_then(|workload| workload.run.as_ref()?.schedule.clone()),
             secrets: secrets.map(str::to_owned).collect(),
-            problem: problem.filter(|_| is_pending).map(|blocker| blocker.message),
+            problem: problem
+                .filter(|_| is_pending)
+                .map(|blocker| blocker.message)
+                .or(start_error.map(|error| format!("its pod cannot start: {error}"))),
             history: self.history(resource),
         })
     }
@@ -49,6 +54,13 @@ impl Namespace {
             pods.extend(own.map(|(pod_name, pod)| (job_name.clone(), pod_name, pod)));
         }
         pods
+    }
+
+    /// Says why a Job's pod cannot start. Kubernetes keeps such a Job active for ever, unless it has a timeout.
+    pub(crate) fn start_error(&self, job: &Job) -> Option<&str> {
+        let pods = self.objects.run_pods.iter().map(|(_, pod)| pod);
+        pods.filter(|pod| job.state == JobState::Running && pod.job_uid == job.uid && !pod.has_ended)
+            .find_map(|pod| pod.start_error.as_deref())
     }
 
     pub(crate) fn outcome(&self, job: &Job) -> Outcome {

@@ -101,6 +101,7 @@ impl Reconciler<'_> {
         }
         let version = plan.present.as_ref().ok_or_else(|| ApiError::new("the run has not been resolved"))?;
         self.status.warnings.clone_from(&version.warnings);
+        self.delete_outdated_job(version).await?;
         if version.function.workload.run.as_ref().is_none_or(|run| run.schedule.is_none()) {
             return self.start(version, None).await;
         }
@@ -114,6 +115,23 @@ impl Reconciler<'_> {
                 Ok(self.status.rejection(self.resource.generation).map_or(Stage::Scheduled, Stage::Stalled))
             }
         }
+    }
+
+    /// Deletes the Job of an earlier spec or template if its pod cannot start, because the corrected one would wait for it.
+    async fn delete_outdated_job(&mut self, version: &Version) -> Result<(), ApiError> {
+        let last_tick = self.status.last_schedule_time.as_ref().and_then(|time| time.parse().ok());
+        let is_same_spec = self.status.job == Some(hashes::run_job_name(self.id, &self.spec_hash, last_tick));
+        if is_same_spec && self.status.template == Template::of(&version.function.workload) {
+            return Ok(());
+        }
+        let is_stuck = |(name, job): &(String, Job)| {
+            self.status.job.as_ref() == Some(name)
+                && self.cluster.read(self.id, |namespace| namespace.start_error(job).map(drop)).is_some()
+        };
+        if let Some(index) = self.jobs.iter().position(is_stuck) {
+            self.cluster.delete_job(&self.id.namespace, &self.jobs.remove(index).0).await?;
+        }
+        Ok(())
     }
 
     /// A new leader repeats recent ticks. So a tick is skipped if it has been started, and also if it fell while

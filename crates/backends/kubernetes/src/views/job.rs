@@ -115,7 +115,7 @@ pub(crate) struct RunPod {
     pub job_uid: String,
     pub created: Timestamp,
     pub has_ended: bool,
-    /// Why the kubelet cannot start one of its containers.
+    /// Why the scheduler finds no node for it, or the kubelet cannot start one of its containers.
     pub start_error: Option<String>,
     /// How a container that failed has ended, such as `exit status 3`.
     pub failure: Option<String>,
@@ -131,7 +131,7 @@ impl View for RunPod {
             job_uid: job.uid.clone(),
             created: created(object),
             has_ended: status.has_ended(),
-            start_error: status.start_error(),
+            start_error: status.start_error().or(status.scheduling_error()),
             failure: status.failed_container().map(ToString::to_string),
         })
     }

@@ -8,9 +8,7 @@ pub(crate) enum DatabaseError {
         "funi.db was deleted or replaced while funi was running; restart funi, after restoring a backup if you have one"
     )]
     Replaced,
-    #[error(
-        "funi.db is damaged; stop funi, and restore a backup, rescue it with `sqlite3 funi.db .recover`, or delete it to start empty"
-    )]
+    #[error("funi.db is damaged; stop funi and move the file away, then restore a backup or start empty")]
     Damaged,
     #[error(
         "it is empty, although this state folder has been used; restore a backup, or delete the file to start empty"

@@ -67,6 +67,8 @@ impl DatabaseFile {
         for (script, version) in pending.iter().zip(version + 1..) {
             connection.execute_batch(&format!("BEGIN; {script} PRAGMA user_version = {version}; COMMIT;"))?;
         }
+        // A restored copy has no write-ahead log until it is first read in this mode.
+        connection.pragma_query_value(None, "user_version", |_| Ok(()))?;
         let log_path = path.with_extension("db-wal");
         let [main, log] = [path.metadata()?, log_path.metadata()?].map(|file| Cell::new(file.into()));
         Ok(Self { connection, path: path.to_owned(), log_path, main, log, damage: OnceCell::new() })
