@@ -412,7 +412,7 @@ components:
             state: {$ref: "#/components/schemas/State"}
             reason: {type: string, description: Why it is stalled or degraded. It may have several lines}
     State: {type: string, enum: [stalled, degraded, starting, ready, asleep]}
-    RunState: {type: string, enum: [stalled, failed, waiting, running, succeeded]}
+    RunState: {type: string, enum: [stalled, failed, degraded, waiting, running, succeeded]}
     Run:
       type: object
       properties:

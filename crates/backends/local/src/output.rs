@@ -17,8 +17,8 @@ const EXCERPT_LINE_BYTES: usize = 300;
 /// How long the pipes of a program that has ended are still read. A child that it left behind may hold them open.
 const LAST_OUTPUT: Duration = Duration::from_millis(250);
 
-/// The stack frames of an interpreter's own module loader, which would push the user's file out of an excerpt.
-const LOADER_FRAMES: [&str; 2] = ["node:internal/", "<frozen importlib"];
+/// The stack frames of an interpreter's and a template's own module loader, which would push the user's file out of an excerpt.
+const LOADER_FRAMES: [&str; 3] = ["node:internal/", "at load (", "<frozen importlib"];
 
 /// Sends a replica's output to its function's log and to this program's own, with the secrets masked.
 pub(crate) fn lines(log: &Arc<Log>, replica: ReplicaId, revision: &Revision) -> Lines {

@@ -196,7 +196,7 @@ impl Follower {
         let runs = self.runs.declared();
         let runs =
             runs.iter().map(|Declared { workload, file, .. }| Served { workload, file, has_new_code: false });
-        self.runs.set_held_back(held_back::causes(runs, &package.runs, &errors));
+        self.runs.set_held_back(held_back::causes(runs, &package.runs, &errors, "running"));
 
         let functions = self.store.file_functions();
         let functions = functions.iter().map(|function| Served {
@@ -204,7 +204,7 @@ impl Follower {
             file: function.origin.place().unwrap_or_default(),
             has_new_code: self.code_files.get(&function.workload.id) != code_files.get(&function.workload.id),
         });
-        let held_back = held_back::causes(functions, &package.functions, &errors);
+        let held_back = held_back::causes(functions, &package.functions, &errors, "serving");
         let errors = errors.iter().take(MOST_ERRORS_KEPT).map(ToString::to_string).collect();
         self.store.set_broken_package(errors, held_back, package.secrets);
     }

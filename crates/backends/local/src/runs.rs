@@ -96,8 +96,8 @@ impl LocalRuns {
             self.start_unless_recorded(&mut entry);
             state.runs.insert(id, entry);
         }
+        // The history's file stays, so that a run which comes back after a rollback has it again.
         for id in before.into_keys() {
-            self.records.remove_history(&id);
             self.logs.close(&Subject::Run(id));
         }
         let scheduled = |(id, entry): (&Id, &Entry)| {
@@ -118,7 +118,11 @@ impl LocalRuns {
 
     /// Interrupts what is running. A run without a schedule then starts again at the next start of `funi`.
     pub(crate) fn stop(&self) {
-        *self.state.lock() = State { is_stopping: true, ..State::default() };
+        let before =
+            std::mem::replace(&mut *self.state.lock(), State { is_stopping: true, ..State::default() });
+        for (run, _) in before.runs.iter().filter(|(_, entry)| entry.running.is_some()) {
+            tracing::warn!(%run, "the run is interrupted, because funi is stopping");
+        }
     }
 
     /// Starts a run that has no schedule, unless its present spec has run before.
@@ -249,7 +253,8 @@ impl Runs for LocalRuns {
                     .chain(workload.build_secret_names())
                     .map(str::to_owned)
                     .collect(),
-                problem: state.held_back.get(id).cloned(),
+                problem: None,
+                held_back: state.held_back.get(id).cloned(),
                 history: entry.history.clone(),
             }
         };

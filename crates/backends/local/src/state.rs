@@ -69,7 +69,7 @@ impl StateFolder {
     /// Records which package this folder belongs to, and returns the folders beside it whose contents nothing serves and
     /// which may have been this package's. `functions` are those that the package declares.
     pub fn claim(&self, location: &StateLocation, functions: &[Id], is_new: bool) -> Vec<Stranded> {
-        stranded::claim(&self.path, &location.package, functions, is_new)
+        stranded::claim(Self::root().ok().as_deref(), &self.path, &location.package, functions, is_new)
     }
 
     pub fn password_file(&self) -> PathBuf {
@@ -92,8 +92,10 @@ impl StateFolder {
         let path = advertisement(address)?;
         create_private(path.parent().unwrap_or(&path))?;
         let mut file = std::fs::File::create(path)?;
+        file.set_permissions(Permissions::from_mode(0o600))?;
         file.lock()?;
-        file.write_all(self.path.as_os_str().as_encoded_bytes())?;
+        // The password itself is written, so that the commands still work if the state folder is deleted.
+        file.write_all(self.password()?.as_bytes())?;
         Ok(file)
     }
 
@@ -102,7 +104,7 @@ impl StateFolder {
     pub fn advertised_password(address: SocketAddr) -> Option<String> {
         let file = std::fs::File::open(advertisement(address).ok()?).ok()?;
         matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
-        read_password(Path::new(&io::read_to_string(file).ok()?))
+        io::read_to_string(file).ok().filter(|password| !password.is_empty())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::io::{self, BufRead, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -81,7 +81,8 @@ impl Program {
 
     pub fn spawn(&self, mut command: Command) -> io::Result<Child> {
         let mut process = command.spawn().map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot start {}: {error}", self.path.display()))
+            let cause = script_mistake(&self.path, &error).map_or_else(|| error.to_string(), str::to_owned);
+            io::Error::new(error.kind(), format!("cannot start {}: {cause}", self.path.display()))
         })?;
         let group = process.id().and_then(|id| i32::try_from(id).ok()).ok_or(io::ErrorKind::NotFound)?;
         Ok(Child {
@@ -93,6 +94,22 @@ impl Program {
             _registration: self.janitor.as_ref().map(|janitor| janitor.register(Cleanup::KillGroup(group))),
         })
     }
+}
+
+/// Explains why a script does not start. The system's own error blames a file that exists, or only says "format error".
+fn script_mistake(path: &Path, error: &io::Error) -> Option<&'static str> {
+    let mut line = Vec::new();
+    io::BufReader::new(std::fs::File::open(path).ok()?.take(256)).read_until(b'\n', &mut line).ok()?;
+    if line.starts_with("\u{feff}#!".as_bytes()) {
+        return Some("a byte-order mark comes before its `#!`; save it without one");
+    }
+    (line.starts_with(b"#!") && error.kind() == io::ErrorKind::NotFound).then_some(
+        if line.ends_with(b"\r\n") {
+            "it has Windows line endings (CRLF); save it with LF"
+        } else {
+            "the interpreter that its first line names does not exist"
+        },
+    )
 }
 
 /// A running program. Dropping it kills the program and everything that it started.

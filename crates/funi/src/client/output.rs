@@ -46,7 +46,7 @@ pub(super) fn labelled<'a>(
 
 /// Fits a reason into a table's cell. It keeps the start, and the end, which is where a traceback names the error.
 pub(super) fn one_line(reason: &str) -> String {
-    const START: usize = 120;
+    const START: usize = 260;
     const END: usize = 200;
     let text = reason.lines().map(str::trim).collect::<Vec<_>>().join(" | ");
     if text.len() <= START + END {

@@ -107,7 +107,7 @@ fn code_waits_with_its_manifest_while_a_secret_does_not() {
     };
     let package = Package::new(&crate::support::function(
         "f",
-        "handler: {lang: python, path: ./f}, serving: {secrets: [key]}",
+        "handler: {lang: python3-http, path: ./f}, serving: {secrets: [key]}",
     ));
     package.write("f/handler.py", &code("v1"));
     package.write(".secrets/key", "old");
@@ -132,10 +132,11 @@ fn sigterm_to_every_process_lets_an_upload_finish() {
         let replica = up.get("f").text();
         let mut call = up.request("POST", "/function/f/slow").header("Content-Length", "2").start().unwrap();
         call.write_all(b"a").unwrap();
-        // A later call has come through, so the first has reached the replica.
-        up.get("f").expect(200, &replica);
+        // Nothing shows when a call has reached the replica's server, or when that has handled the signal.
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(500));
+        pause();
         up.terminate_every_process();
-        std::thread::sleep(std::time::Duration::from_millis(200));
+        pause();
         call.write_all(b"b").unwrap();
         Reply::read(call).unwrap().expect(200, &replica);
         assert!(up.process.exit().success(), "{lang}");

@@ -157,14 +157,50 @@ fn a_run_and_a_function_of_one_name_have_a_log_each() {
 }
 
 #[test]
-fn a_run_whose_edit_is_broken_is_stalled() {
-    let run = |spec| template("true") + &resource("FunctionRun", "nightly", spec);
-    let up = Up::serving(&run("functionRef: {name: job}, schedule: '@yearly'"));
-    assert_eq!(up.read("runs/nightly")["state"], "waiting");
+fn a_run_whose_edit_is_broken_is_degraded_and_still_shows_its_failures() {
+    let run = |spec| template("test ! -e broken") + &resource("FunctionRun", "nightly", spec);
+    let up = Up::serving(&run("functionRef: {name: job}, schedule: '@every 200ms'"));
+    let reason_when = |state: &str| {
+        let run = eventually(state, || Some(up.read("runs/nightly")).filter(|run| run["state"] == state));
+        run["reason"].as_str().unwrap().to_owned()
+    };
     up.package.write("functions.yaml", &run("functionRef: {name: job}, schedule: 'every night'"));
-    let run =
-        eventually("the stall", || Some(up.read("runs/nightly")).filter(|run| run["state"] == "stalled"));
-    assert!(run["reason"].as_str().unwrap().contains("functions.yaml:10:"), "{run}");
+    assert!(reason_when("degraded").contains("functions.yaml:10:"));
+    up.package.write("broken", "");
+    let reason = reason_when("failed");
+    assert!(reason.contains("exit status 1") && reason.contains("functions.yaml:10:"), "{reason}");
+}
+
+#[test]
+fn a_run_that_comes_back_has_its_history_and_an_interruption_is_logged() {
+    let declared = template("sleep 60") + &resource("FunctionRun", "slow", "functionRef: {name: job}");
+    let mut up = Up::serving(&declared);
+    up.process.wait_for("the run begins");
+    up.package.write("functions.yaml", &template("sleep 60"));
+    eventually("its removal", || (up.read("runs") == serde_json::json!([])).then_some(()));
+    up.package.write("functions.yaml", &declared);
+    eventually("both executions", || (up.read("runs")[0]["history"].as_array()?.len() == 2).then_some(()));
+    up.process.signal(nix::sys::signal::Signal::SIGTERM);
+    up.process.wait_for("the run is interrupted");
+    assert!(up.process.exit().success());
+}
+
+#[test]
+fn a_script_that_cannot_start_says_what_is_wrong_with_its_first_line() {
+    use std::os::unix::fs::PermissionsExt;
+    for (script, cause) in [
+        ("#!/bin/sh\r\ntrue\r\n", "Windows line endings"),
+        ("\u{feff}#!/bin/sh\ntrue\n", "byte-order mark"),
+        ("#!/bin/absent\n", "interpreter"),
+    ] {
+        let package =
+            Package::new(&resource("FunctionRun", "job", "functionSpec: {process: {command: [./job.sh]}}"));
+        package.write("job.sh", script);
+        std::fs::set_permissions(package.path().join("job.sh"), std::fs::Permissions::from_mode(0o755))
+            .unwrap();
+        let errors = run(&package, &["job"]).2;
+        assert!(errors.contains(cause), "{errors}");
+    }
 }
 
 #[test]

@@ -115,6 +115,15 @@ fn a_link_keeps_the_state_of_its_first_target_and_a_flip_is_followed() {
         let up = up.stop().up_with(through_link);
         up.get("deployed").expect(200, "kept");
         assert!(!up.process.output().contains("--state"));
+
+        let staging = link.with_file_name("staging");
+        symlink(up.package.path(), &staging).unwrap();
+        let mut package = up.stop();
+        for _ in 0..2 {
+            let up = package.up_with(|command| _ = command.arg(&staging));
+            assert_eq!((up.get("f").text().as_str(), up.get("deployed").status), ("one", 404));
+            package = up.stop();
+        }
     }
 }
 
@@ -157,6 +166,7 @@ fn no_call_is_accepted_into_a_database_that_is_gone_or_damaged() {
         };
         api("POST", "secrets").body(r#"{"name": "a", "value": "b"}"#).send().expect_part(503, advice);
         assert_eq!(api("GET", "function/f").send().json()["state"], "degraded");
+        assert!(up.run("list").unwrap().contains("Degraded"));
         up.get("f").expect(200, "served");
     }
 }

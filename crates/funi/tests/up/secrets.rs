@@ -85,7 +85,7 @@ fn a_replica_that_cannot_be_replaced_gets_the_new_value_in_its_files() {
     up.package.write(".secrets/token", "second");
     let mounted = up.package.path().join("mounted/token");
     eventually("the new value", || (std::fs::read_to_string(&mounted).ok()? == "second").then_some(()));
-    up.wait_for_state("f", "degraded", &["exit status 1"]);
+    up.wait_for_state("f", "degraded", &["may still use an old secret", "exit status 1"]);
     up.get("f/pid").expect(200, &replica);
 }
 

@@ -86,8 +86,8 @@ fn add_runs(page: &mut Page, runs: &[Run]) {
     for (label, _, (state, _)) in &runs {
         page.sample(format_args!("{label},state=\"{}\"", state.name()), 1);
     }
-    page.declare("funi_run_problem", "gauge", "1 for the cause of a stalled or failed run.");
-    for (label, reason) in runs.iter().filter_map(|(label, _, (_, reason))| Some((label, (*reason)?))) {
+    page.declare("funi_run_problem", "gauge", "1 for the cause of a stalled, failed or degraded run.");
+    for (label, reason) in runs.iter().filter_map(|(label, _, (_, reason))| Some((label, reason.as_ref()?))) {
         page.sample(format_args!("{label},cause=\"{}\"", cause_label(reason)), 1);
     }
     page.declare(

@@ -68,19 +68,22 @@ impl Health {
     }
 }
 
-/// A run's state, and the reason if it is stalled or has failed.
-pub(crate) fn of_run(run: &Run) -> (RunState, Option<&str>) {
+/// A run's state, and the reason if something is wrong.
+pub(crate) fn of_run(run: &Run) -> (RunState, Option<String>) {
     // While a scheduled run is running again, its last failure still stands.
     let last_ended =
         run.history.iter().map(|execution| &execution.outcome).find(|outcome| **outcome != Outcome::Running);
     let is_running = run.history.first().is_some_and(|execution| execution.outcome == Outcome::Running);
-    match (&run.problem, last_ended) {
+    let (state, cause) = match (&run.problem, last_ended) {
         (Some(cause), _) => (RunState::Stalled, Some(cause)),
         (_, Some(Outcome::Failed(cause))) if run.schedule.is_some() || !is_running => {
             (RunState::Failed, Some(cause))
         }
+        _ if run.held_back.is_some() => (RunState::Degraded, None),
         _ if is_running => (RunState::Running, None),
         (_, Some(_)) => (RunState::Succeeded, None),
         (_, None) => (RunState::Waiting, None),
-    }
+    };
+    let causes: Vec<&str> = cause.into_iter().chain(&run.held_back).map(String::as_str).collect();
+    (state, (!causes.is_empty()).then(|| causes.join("\n")))
 }

@@ -208,6 +208,8 @@ pub enum RunState {
     /// The run's present declaration cannot be started.
     Stalled,
     Failed,
+    /// An edit is held back, and the run goes on with its last good version.
+    Degraded,
     /// The run has not started yet.
     Waiting,
     Running,
@@ -220,6 +222,7 @@ impl RunState {
         match self {
             Self::Stalled => "stalled",
             Self::Failed => "failed",
+            Self::Degraded => "degraded",
             Self::Waiting => "waiting",
             Self::Running => "running",
             Self::Succeeded => "succeeded",

@@ -53,9 +53,13 @@ impl Problem {
         Self { impact, cause: cause.into() }
     }
 
-    /// The part of the cause that a caller of the function may see.
+    /// The part of the cause that a caller of the function may see: its first line, and a compiler's message if that
+    /// line introduces one. What the function itself has printed is left out.
     pub fn summary(&self) -> &str {
-        self.cause.lines().next().unwrap_or_default().trim_end_matches(':')
+        let mut lines = self.cause.split_inclusive('\n');
+        let first = lines.next().unwrap_or_default();
+        let quoted = lines.take_while(|line| first.ends_with(":\n") && line.starts_with("  "));
+        self.cause[..first.len() + quoted.map(str::len).sum::<usize>()].trim_end().trim_end_matches(':')
     }
 }
 

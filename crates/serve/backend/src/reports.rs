@@ -13,6 +13,12 @@ pub type Reported = BTreeMap<Id, BTreeMap<String, String>>;
 pub struct Reports(watch::Sender<Reported>);
 
 impl Reports {
+    /// The source for async calls that cannot be accepted or read.
+    pub const QUEUE: &str = "async calls";
+    /// The source for a delivery whose outcome cannot be stored.
+    pub const DELIVERY: &str = "delivery";
+    pub const SCALING: &str = "scaling";
+
     /// Sets the problem of one source, or clears it if `cause` is `None`.
     pub fn report(&self, function: &Id, source: &str, cause: Option<String>) {
         // Every delivery clears its source, and nearly always finds nothing to clear.
@@ -20,9 +26,9 @@ impl Reports {
             return;
         }
         if let Some(cause) = &cause {
-            tracing::warn!(%function, "{source}: {cause}")
+            tracing::warn!(%function, "{source}: {cause}");
         } else {
-            tracing::info!(%function, "{source}: works again")
+            tracing::info!(%function, "{source}: works again");
         }
         self.0.send_modify(|reported| {
             let own = reported.entry(function.clone()).or_default();

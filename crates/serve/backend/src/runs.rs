@@ -23,6 +23,8 @@ pub struct Run {
     pub secrets: Vec<String>,
     /// Why the run's present declaration cannot be started.
     pub problem: Option<String>,
+    /// Why an edit has not taken effect, while the run goes on with its last good version.
+    pub held_back: Option<String>,
     /// The executions that the backend still knows of, newest first.
     pub history: Vec<Execution>,
 }

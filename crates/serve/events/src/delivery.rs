@@ -29,7 +29,7 @@ impl Dispatcher {
     pub(crate) async fn deliver(self: Arc<Self>, Lease { call, failures, receipt }: Lease) {
         let deliver = async {
             let verdict = self.attempt(&call, failures + 1).await;
-            let subject = Subject { function: &call.function, source: "delivery" };
+            let subject = Subject { function: &call.function, source: funi_backend::Reports::DELIVERY };
             // The lease is kept until the verdict is stored, or a failing disk would run the call again and again.
             subject
                 .until_stored(&self.backend.reports, "the outcome of a call", || receipt.settle(&verdict))

@@ -8,7 +8,7 @@ use funi_model::Id;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-const SOURCE: &str = "async calls";
+const SOURCE: &str = funi_backend::Reports::QUEUE;
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Default)]

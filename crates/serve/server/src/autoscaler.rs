@@ -21,7 +21,7 @@ use self::scaler::{Load, Observation, Scaler};
 
 const TICK: Duration = Duration::from_secs(1);
 /// The source under which a function's status says why it is not being scaled.
-const SOURCE: &str = "scaling";
+const SOURCE: &str = funi_backend::Reports::SCALING;
 
 pub(crate) struct Autoscaler {
     api: Arc<Api>,

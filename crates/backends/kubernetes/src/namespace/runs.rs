@@ -32,6 +32,7 @@ impl Namespace {
                 .filter(|_| is_pending)
                 .map(|blocker| blocker.message)
                 .or(start_error.map(|error| format!("its pod cannot start: {error}"))),
+            held_back: None,
             history: self.history(resource),
         })
     }

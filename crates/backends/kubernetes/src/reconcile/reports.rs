@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use funi_backend::{Reported, Subject};
+use funi_backend::{Reported, Reports, Subject};
 use funi_model::Id;
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -16,7 +16,7 @@ use crate::status::{ReportLines, Status};
 const HANDOVER: Duration = Duration::from_secs(5);
 
 /// The sources that are no input, output or trigger. Their problems leave a function `Healthy`.
-const OTHER_SOURCES: [&str; 3] = ["async calls", "delivery", "scaling"];
+const OTHER_SOURCES: [&str; 3] = [Reports::QUEUE, Reports::DELIVERY, Reports::SCALING];
 
 pub(super) struct LeaderReports {
     reported: watch::Receiver<Reported>,

@@ -13,11 +13,12 @@ pub(super) struct Served<'a> {
 }
 
 /// Returns a cause for each workload that would differ if the package had no `errors`. `loaded` are the workloads that
-/// have resolved in spite of them.
+/// have resolved in spite of them. `verb` says what the last good version goes on doing, such as `serving`.
 pub(super) fn causes<'a>(
     served: impl Iterator<Item = Served<'a>>,
     loaded: &[Declared],
     errors: &[&Diagnostic],
+    verb: &str,
 ) -> BTreeMap<Id, String> {
     let Some(first) = errors.first() else { return BTreeMap::new() };
     let (mut by_name, mut by_file) = (HashMap::new(), HashMap::new());
@@ -47,7 +48,7 @@ pub(super) fn causes<'a>(
                     .or(by_file.get(script))
                     .or(template)
                     .or(by_file.get(file));
-                format!("its last good version keeps serving: {}", own.unwrap_or(first))
+                format!("its last good version keeps {verb}: {}", own.unwrap_or(first))
             }
         };
         causes.insert(workload.id.clone(), cause);

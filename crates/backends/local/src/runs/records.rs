@@ -4,7 +4,7 @@
 //! `history/NAME.NAMESPACE.json` lists the run's latest executions. Both have a `version`.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use funi_backend::{Execution, Outcome};
 use funi_host::files::write_whole;
@@ -49,7 +49,7 @@ impl Records {
     pub(super) fn write_outcome(&self, run: &Workload, status: u8, cause: Option<&str>) -> io::Result<()> {
         let template = run.template.as_ref().map(|used| json!({"name": used.name, "digest": used.digest}));
         let outcome = json!({"version": VERSION, "ended": Timestamp::now(), "status": status, "cause": cause, "template": template});
-        write_whole(&self.outcome_file(run), outcome.to_string(), 0o600)
+        self.write(&self.outcome_file(run), outcome.to_string().into())
     }
 
     /// The execution that an outcome's file tells of. The file does not say when that started.
@@ -82,12 +82,13 @@ impl Records {
         };
         let history =
             StoredHistory { version: VERSION, executions: history.into_iter().map(stored).collect() };
-        write_whole(&self.history_file(run), serde_json::to_vec(&history)?, 0o600)
+        self.write(&self.history_file(run), serde_json::to_vec(&history)?)
     }
 
-    pub(super) fn remove_history(&self, run: &Id) {
-        // A run that never started has no such file.
-        let _ = std::fs::remove_file(self.history_file(run));
+    /// A state folder that has been deleted is not made again, because it would have no lock.
+    fn write(&self, path: &Path, bytes: Vec<u8>) -> io::Result<()> {
+        fs_err::metadata(self.0.parent().unwrap_or(&self.0))?;
+        write_whole(path, bytes, 0o600)
     }
 
     fn history_file(&self, run: &Id) -> PathBuf {

@@ -10,6 +10,7 @@ use funi_host::files::{create_private, user_folder};
 use sha2::{Digest, Sha256};
 
 use super::error::StateError;
+use super::stranded;
 
 pub(super) fn root() -> Result<PathBuf, StateError> {
     user_folder("XDG_STATE_HOME", ".local/state").map_err(|_| StateError::NoHome)
@@ -44,7 +45,10 @@ impl StateLocation {
             given.push(without_dots(&path)?);
         }
         let (root, link, target) = (root()?, folder_name(&mut given), folder_name(&mut real));
-        if link != target && !root.join(&link).is_symlink() {
+        if link != target
+            && root.join(&link).symlink_metadata().is_err()
+            && !has_moved_on(&root.join(&target), &real)
+        {
             create_private(&root)?;
             // Another process may be creating the same link. The folder's lock then decides between the two.
             if let Err(error) = fs_err::os::unix::fs::symlink(&target, root.join(&link))
@@ -56,6 +60,13 @@ impl StateLocation {
         let name = std::fs::read_link(root.join(&link)).unwrap_or(link);
         Ok(Self { folder: root.join(name), package: given })
     }
+}
+
+/// Whether the folder's last user is a link that now leads to other files than `real`. A new link to that release must
+/// not get its state.
+fn has_moved_on(folder: &Path, real: &[PathBuf]) -> bool {
+    let leads_elsewhere = |path: &PathBuf| path.canonicalize().is_ok_and(|found| !real.contains(&found));
+    stranded::last_package(folder).iter().any(leads_elsewhere)
 }
 
 /// Removes each `.` and `..`. The parent of a symbolic link is that of its target, so a link before `..` is resolved.

@@ -56,7 +56,13 @@ impl fmt::Display for Stranded {
     }
 }
 
-pub(super) fn claim(folder: &Path, package: &[PathBuf], functions: &[Id], is_new: bool) -> Vec<Stranded> {
+pub(super) fn claim(
+    root: Option<&Path>,
+    folder: &Path,
+    package: &[PathBuf],
+    functions: &[Id],
+    is_new: bool,
+) -> Vec<Stranded> {
     let mut names: Vec<String> = functions.iter().map(Id::to_string).collect();
     names.sort();
     let recorded = names.iter().take(FUNCTIONS_RECORDED).cloned().collect();
@@ -68,8 +74,7 @@ pub(super) fn claim(folder: &Path, package: &[PathBuf], functions: &[Id], is_new
         let _ = write_whole(&folder.join(OWNER_FILE), text, 0o600);
     }
 
-    let siblings =
-        super::location::root().ok().and_then(|root| root.read_dir().ok()).into_iter().flatten().flatten();
+    let siblings = root.and_then(|root| root.read_dir().ok()).into_iter().flatten().flatten();
     let folders =
         siblings.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
     let mut candidates = Vec::new();
@@ -89,6 +94,11 @@ pub(super) fn claim(folder: &Path, package: &[PathBuf], functions: &[Id], is_new
         Some(Stranded { folder, package: owner.and_then(|owner| owner.paths.into_iter().next()), contents })
     });
     stranded.take(MOST_NAMED).collect()
+}
+
+/// The paths of the package that last used the folder, as they were given.
+pub(super) fn last_package(folder: &Path) -> Vec<PathBuf> {
+    read_owner(folder).map(|owner| owner.paths).unwrap_or_default()
 }
 
 fn read_owner(folder: &Path) -> Option<Owner> {

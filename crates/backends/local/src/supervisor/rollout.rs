@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::version::{Launchable, Version};
 
 const FALLBACK_SERVES: &str = "the new version did not start, and the last good one keeps serving";
+const OUTDATED_SERVE: &str = "no new replica starts, so those that serve may still use an old secret";
 
 pub(super) enum Action<R> {
     Start(ReplicaId, Arc<R>),
@@ -240,7 +241,12 @@ impl<R: Launchable> Rollout<R> {
             Some(fallback) => fallback.has_failed_too_often() && newest.is_none_or(Version::is_failing),
             None => newest.is_none_or(Version::has_failed_too_often),
         };
-        Some(Problem::new(if is_hopeless { Impact::Refusing } else { Impact::Retrying }, Arc::clone(cause)))
+        let cause = if self.count_started(Age::Older) > 0 {
+            format!("{OUTDATED_SERVE}: {cause}").into()
+        } else {
+            Arc::clone(cause)
+        };
+        Some(Problem::new(if is_hopeless { Impact::Refusing } else { Impact::Retrying }, cause))
     }
 
     /// Clears the newest version's crash loop once the replicas have lived long enough. Until then, it returns when that

@@ -102,6 +102,12 @@ async fn deploy(request: &ApiRequest, write: Write) -> Answer {
 pub(super) async fn remove(request: ApiRequest) -> Answer {
     let (api, Removal { function_name, namespace }) = (&request.api, request.json()?);
     let id = request.function(&function_name, namespace.as_deref());
+    if status::of(&api.gateway, &*api.backend.store, &id).is_none()
+        && let Some(run) = api.backend.runs.list().into_iter().find(|run| run.id == id)
+    {
+        let advice = format!("`{id}` is a run and not a function; remove it from {}", run.declared_in);
+        return Err(ApiError(StatusCode::NOT_FOUND, advice));
+    }
     api.backend.store.remove(&id).await?;
     api.until_shown(&id, |status| status.is_none()).await;
     // The dispatcher does this for every removal. Waiting for it here lets the caller deploy the name again at once.

@@ -29,7 +29,6 @@ impl Api {
 
 fn run_status(run: Run) -> RunStatus {
     let (state, reason) = status::of_run(&run);
-    let reason = reason.map(str::to_owned);
     let execution = |funi_backend::Execution { name, started, ended, outcome }| {
         let (state, reason) = match outcome {
             Outcome::Running => (RunState::Running, None),
