@@ -20,6 +20,14 @@ PYTHON = "/usr/bin/python3"
 WAKES = 21
 HELLO = r'handler: {lang: starlark, source: "def handle(request):\n  return \"Hello, world!\""}'
 ONE_REPLICA = "serving: {scaleOptions: {minReplicas: 1, maxReplicas: 1}}"
+# What nginx has to be told to add the headers that `funi` always adds.
+SAME_HEADERS = (
+    "proxy_set_header Host $http_host; proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;"
+    "proxy_set_header X-Forwarded-Host $http_host; proxy_set_header X-Forwarded-Proto $scheme;"
+    "proxy_set_header X-Forwarded-Prefix /function/nginx; proxy_set_header X-Call-Id $request_id;"
+    "proxy_set_header X-Start-Time $msec; add_header X-Call-Id $request_id; add_header X-Start-Time $msec;"
+    "add_header X-Duration-Seconds $request_time;"
+)
 
 
 def proxy(options: argparse.Namespace, folder: Path) -> None:
@@ -32,21 +40,23 @@ def proxy(options: argparse.Namespace, folder: Path) -> None:
         port, _ = stack.enter_context(funi_up(options.funi, folder, functions))
         urls = []
         for name, command in servers.items():
-            urls += [f"{port}/function/{name}", f"{stack.enter_context(behind_nginx(command, folder))}/"]
+            urls.append(f"{port}/function/{name}")
+            urls += [f"{stack.enter_context(behind_nginx(command, folder, added))}/" for added in ("", SAME_HEADERS)]
         urls.append(f"{port}/function/starlark")
         for connections in (1, 64):
             loads = (functools.partial(wrk, f"http://127.0.0.1:{url}", connections, options.seconds) for url in urls)
             *rates, starlark = in_turns(options.rounds, *loads)
-            for name, ours, nginx in zip(servers, rates[::2], rates[1::2], strict=True):
+            for name, ours, plain, alike in zip(servers, rates[::3], rates[1::3], rates[2::3], strict=True):
                 print(
-                    f"proxy to {name}, {connections} connections:"
-                    f" funi {ours:,.0f}/s, nginx {nginx:,.0f}/s, ratio {ours / nginx:.2f}"
+                    f"proxy to {name}, {connections} connections: funi {ours:,.0f}/s,"
+                    f" nginx {plain:,.0f}/s, ratio {ours / plain:.2f};"
+                    f" nginx with the same headers {alike:,.0f}/s, ratio {ours / alike:.2f}"
                 )
             print(f"a Starlark function, {connections} connections: {starlark:,.0f}/s")
 
 
 @contextlib.contextmanager
-def behind_nginx(server: Path, folder: Path) -> Iterator[int]:
+def behind_nginx(server: Path, folder: Path, directives: str) -> Iterator[int]:
     """Starts the server and a proxy for it, and gives the proxy's port."""
     upstream, front = harness.free_port(), harness.free_port()
     (folder / f"{front}.conf").write_text(
@@ -54,7 +64,7 @@ def behind_nginx(server: Path, folder: Path) -> Iterator[int]:
             name=front,
             body=f"upstream f {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 1000000000; }}"
             f"server {{ listen 127.0.0.1:{front}; location / {{ proxy_pass http://f;"
-            'proxy_http_version 1.1; proxy_set_header Connection ""; } }',
+            f'proxy_http_version 1.1; proxy_set_header Connection ""; {directives} }} }}',
         )
     )
     with (

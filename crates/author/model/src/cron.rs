@@ -167,16 +167,6 @@ impl FromStr for Schedule {
 }
 
 impl Schedule {
-    /// How late a tick may be. A new leader takes up the ticks of this span, which the old one may have missed.
-    pub const CATCH_UP: jiff::SignedDuration = jiff::SignedDuration::from_secs(30);
-
-    /// How long to sleep before the clock is read again, since it may be set and a laptop may sleep. `None` once
-    /// `due` has come.
-    pub fn nap(now: Timestamp, due: Timestamp) -> Option<std::time::Duration> {
-        let wait = due.duration_since(now);
-        wait.is_positive().then(|| wait.unsigned_abs().min(std::time::Duration::from_secs(10)))
-    }
-
     pub fn zone_name(&self) -> &str {
         self.zone.iana_name().unwrap_or("Local")
     }
