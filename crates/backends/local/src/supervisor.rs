@@ -33,7 +33,8 @@ pub(crate) enum Message {
     },
     /// A call on this replica passed its deadline before any reply.
     Overrun(ReplicaId),
-    Report(ReplicaId, Report),
+    /// The report is boxed, because each function's channel has room for 32 messages of the largest size.
+    Report(ReplicaId, Box<Report>),
     /// The revision's code was installed or built ahead of any call, or that failed with this cause.
     Prepared(Arc<Revision>, Option<Arc<str>>),
     Stop,
@@ -144,7 +145,7 @@ impl Supervisor {
                 Some(Message::Wake) => self.rollout.wake(self.function.workload.scaling.min),
                 Some(Message::Scale { count, remove_first }) => self.rollout.scale(count, &remove_first),
                 Some(Message::Overrun(replica)) => self.replace_after_overrun(&replica),
-                Some(Message::Report(replica, report)) => self.note(&replica, report),
+                Some(Message::Report(replica, report)) => self.note(&replica, *report),
                 Some(Message::Prepared(revision, failure)) => self.rollout.prepared(&revision, failure),
                 Some(Message::Stop) | None => break,
             }
@@ -276,7 +277,9 @@ impl Supervisor {
             revision: Arc::clone(&revision),
             machine: Arc::clone(&self.context.machine),
             // A supervisor that is gone has stopped its replicas, and needs no more reports.
-            report: Box::new(move |report| drop(inbox.send(Message::Report(sender.clone(), report)))),
+            report: Box::new(move |report| {
+                drop(inbox.send(Message::Report(sender.clone(), Box::new(report))))
+            }),
         };
         self.context.machine.tasks.spawn(replica.run(stopped, new_secrets));
         self.replicas.insert(id, ReplicaHandle { revision, handler: None, process: None, secrets, stop });

@@ -26,9 +26,10 @@ pub(crate) fn all(
 ) -> (Vec<Health>, Vec<String>) {
     let mut problems = store.problems();
     let routes = gateway.routes();
-    let mut all: Vec<_> = (routes.iter().filter(|route| is_wanted(&route.id)))
-        .filter_map(|route| Health::of(&route.id, Some(route.status()), problems.functions.remove(&route.id)))
-        .collect();
+    let mut all = Vec::with_capacity(routes.len());
+    for route in routes.iter().filter(|route| is_wanted(&route.id)) {
+        all.extend(Health::of(&route.id, Some(route.status()), problems.functions.remove(&route.id)));
+    }
     let unserved = problems.functions.into_iter().filter(|(id, _)| is_wanted(id));
     all.extend(unserved.filter_map(|(id, own)| Health::of(&id, None, Some(own))));
     (all, problems.package)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use funi_backend::{Lease, QueuedCall, Verdict};
+use funi_backend::{Lease, QueuedCall, Receipt, Reports, Verdict};
 use funi_gateway::Route;
 use funi_proxy::body::{self, ReadError};
 use funi_proxy::{Response, reply};
@@ -27,21 +27,22 @@ pub(crate) const REMOVED: &str = "its function was removed";
 
 impl Dispatcher {
     pub(crate) async fn deliver(self: Arc<Self>, Lease { call, failures, receipt }: Lease) {
-        let deliver = async {
-            let verdict = self.attempt(&call, failures + 1).await;
-            let subject = Subject { function: &call.function, source: funi_backend::Reports::DELIVERY };
-            // The lease is kept until the verdict is stored, or a failing disk would run the call again and again.
-            subject
-                .until_stored(&self.backend.reports, "the outcome of a call", || receipt.settle(&verdict))
-                .await;
-            if let Verdict::Dead(reason) = verdict {
-                tracing::warn!(function = %call.function, "async call {} is now a dead letter: {reason}", call.id);
-            }
-        };
         tokio::select! {
             biased;
-            () = deliver => {}
+            () = self.attempt_and_settle(&call, failures + 1, &*receipt) => {}
             () = receipt.cancelled() => {}
+        }
+    }
+
+    async fn attempt_and_settle(&self, call: &QueuedCall, attempt: u32, receipt: &dyn Receipt) {
+        let verdict = self.attempt(call, attempt).await;
+        let subject = Subject { function: &call.function, source: Reports::DELIVERY };
+        // The lease is kept until the verdict is stored, or a failing disk would run the call again and again.
+        subject
+            .until_stored(&self.backend.reports, "the outcome of a call", || receipt.settle(&verdict))
+            .await;
+        if let Verdict::Dead(reason) = verdict {
+            tracing::warn!(function = %call.function, "async call {} is now a dead letter: {reason}", call.id);
         }
     }
 

@@ -5,8 +5,9 @@
 //! takes any other change of that file as a reason to check it.
 
 use std::cell::{Cell, OnceCell};
-use std::fs::Metadata;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::{File, Metadata};
+use std::io::{self, Seek, SeekFrom};
+use std::os::unix::fs::{DirEntryExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -35,10 +36,27 @@ impl From<Metadata> for Stamp {
     }
 }
 
+/// The write-ahead log, which is examined without `stat`. Once a file's modification time has been read, Linux records the
+/// next write with a new one, and that would add a write of the inode to every commit.
+struct LogFile {
+    path: PathBuf,
+    /// `SQLite` keeps its locks on the other files, so closing this one releases none.
+    file: File,
+}
+
+impl LogFile {
+    fn stamp(&self) -> io::Result<Stamp> {
+        let mut entries = self.path.parent().unwrap_or(&self.path).read_dir()?.flatten();
+        let entry = entries.find(|entry| Some(&*entry.file_name()) == self.path.file_name());
+        let inode = entry.ok_or(io::ErrorKind::NotFound)?.ino();
+        Ok(Stamp { inode, size: (&self.file).seek(SeekFrom::End(0))?, modified: (0, 0) })
+    }
+}
+
 pub(super) struct DatabaseFile {
     connection: Connection,
     path: PathBuf,
-    log_path: PathBuf,
+    log_file: LogFile,
     /// The main file as this process last left it.
     main: Cell<Stamp>,
     /// The write-ahead log as this process last left it.
@@ -70,8 +88,9 @@ impl DatabaseFile {
         // A restored copy has no write-ahead log until it is first read in this mode.
         connection.pragma_query_value(None, "user_version", |_| Ok(()))?;
         let log_path = path.with_extension("db-wal");
-        let [main, log] = [path.metadata()?, log_path.metadata()?].map(|file| Cell::new(file.into()));
-        Ok(Self { connection, path: path.to_owned(), log_path, main, log, damage: OnceCell::new() })
+        let log_file = LogFile { file: File::open(&log_path)?, path: log_path };
+        let (main, log) = (Cell::new(path.metadata()?.into()), Cell::new(log_file.stamp()?));
+        Ok(Self { connection, path: path.to_owned(), log_file, main, log, damage: OnceCell::new() })
     }
 
     pub(super) fn connection(&self) -> &Connection {
@@ -100,11 +119,14 @@ impl DatabaseFile {
 
     /// Compares both files with how this process left them. Returns the size of the write-ahead log.
     pub(super) fn look_for_outside_changes(&self) -> u64 {
-        let (Ok(main), Ok(log)) =
-            (self.path.metadata().map(Stamp::from), self.log_path.metadata().map(Stamp::from))
-        else {
-            self.set_damage(DatabaseError::Replaced);
-            return 0;
+        let (main, log) = match (self.path.metadata().map(Stamp::from), self.log_file.stamp()) {
+            (Ok(main), Ok(log)) => (main, log),
+            // Reading the folder needs a file descriptor, and a lack of those says nothing about the files.
+            (Ok(main), Err(error)) if error.kind() != io::ErrorKind::NotFound => (main, self.log.get()),
+            _ => {
+                self.set_damage(DatabaseError::Replaced);
+                return 0;
+            }
         };
         let (main_before, log_before) = (self.main.replace(main), self.log.replace(log));
         if (main.inode, log.inode) != (main_before.inode, log_before.inode) {
@@ -161,8 +183,10 @@ impl DatabaseFile {
         self.look_for_outside_changes();
         // After a failure the pages stay in the write-ahead log, where they are just as safe.
         let _ = self.connection.query_row(&format!("PRAGMA wal_checkpoint({mode})"), [], |_| Ok(()));
-        for (known, path) in [(&self.main, &self.path), (&self.log, &self.log_path)] {
-            let now = path.metadata().map(Stamp::from).ok().filter(|now| now.inode == known.get().inode);
+        for (known, now) in
+            [(&self.main, self.path.metadata().map(Stamp::from)), (&self.log, self.log_file.stamp())]
+        {
+            let now = now.ok().filter(|now| now.inode == known.get().inode);
             known.set(now.unwrap_or(known.get()));
         }
     }

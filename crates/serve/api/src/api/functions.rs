@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use tokio::time::{sleep, timeout};
 
 use super::Api;
-use super::request::{Answer, ApiError, ApiRequest, accepted, json};
+use super::request::{Answer, ApiError, ApiRequest, accepted, json, json_list};
 use crate::status::{self, Health};
 use crate::wire::{FunctionStatus, FunctionUsage, PACKAGE_ERROR, RUN_COUNT, Removal, Scale, State};
 
@@ -29,7 +29,7 @@ pub(super) async fn list(request: ApiRequest) -> Answer {
     let (mut all, package_errors) =
         status::all(&api.gateway, &*api.backend.store, |id| id.namespace == namespace);
     all.sort_by_cached_key(|health| health.id.name.clone());
-    let mut response = json(&all.into_iter().map(function_status).collect::<Vec<_>>())?;
+    let mut response = json_list(all.into_iter().map(function_status))?;
     let runs = api.backend.runs.list().iter().filter(|run| run.id.namespace == namespace).count();
     if runs > 0 {
         response.headers_mut().insert(RUN_COUNT, runs.into());

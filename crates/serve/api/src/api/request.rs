@@ -121,8 +121,18 @@ impl ApiRequest {
 }
 
 pub(super) fn json(value: &impl Serialize) -> Answer {
-    let text = serde_json::to_vec(value)
-        .map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    json_reply(serde_json::to_vec(value))
+}
+
+/// Writes a long list without holding all its items at once.
+pub(super) fn json_list(items: impl Iterator<Item: Serialize>) -> Answer {
+    let mut text = Vec::new();
+    let written = serde::Serializer::collect_seq(&mut serde_json::Serializer::new(&mut text), items);
+    json_reply(written.map(|()| text))
+}
+
+fn json_reply(text: serde_json::Result<Vec<u8>>) -> Answer {
+    let text = text.map_err(|error| ApiError(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     Ok(reply::typed(StatusCode::OK, HeaderValue::from_static("application/json"), text))
 }
 
