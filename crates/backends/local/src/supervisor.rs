@@ -278,7 +278,7 @@ impl Supervisor {
             machine: Arc::clone(&self.context.machine),
             // A supervisor that is gone has stopped its replicas, and needs no more reports.
             report: Box::new(move |report| {
-                drop(inbox.send(Message::Report(sender.clone(), Box::new(report))))
+                drop(inbox.send(Message::Report(sender.clone(), Box::new(report))));
             }),
         };
         self.context.machine.tasks.spawn(replica.run(stopped, new_secrets));

@@ -63,7 +63,7 @@ impl Masker {
                 (Position::Method, b' ') => self.position = Position::BeforeTarget,
                 // `h` begins an absolute URL.
                 (Position::BeforeTarget, b'/' | b'h') => {
-                    (self.position, self.target_length) = (Position::Target, 1)
+                    (self.position, self.target_length) = (Position::Target, 1);
                 }
                 (Position::Start | Position::Method | Position::BeforeTarget, _)
                 | (Position::Target, ..=b' ' | 0x7f) => {
