@@ -119,8 +119,8 @@ impl Reconciler<'_> {
 
     /// Deletes the Job of an earlier spec or template if its pod cannot start, because the corrected one would wait for it.
     async fn delete_outdated_job(&mut self, version: &Version) -> Result<(), ApiError> {
-        let last_tick = self.status.last_schedule_time.as_ref().and_then(|time| time.parse().ok());
-        let is_same_spec = self.status.job == Some(hashes::run_job_name(self.id, &self.spec_hash, last_tick));
+        let is_same_spec =
+            self.status.job == Some(hashes::run_job_name(self.id, &self.spec_hash, self.last_tick()));
         if is_same_spec && self.status.template == Template::of(&version.function.workload) {
             return Ok(());
         }
@@ -134,14 +134,17 @@ impl Reconciler<'_> {
         Ok(())
     }
 
+    fn last_tick(&self) -> Option<Timestamp> {
+        self.status.last_schedule_time.as_ref()?.parse().ok()
+    }
+
     /// A new leader repeats recent ticks. So a tick is skipped if it has been started, and also if it fell while
     /// another tick's Job was running, even if that Job has ended since.
     fn is_due(&self, tick: Timestamp) -> bool {
         let own_name = hashes::run_job_name(self.id, &self.spec_hash, Some(tick));
-        let last = self.status.last_schedule_time.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
         let overlaps =
             |job: &Job| job.state == JobState::Running || job.ended.is_some_and(|ended| tick < ended);
-        tick > last.unwrap_or(self.resource.created)
+        tick > self.last_tick().unwrap_or(self.resource.created)
             && !self.jobs.iter().any(|(name, job)| *name != own_name && overlaps(job))
     }
 

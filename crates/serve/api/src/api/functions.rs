@@ -103,7 +103,7 @@ pub(super) async fn remove(request: ApiRequest) -> Answer {
     let (api, Removal { function_name, namespace }) = (&request.api, request.json()?);
     let id = request.function(&function_name, namespace.as_deref());
     if status::of(&api.gateway, &*api.backend.store, &id).is_none()
-        && let Some(run) = api.backend.runs.list().into_iter().find(|run| run.id == id)
+        && let Ok(run) = api.run(&id)
     {
         let advice = format!("`{id}` is a run and not a function; remove it from {}", run.declared_in);
         return Err(ApiError(StatusCode::NOT_FOUND, advice));
